@@ -1,0 +1,143 @@
+// Package table is the contract between the database and its back ends: sorted
+// rows of timestamped cells, as in HBase.
+//
+// Every method is safe for concurrent use. A write that returns nil is durable
+// and visible to every later read. A write that returns an error may have been
+// applied in part or in whole, and may still land later.
+package table
+
+import (
+	"bytes"
+	"context"
+	"errors"
+)
+
+// MaxKeyBytes bounds a row key. HBase allows 32767 bytes, but looks regions up
+// with a key that also holds the table's name.
+const MaxKeyBytes = 32000
+
+// MaxCellBytes bounds a cell's key, qualifier and value together, just under
+// HBase's default of 10 MiB.
+const MaxCellBytes = 10<<20 - 1024
+
+// ErrNoTable reports a table that does not exist.
+var ErrNoTable = errors.New("table does not exist")
+
+// Store is a set of tables.
+type Store interface {
+	// Exists reports whether the table exists. It writes nothing.
+	Exists(ctx context.Context, name string) (bool, error)
+	// Create makes a table and waits until it serves. A table that exists
+	// already is left as it is, and is no error.
+	Create(ctx context.Context, spec Spec) error
+	// Table names a table without touching it.
+	Table(name string) Table
+	// Close releases the store. Calls must have returned; later ones fail.
+	Close() error
+}
+
+// Spec describes a new table. It keeps one version of a cell, for ever.
+type Spec struct {
+	Name     string
+	Families []string
+	// Splits are the row keys at which regions begin, where there are regions.
+	Splits [][]byte
+	// Transient marks rows that are already compressed and soon deleted.
+	Transient bool
+}
+
+// Table holds rows in the unsigned byte order of their keys, which are never
+// empty. The table keeps no argument once a call has returned, and a Row is
+// valid only during the visit that receives it. Visits of one call never
+// overlap, and an error from one ends the call and is returned as it is.
+type Table interface {
+	// Mutate applies each mutation atomically, in no particular order. Sending
+	// the same mutations again is harmless.
+	Mutate(ctx context.Context, mutations []Mutation) error
+	// Get visits, once each and in no particular order, the rows among keys
+	// that hold a cell which passes the filter. i is the row's place in keys.
+	Get(ctx context.Context, keys [][]byte, filter Filter, visit func(i int, row Row) error) error
+	// Scan visits, whole, once each and in key order, the rows in the ranges
+	// that hold a cell which passes the filter. The ranges ascend and do not
+	// overlap. A row is seen no older than any row visited before it.
+	Scan(ctx context.Context, ranges []Range, filter Filter, visit func(row Row) error) error
+	// DeleteRanges removes every row in the ranges, which ascend and do not
+	// overlap. It is not atomic. Cells stamped later than any that it removed
+	// can be put there afterwards.
+	DeleteRanges(ctx context.Context, ranges []Range) error
+	// Increment adds to a big-endian int64, 0 if absent, and returns the sum.
+	// It may add more than once, so the by numbers up to the sum are the
+	// caller's alone, but others may be skipped.
+	Increment(ctx context.Context, key []byte, family string, qualifier []byte, by int64) (int64, error)
+	// CompareAndSet applies each swap atomically and on its own, and reports
+	// for each whether its cell was seen to hold the new value, whoever put it
+	// there. One call names a cell at most once.
+	CompareAndSet(ctx context.Context, swaps []Swap) ([]bool, error)
+}
+
+// Row is a key and its cells, ordered by family and then qualifier.
+type Row struct {
+	Key   []byte
+	Cells []Cell
+}
+
+// Cell is the newest value of one column.
+type Cell struct {
+	Family    string
+	Qualifier []byte
+	Value     []byte
+	// Timestamp is in Unix milliseconds. In a write, 0 asks for the store's clock.
+	Timestamp int64
+}
+
+// Mutation changes one row. A column is not both put and deleted.
+//
+// A store that can apply a write late, or twice, orders the writes to a column
+// by timestamp: a put replaces older cells, and a delete hides those stamped at
+// or before it. Any other store may apply them as they come, so callers stamp
+// the writes to a column in rising order.
+type Mutation struct {
+	Key    []byte
+	Put    []Cell
+	Delete []Cell // Values are ignored.
+}
+
+// Swap sets a cell to New if it holds Old. An empty Old means that it is absent.
+type Swap struct {
+	Key       []byte
+	Family    string
+	Qualifier []byte
+	Old, New  []byte
+}
+
+// Filter narrows a read. The zero value passes everything.
+type Filter struct {
+	// Family, if set, is the only family read.
+	Family string
+	// KeysOnly leaves values empty.
+	KeysOnly bool
+	// Since passes only the cells stamped at or after it.
+	Since int64
+	// KeyPattern lets a scan skip the rows whose key, read as Latin-1, does not
+	// match this Java regular expression. It only saves work: a store may
+	// ignore it, so callers check keys themselves.
+	KeyPattern string
+}
+
+// Range is the keys from Start up to but excluding Stop. An empty Start or
+// Stop leaves that side open.
+type Range struct {
+	Start, Stop []byte
+}
+
+// Prefix returns the range of the keys that begin with prefix.
+func Prefix(prefix []byte) Range {
+	for i := len(prefix) - 1; i >= 0; i-- {
+		if prefix[i] != 0xff {
+			stop := bytes.Clone(prefix[:i+1])
+			stop[i]++
+			return Range{Start: prefix, Stop: stop}
+		}
+	}
+	return Range{Start: prefix}
+}
