@@ -1,0 +1,135 @@
+package query
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync/atomic"
+	"time"
+)
+
+// The flags that set the fields of Limits.
+const (
+	FlagMaxSeries      = "--query.max-series"
+	FlagMaxSamples     = "--query.max-samples"
+	FlagMaxConcurrency = "--query.max-concurrency"
+	FlagTimeout        = "--query.timeout"
+)
+
+// Limits bounds what queries may cost. Zero means no limit.
+type Limits struct {
+	// MaxSeries and MaxSamples bound what one query reads from storage.
+	MaxSeries, MaxSamples int
+	// MaxConcurrent bounds the queries that run at once. The others wait.
+	MaxConcurrent int
+	// Timeout bounds one query, its wait included.
+	Timeout time.Duration
+}
+
+// DefaultLimits returns limits that are above what dashboards ask for.
+func DefaultLimits() Limits {
+	return Limits{MaxSeries: 500_000, MaxSamples: 250_000_000, MaxConcurrent: 20, Timeout: 2 * time.Minute}
+}
+
+// BudgetError says which limit ended a query.
+type BudgetError struct {
+	// Flag is the flag that sets the limit, and Limit its value.
+	Flag, Limit string
+	what        string
+}
+
+func (e *BudgetError) Error() string {
+	return fmt.Sprintf("the query %s (%s=%s): narrow it, or raise the limit", e.what, e.Flag, e.Limit)
+}
+
+// Temporary reports whether the same query may succeed on a less busy server.
+func (e *BudgetError) Temporary() bool {
+	return e.Flag == FlagTimeout || e.Flag == FlagMaxConcurrency
+}
+
+// Budgets hands each query its Budget. One serves every read protocol.
+type Budgets struct {
+	limits   Limits
+	slots    chan struct{} // nil without a limit
+	timedOut error
+}
+
+// NewBudgets returns budgets under the given limits.
+func NewBudgets(limits Limits) *Budgets {
+	b := &Budgets{limits: limits, timedOut: &BudgetError{FlagTimeout, limits.Timeout.String(), "ran out of time"}}
+	if limits.MaxConcurrent > 0 {
+		b.slots = make(chan struct{}, limits.MaxConcurrent)
+	}
+	return b
+}
+
+// Limits returns the limits in force.
+func (b *Budgets) Limits() Limits { return b.limits }
+
+// Begin waits for the query's turn. The query must run under the returned
+// context, and call End when it is done.
+func (b *Budgets) Begin(ctx context.Context) (context.Context, *Budget, error) {
+	budget := &Budget{budgets: b}
+	if b.limits.Timeout > 0 {
+		budget.ctx, budget.cancel = context.WithTimeoutCause(ctx, b.limits.Timeout, b.timedOut)
+	} else {
+		budget.ctx, budget.cancel = context.WithCancel(ctx)
+	}
+	if b.slots == nil {
+		return budget.ctx, budget, nil
+	}
+	select {
+	case b.slots <- struct{}{}:
+		return budget.ctx, budget, nil
+	case <-budget.ctx.Done():
+		budget.cancel()
+		if errors.Is(ctx.Err(), context.Canceled) {
+			return nil, nil, ctx.Err()
+		}
+		return nil, nil, &BudgetError{FlagMaxConcurrency, strconv.Itoa(b.limits.MaxConcurrent), "ran out of time while waiting for other queries"}
+	}
+}
+
+// Budget is one query's account. Its methods are safe for concurrent use.
+type Budget struct {
+	budgets         *Budgets
+	ctx             context.Context
+	cancel          context.CancelFunc
+	series, samples atomic.Int64
+	ended           atomic.Bool
+}
+
+// Charge counts series and samples read, and returns a *BudgetError once
+// either is past its limit. It fits storage.Selector.Charge.
+func (b *Budget) Charge(series, samples int) error {
+	limits := &b.budgets.limits
+	if series != 0 && limits.MaxSeries > 0 && b.series.Add(int64(series)) > int64(limits.MaxSeries) {
+		return &BudgetError{FlagMaxSeries, strconv.Itoa(limits.MaxSeries), "selects too many series"}
+	}
+	if samples != 0 && limits.MaxSamples > 0 && b.samples.Add(int64(samples)) > int64(limits.MaxSamples) {
+		return &BudgetError{FlagMaxSamples, strconv.Itoa(limits.MaxSamples), "reads too many samples"}
+	}
+	return nil
+}
+
+// ChargeSeries is Charge for a read that streams: it holds few samples at a
+// time, so only its series count.
+func (b *Budget) ChargeSeries(series, _ int) error { return b.Charge(series, 0) }
+
+// Explain returns the *BudgetError for the timeout in place of an error that
+// came after the time was up, and any other error as it is.
+func (b *Budget) Explain(err error) error {
+	if err != nil && errors.Is(context.Cause(b.ctx), b.budgets.timedOut) {
+		return b.budgets.timedOut
+	}
+	return err
+}
+
+// End cancels the query's context and gives its turn to the next query.
+func (b *Budget) End() {
+	b.cancel()
+	if b.budgets.slots != nil && !b.ended.Swap(true) {
+		<-b.budgets.slots
+	}
+}
