@@ -1,0 +1,165 @@
+package opentsdb
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"golang.org/x/text/encoding/charmap"
+	textunicode "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Config is what promtsd takes from a site's opentsdb.conf. A field is nil
+// when its key is absent.
+type Config struct {
+	Quorum, Znode       *string
+	DataTable, UIDTable *string
+
+	MetricWidth, TagKeyWidth, TagValueWidth *int
+	SaltWidth, SaltBuckets                  *int
+	RandomMetrics                           *bool
+	SpecialChars                            *string
+
+	MaxTags                                       *int
+	CreateMetrics, CreateTagKeys, CreateTagValues *bool
+
+	// ReadOnly is true for tsd.mode=ro. Mode wo counts as rw.
+	ReadOnly *bool
+	// PointTimestamps is tsd.storage.use_otsdb_timestamp.
+	PointTimestamps *bool
+}
+
+// CheckWritable returns an error if the site's tables may only be attached read-only.
+func (c Config) CheckWritable() error {
+	if c.PointTimestamps != nil && *c.PointTimestamps {
+		return errors.New("tsd.storage.use_otsdb_timestamp is on, so the site's TSDs would not see what promtsd writes: attach with --read-only")
+	}
+	return nil
+}
+
+const maxConfigBytes = 1 << 20
+
+// ParseConfig reads an opentsdb.conf. Keys that promtsd has no use for are
+// ignored, and of a repeated key the last counts. Errors name the line.
+func ParseConfig(r io.Reader) (Config, error) {
+	// Java reads properties as Latin-1.
+	decoder := textunicode.BOMOverride(charmap.ISO8859_1.NewDecoder())
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, decoder), maxConfigBytes+1))
+	if err != nil {
+		return Config{}, err
+	}
+	if len(text) > maxConfigBytes {
+		return Config{}, fmt.Errorf("larger than %d bytes, so not an opentsdb.conf", maxConfigBytes)
+	}
+	entries, last, recognized := splitProperties(string(text)), map[string]int{}, false
+	for i, entry := range entries {
+		last[entry.key] = i
+		recognized = recognized || strings.HasPrefix(entry.key, "tsd.")
+	}
+	if len(entries) > 0 && !recognized {
+		return Config{}, errors.New("no key starts with tsd., so this is not an opentsdb.conf")
+	}
+	var c Config
+	setters := c.setters()
+	for i, entry := range entries {
+		set := setters[entry.key]
+		if set == nil || last[entry.key] != i {
+			continue
+		}
+		value, err := unescapeProperty(entry.value)
+		if err == nil {
+			err = set(value)
+		}
+		if err != nil {
+			return Config{}, fmt.Errorf("line %d: %s: %w", entry.line, entry.key, err)
+		}
+	}
+	return c, nil
+}
+
+func (c *Config) setters() map[string]func(string) error {
+	return map[string]func(string) error{
+		"tsd.storage.hbase.zk_quorum": func(value string) error {
+			hosts := strings.Split(value, ",")
+			for i := range hosts {
+				hosts[i] = strings.TrimSpace(hosts[i])
+			}
+			return wordSetter(&c.Quorum)(strings.Join(hosts, ","))
+		},
+		"tsd.storage.hbase.zk_basedir":    wordSetter(&c.Znode),
+		"tsd.storage.hbase.data_table":    wordSetter(&c.DataTable),
+		"tsd.storage.hbase.uid_table":     wordSetter(&c.UIDTable),
+		"tsd.storage.uid.width.metric":    intSetter(&c.MetricWidth, 1, 8),
+		"tsd.storage.uid.width.tagk":      intSetter(&c.TagKeyWidth, 1, 8),
+		"tsd.storage.uid.width.tagv":      intSetter(&c.TagValueWidth, 1, 8),
+		"tsd.storage.salt.width":          intSetter(&c.SaltWidth, 0, 8),
+		"tsd.storage.salt.buckets":        intSetter(&c.SaltBuckets, 1, math.MaxInt32),
+		"tsd.storage.max_tags":            intSetter(&c.MaxTags, 1, math.MaxInt16),
+		"tsd.storage.use_otsdb_timestamp": boolSetter(&c.PointTimestamps),
+		"tsd.core.uid.random_metrics":     boolSetter(&c.RandomMetrics),
+		"tsd.core.auto_create_metrics":    boolSetter(&c.CreateMetrics),
+		"tsd.core.auto_create_tagks":      boolSetter(&c.CreateTagKeys),
+		"tsd.core.auto_create_tagvs":      boolSetter(&c.CreateTagValues),
+		"tsd.core.tag.allow_specialchars": func(value string) error {
+			c.SpecialChars = &value // Not trimmed: to a TSD a trailing space is one of the characters.
+			return nil
+		},
+		"tsd.mode": func(value string) error {
+			switch mode := strings.ToLower(strings.TrimSpace(value)); mode {
+			case "rw", "ro", "wo":
+				c.ReadOnly = new(mode == "ro")
+				return nil
+			}
+			return badValue(value, "rw, ro or wo")
+		},
+	}
+}
+
+func wordSetter(field **string) func(string) error {
+	return func(value string) error {
+		word := strings.TrimSpace(value)
+		if word == "" || strings.ContainsFunc(word, unicode.IsSpace) || strings.ContainsAny(word, `#"'`) {
+			return badValue(value, "one word, without quotes")
+		}
+		*field = &word
+		return nil
+	}
+}
+
+func intSetter(field **int, least, most int) func(string) error {
+	return func(value string) error {
+		n, err := strconv.Atoi(strings.TrimSpace(value))
+		if err != nil || n < least || n > most {
+			return badValue(value, fmt.Sprintf("a whole number from %d to %d", least, most))
+		}
+		*field = &n
+		return nil
+	}
+}
+
+// boolSetter refuses what it does not know, where a TSD would silently read false.
+func boolSetter(field **bool) func(string) error {
+	return func(value string) error {
+		switch strings.ToLower(strings.TrimSpace(value)) {
+		case "true", "yes", "1":
+			*field = new(true)
+		case "false", "no", "0":
+			*field = new(false)
+		default:
+			return badValue(value, "true or false")
+		}
+		return nil
+	}
+}
+
+func badValue(value, want string) error {
+	if strings.Contains(value, "#") {
+		want += " (a comment must have a line of its own)"
+	}
+	return fmt.Errorf("got %q, want %s", value, want)
+}
