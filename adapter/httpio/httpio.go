@@ -1,0 +1,49 @@
+// Package httpio is the request plumbing that every edge shares: bodies read
+// into pooled memory within stated limits, and errors that carry a status.
+//
+// Its functions are safe for concurrent use. A Body belongs to one goroutine.
+package httpio
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+)
+
+// Error is a refusal with the HTTP status that reports it.
+type Error struct {
+	Status  int
+	Message string
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Errorf returns an Error with a formatted message.
+func Errorf(status int, format string, args ...any) *Error {
+	return &Error{Status: status, Message: fmt.Sprintf(format, args...)}
+}
+
+// WriteStatus returns the status that reports a failed write. A failure of
+// unknown cause gets 503, the one status after which every sender tries again.
+func WriteStatus(err error) int {
+	if refusal, ok := errors.AsType[*Error](err); ok {
+		return refusal.Status
+	}
+	return http.StatusServiceUnavailable
+}
+
+// Sender returns the host that a request came from. Forwarding headers are not
+// believed, since any client can set them.
+func Sender(r *http.Request) string {
+	return Host(r.RemoteAddr)
+}
+
+// Host returns an address without its port, if it has one.
+func Host(address string) string {
+	host, _, err := net.SplitHostPort(address)
+	if err != nil {
+		return address
+	}
+	return host
+}
