@@ -86,6 +86,7 @@ func (p *Point) untag(tag byte) bool {
 type Run struct {
 	Points []Point
 	blobs  []byte
+	ints   []int64 // scratch for decoding
 }
 
 // Reset empties the run and keeps its memory.
@@ -107,10 +108,16 @@ const MaxBlobBytes = 1 << 20
 // Add appends a point, and a copy of its blob if its kind has one.
 func (r *Run) Add(p Point, blob []byte) {
 	if p.HasBlob() {
-		p.Bits = uint64(len(r.blobs))<<blobLengthBits | uint64(len(blob))
-		r.blobs = append(r.blobs, blob...)
+		p.Bits = r.keep(blob)
 	}
 	r.Points = append(r.Points, p)
+}
+
+// keep copies a blob and returns the Bits that locate it.
+func (r *Run) keep(blob []byte) uint64 {
+	start := len(r.blobs)
+	r.blobs = append(r.blobs, blob...)
+	return uint64(start)<<blobLengthBits | uint64(len(blob))
 }
 
 // BlobOf is Blob for any point: nil if it has none.

@@ -1,0 +1,90 @@
+package format
+
+import (
+	"encoding/binary"
+	"math/bits"
+)
+
+// Stream codes the points of one series one at a time, in any order, each
+// against the one before. The zero value begins a stream.
+//
+// A point is a head byte, a tag if it changed, the change in the time step, and
+// the non-zero bytes of the XOR of two values, or else a blob and its length.
+type Stream struct {
+	t, step int64
+	bits    uint64
+	tag     byte
+}
+
+// The head byte also holds the number of value bytes, and of zero bytes below them.
+const tagChanged = 0x80
+
+// Append appends p, a point of r.
+func (s *Stream) Append(dst []byte, r *Run, p Point) []byte {
+	var xor uint64
+	if !p.HasBlob() {
+		xor, s.bits = p.Bits^s.bits, p.Bits
+	}
+	below := bits.TrailingZeros64(xor) / 8 & 7
+	xor >>= 8 * below
+	size := (bits.Len64(xor) + 7) / 8
+	head := byte(size<<3 | below)
+	if tag := p.tag(); tag == s.tag {
+		dst = append(dst, head)
+	} else {
+		dst, s.tag = append(dst, head|tagChanged, tag), tag
+	}
+	dst = binary.AppendVarint(dst, s.advance(p.T))
+	if p.HasBlob() {
+		blob := r.Blob(p)
+		return append(binary.AppendUvarint(dst, uint64(len(blob))), blob...)
+	}
+	return binary.LittleEndian.AppendUint64(dst, xor)[:len(dst)+size]
+}
+
+// advance moves to t and returns how far it is from the expected time.
+func (s *Stream) advance(t int64) int64 {
+	surprise := t - s.t - s.step
+	if s.t != 0 {
+		s.step = t - s.t
+	}
+	s.t = t
+	return surprise
+}
+
+// Read adds the first point in src to r, and returns the bytes after it.
+func (s *Stream) Read(r *Run, src []byte) (rest []byte, ok bool) {
+	in := reader{rest: src}
+	head := in.byte()
+	if head&tagChanged != 0 {
+		s.tag = in.byte()
+	}
+	s.advance(s.t + s.step + in.varint())
+	p := Point{T: s.t}
+	if !p.untag(s.tag) {
+		return nil, false
+	}
+	if p.HasBlob() {
+		p.Bits = r.keep(in.bytes(in.uvarint()))
+	} else {
+		var xor uint64
+		if size := uint64(head >> 3 & 0xf); len(in.rest) >= 8 {
+			xor = binary.LittleEndian.Uint64(in.rest) & (1<<(8*size) - 1)
+			in.bytes(size)
+		} else {
+			for i, b := range in.bytes(size) {
+				xor |= uint64(b) << (8 * i)
+			}
+		}
+		s.bits ^= xor << (8 * (head & 7))
+		p.Bits = s.bits
+	}
+	r.Points = append(r.Points, p)
+	return in.rest, !in.failed
+}
+
+// Unrelated tells the stream that the next point is another series', of which
+// only the time is worth comparing.
+func (s *Stream) Unrelated() {
+	s.step, s.bits = 0, 0
+}

@@ -1,0 +1,84 @@
+package uid
+
+import "sync"
+
+// generationSize bounds a cache to twice this many entries.
+const generationSize = 1 << 20
+
+// cache holds two generations: when the young one fills, the old one goes, and
+// what is still in use is read again. The zero V means absent.
+type cache[K, V comparable] struct {
+	mu         sync.RWMutex
+	young, old map[K]V
+}
+
+func (c *cache[K, V]) clear() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.young, c.old = nil, nil
+}
+
+func (c *cache[K, V]) get(key K) V {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	value, _ := c.find(key)
+	return value
+}
+
+func (c *cache[K, V]) find(key K) (V, bool) {
+	value, ok := c.young[key]
+	if !ok {
+		value, ok = c.old[key]
+	}
+	return value, ok
+}
+
+func (c *cache[K, V]) put(key K, value V) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.young == nil || len(c.young) >= generationSize {
+		c.young, c.old = map[K]V{}, c.young
+	}
+	c.young[key] = value
+}
+
+// fetch returns each key's value, and reads the distinct missing ones in one
+// call. own copies a key that may be borrowed.
+func (c *cache[K, V]) fetch(keys []K, read func([]K) ([]V, error), own func(K) K) ([]V, error) {
+	var absent V
+	var missing []K
+	var places map[K]int
+	values := make([]V, len(keys))
+	c.mu.RLock()
+	for i, key := range keys {
+		var ok bool
+		if values[i], ok = c.find(key); ok {
+			continue
+		}
+		if places == nil {
+			places = map[K]int{}
+		}
+		if _, ok := places[key]; !ok {
+			places[key], missing = len(missing), append(missing, key)
+		}
+	}
+	c.mu.RUnlock()
+	if len(missing) == 0 {
+		return values, nil
+	}
+	found, err := read(missing)
+	if err != nil {
+		return nil, err
+	}
+	for i, value := range found {
+		if value != absent {
+			c.put(own(missing[i]), value)
+		}
+	}
+	for i, key := range keys {
+		if values[i] == absent {
+			values[i] = found[places[key]]
+		}
+	}
+	return values, nil
+}
