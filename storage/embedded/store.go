@@ -1,0 +1,267 @@
+// Package embedded keeps the table contract in one Pebble database, for a
+// single process. Each cell is one key. Writes apply in the order they come,
+// and are synced before they return.
+//
+// A Store is safe for concurrent use.
+package embedded
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/promtsd/promtsd/storage/table"
+)
+
+// Options says where the store is.
+type Options struct {
+	Path     string
+	ReadOnly bool
+	Logger   *slog.Logger
+	// FS replaces the disk, for tests.
+	FS vfs.FS
+}
+
+// Store is the embedded back end.
+type Store struct {
+	db   *pebble.DB
+	disk *disk
+	lock *pebble.Lock
+
+	// swapping makes each read-then-write one step.
+	swapping sync.Mutex
+
+	mu     sync.Mutex
+	tables map[string]byte // the first byte of each table's keys
+	closed bool
+	calls  sync.WaitGroup
+}
+
+// Keys that begin with catalogPrefix map a table's name to its own prefix.
+const catalogPrefix = 0
+
+var errClosed = errors.New("the embedded store is closed")
+
+// Open opens the store, and creates it if need be.
+func Open(options Options) (*Store, error) {
+	s, err := open(options)
+	if err != nil {
+		return nil, fmt.Errorf("open the data folder %s (--storage.path): %w", options.Path, err)
+	}
+	return s, nil
+}
+
+func open(options Options) (*Store, error) {
+	if options.FS == nil {
+		options.FS = vfs.Default
+	}
+	if options.Logger == nil {
+		options.Logger = slog.New(slog.DiscardHandler)
+	}
+	if err := prepareFolder(options); err != nil {
+		return nil, err
+	}
+	lock, err := pebble.LockDirectory(options.Path, options.FS)
+	if errors.Is(err, syscall.EAGAIN) || err != nil && strings.Contains(err.Error(), "lock held") {
+		return nil, errors.New("it is locked by another promtsd")
+	} else if err != nil {
+		return nil, err
+	}
+	s := &Store{disk: newDisk(options), lock: lock, tables: map[string]byte{}}
+	if s.db, err = pebble.Open(options.Path, s.pebbleOptions(options)); err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	if err := s.readCatalog(); err != nil {
+		return nil, errors.Join(err, s.db.Close(), lock.Close())
+	}
+	s.disk.armed.Store(true)
+	return s, nil
+}
+
+// prepareFolder creates the folder durably. It refuses one that holds other
+// files, since Pebble deletes any that are named like its own.
+func prepareFolder(options Options) error {
+	fs := options.FS
+	if names, err := fs.List(options.Path); err == nil {
+		found, err := pebble.Peek(options.Path, fs)
+		if err != nil || found.Exists {
+			return err
+		}
+		for _, name := range names {
+			if name == "wal" || strings.HasSuffix(name, ".log") || strings.HasSuffix(name, ".sst") {
+				return fmt.Errorf("it holds %s, which is another program's: choose an empty folder", name)
+			}
+		}
+	}
+	if options.ReadOnly {
+		return errors.New("it holds no store, and --read-only creates none")
+	}
+	if err := fs.MkdirAll(options.Path, 0o750); err != nil {
+		return err
+	}
+	parent, err := fs.OpenDir(fs.PathDir(options.Path))
+	if err != nil {
+		return err
+	}
+	return errors.Join(parent.Sync(), parent.Close())
+}
+
+func (s *Store) pebbleOptions(options Options) *pebble.Options {
+	o := &pebble.Options{
+		FS:                 s.disk,
+		Lock:               s.lock,
+		ReadOnly:           options.ReadOnly,
+		Logger:             pebbleLogger{options.Logger, s.disk},
+		FormatMajorVersion: pebble.FormatValueSeparation,
+		CacheSize:          128 << 20,
+		// Journal records that are deleted within one memtable never reach a file.
+		MemTableSize:                32 << 20,
+		MemTableStopWritesThreshold: 3,
+		L0StopWritesThreshold:       100,
+	}
+	o.TargetFileSizes[0] = 8 << 20
+	o.Levels[0].BlockSize = 16 << 10
+	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
+	return o
+}
+
+func (s *Store) readCatalog() error {
+	iter, err := s.db.NewIter(&pebble.IterOptions{UpperBound: []byte{catalogPrefix + 1}})
+	if err != nil {
+		return err
+	}
+	for iter.First(); iter.Valid(); iter.Next() {
+		s.tables[string(iter.Key()[1:])] = iter.Value()[0]
+	}
+	return iter.Close()
+}
+
+// enter admits a call, which must end with s.calls.Done. Pebble panics once closed.
+func (s *Store) enter(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return errClosed
+	}
+	if err := errors.Join(ctx.Err(), s.disk.failure()); err != nil {
+		return err
+	}
+	s.calls.Add(1)
+	return nil
+}
+
+func (s *Store) prefix(name string) (byte, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	prefix, ok := s.tables[name]
+	return prefix, ok
+}
+
+// Exists implements table.Store.
+func (s *Store) Exists(ctx context.Context, name string) (bool, error) {
+	if err := s.enter(ctx); err != nil {
+		return false, err
+	}
+	defer s.calls.Done()
+	_, ok := s.prefix(name)
+	return ok, nil
+}
+
+// Create implements table.Store.
+func (s *Store) Create(ctx context.Context, spec table.Spec) error {
+	if err := s.enter(ctx); err != nil {
+		return err
+	}
+	defer s.calls.Done()
+	s.swapping.Lock()
+	defer s.swapping.Unlock()
+	if _, ok := s.prefix(spec.Name); ok {
+		return nil
+	}
+	// Only this method writes the map, and swapping excludes its other calls.
+	if len(s.tables) >= 254 {
+		return errors.New("the embedded store holds at most 254 tables")
+	}
+	prefix := byte(len(s.tables) + 1)
+	err := s.write(func(b *pebble.Batch) error {
+		return b.Set(append([]byte{catalogPrefix}, spec.Name...), []byte{prefix}, nil)
+	})
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tables[spec.Name] = prefix
+	return nil
+}
+
+// Table implements table.Store.
+func (s *Store) Table(name string) table.Table { return &rows{store: s, name: name} }
+
+// write commits, with a sync, the batch that fill makes.
+func (s *Store) write(fill func(*pebble.Batch) error) error {
+	batch := s.db.NewBatch()
+	if err := fill(batch); err != nil || batch.Empty() {
+		return errors.Join(err, batch.Close())
+	}
+	return s.disk.await(func() error { return errors.Join(batch.Commit(pebble.Sync), batch.Close()) })
+}
+
+// Snapshot makes, in a new folder, a store that holds every write acknowledged
+// so far. Within one file system it shares the data files by hard links.
+func (s *Store) Snapshot(dir string) error {
+	if err := s.enter(context.Background()); err != nil {
+		return err
+	}
+	defer s.calls.Done()
+	return s.db.Checkpoint(dir, pebble.WithFlushedWAL())
+}
+
+// Close implements table.Store.
+func (s *Store) Close() error {
+	s.mu.Lock()
+	closed := s.closed
+	s.closed = true
+	s.mu.Unlock()
+	if closed {
+		return nil
+	}
+	s.calls.Wait()
+	err := s.disk.await(func() error {
+		// An empty log makes the next start quick.
+		if err := s.db.Flush(); err != nil && !errors.Is(err, pebble.ErrReadOnly) {
+			return errors.Join(err, s.db.Close())
+		}
+		return errors.Join(s.db.Close(), s.lock.Close())
+	})
+	if err != nil {
+		// Pebble is left as a crash would leave it, holding the lock until we exit.
+		s.disk.fail(err)
+	}
+	return err
+}
+
+// pebbleLogger keeps Pebble from ending the process.
+type pebbleLogger struct {
+	logger *slog.Logger
+	disk   *disk
+}
+
+func (l pebbleLogger) Infof(format string, args ...any) {
+	l.logger.Debug("Embedded store", "event", fmt.Sprintf(format, args...))
+}
+
+func (l pebbleLogger) Errorf(format string, args ...any) {
+	l.logger.Error("Embedded store", "err", fmt.Sprintf(format, args...))
+}
+
+func (l pebbleLogger) Fatalf(format string, args ...any) {
+	l.disk.halt(fmt.Errorf(format, args...))
+}
