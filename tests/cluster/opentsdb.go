@@ -128,7 +128,7 @@ func (s Stock) Fsck(args ...string) (FsckReport, error) {
 
 // UIDFsck checks the UID table, and returns an error if stock finds one.
 func (s Stock) UIDFsck() error {
-	printed, err := s.Tool("UidManager", "fsck")
+	printed, err := s.Tool("UidManager", "--verbose", "fsck")
 	if err == nil && !strings.Contains(printed, "No errors found") {
 		return fmt.Errorf("uid fsck:\n%s", tail(printed))
 	}
