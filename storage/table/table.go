@@ -103,6 +103,7 @@ type Mutation struct {
 }
 
 // Swap sets a cell to New if it holds Old. An empty Old means that it is absent.
+// New is never empty.
 type Swap struct {
 	Key       []byte
 	Family    string
@@ -122,6 +123,9 @@ type Filter struct {
 	// match this Java regular expression. It only saves work: a store may
 	// ignore it, so callers check keys themselves.
 	KeyPattern string
+	// DeletedGaps tells a scan that many rows between its ranges were deleted
+	// lately, so that it should not try to step over them. It only saves work.
+	DeletedGaps bool
 }
 
 // Range is the keys from Start up to but excluding Stop. An empty Start or

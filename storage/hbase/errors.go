@@ -1,0 +1,61 @@
+package hbase
+
+import (
+	"errors"
+	"strings"
+)
+
+// permanent marks a failure that sending again cannot mend.
+type permanent struct{ error }
+
+func (p permanent) Unwrap() error { return p.error }
+
+func isPermanent(err error) bool { return errors.As(err, new(permanent)) }
+
+// exception is a Java exception from a server, without its stack.
+type exception struct {
+	class   string // without its package
+	message string
+}
+
+func (e exception) Error() string { return e.class + ": " + e.message }
+
+func isException(err error, class string) bool {
+	var e exception
+	return errors.As(err, &e) && e.class == class
+}
+
+func newException(class, stack string) error {
+	message, _, _ := strings.Cut(stack, "\n")
+	const longest = 500 // Messages can quote whole rows.
+	message = strings.ToValidUTF8(message[:min(len(message), longest)], "")
+	e := exception{
+		class:   class[strings.LastIndexByte(class, '.')+1:],
+		message: strings.TrimSpace(strings.TrimPrefix(message, class+":")),
+	}
+	switch e.class {
+	case "FailedSanityCheckException":
+		if strings.Contains(stack, "out of range") {
+			return e // The row belongs to another region since a split.
+		}
+		return permanent{e}
+	case "DoNotRetryIOException", "NoSuchColumnFamilyException", "AccessDeniedException",
+		"RequestTooBigException", "RowTooBigException", "SpaceLimitingException", "QuotaExceededException",
+		"ConstraintException", "IllegalArgumentException", "TableExistsException",
+		"NamespaceNotFoundException", "NamespaceExistException":
+		return permanent{e}
+	}
+	// Like HBase's own client, take anything else for passing.
+	return e
+}
+
+// asException recovers the exception that gohbase has turned into text, or
+// returns nil if err is about the connection.
+func asException(err error) error {
+	_, text, ok := strings.Cut(err.Error(), "HBase Java exception ")
+	if !ok {
+		return nil
+	}
+	class, stack, _ := strings.Cut(text, ":\n")
+	return newException(class, stack)
+}

@@ -1,0 +1,113 @@
+package hbase
+
+import (
+	"bytes"
+	"context"
+
+	"github.com/tsuna/gohbase/pb"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/promtsd/promtsd/storage/table"
+)
+
+// swapsPerCall is small because a server syncs its log for each swap in turn.
+const swapsPerCall = 128
+
+// CompareAndSet implements table.Table.
+func (t *Table) CompareAndSet(ctx context.Context, swaps []table.Swap) ([]bool, error) {
+	held := make([]bool, len(swaps))
+	var doubted []int
+	var keys [][]byte
+	err := t.run(ctx, batch{
+		size:    len(swaps),
+		key:     func(i int) []byte { return swaps[i].Key },
+		prepare: probeConditions,
+		encode: func(m *multi, to *conn, rows []placedRow) int {
+			n := 0
+			for size := 0; n < min(len(rows), swapsPerCall) && size < callBytes; n++ {
+				swap, group := &swaps[rows[n].i], m.newGroup(rows[n].region)
+				size += len(swap.Key) + len(swap.Old) + len(swap.New)
+				m.add(group, n).Mutation = oneCell(pb.MutationProto_PUT, swap.Key, swap.Family, swap.Qualifier, swap.New)
+				group.Atomic = proto.Bool(true)
+				if !to.manyConditions.Load() {
+					m.request.Condition = condition(swap)
+					return 1
+				}
+				setCondition(group, condition(swap))
+			}
+			return n
+		},
+		accept: func(i int, o outcome) error {
+			if held[i] = o.applied; !o.applied {
+				doubted, keys = append(doubted, i), append(keys, swaps[i].Key)
+			}
+			return nil
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	// A swap also fails against its own earlier attempt, whose reply was lost.
+	err = t.Get(ctx, keys, table.Filter{}, func(k int, row table.Row) error {
+		swap := &swaps[doubted[k]]
+		for _, cell := range row.Cells {
+			if cell.Family == swap.Family && bytes.Equal(cell.Qualifier, swap.Qualifier) {
+				held[doubted[k]] = bytes.Equal(cell.Value, swap.New)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return held, nil
+}
+
+// probeConditions finds out whether a server knows of a condition for each
+// group. One older than 2.4 would ignore it and write regardless, so the probe
+// is a group with a condition and nothing to write.
+func probeConditions(ctx context.Context, to *conn, held *region) error {
+	if to.probed.Load() {
+		return nil
+	}
+	var probe multi
+	setCondition(probe.newGroup(held), condition(&table.Swap{Key: held.Start}))
+	var reply pb.MultiResponse
+	if err := to.ask(ctx, "Multi", &probe.request, &reply); err != nil {
+		return err
+	}
+	for _, group := range reply.RegionActionResult {
+		if group.Exception != nil {
+			return nil // Ask again next time. One swap to a request is always safe.
+		}
+		_, told := processed(group)
+		to.manyConditions.Store(told)
+	}
+	to.probed.Store(true)
+	return nil
+}
+
+// condition holds if the swap's cell has its old value. To HBase too, an empty
+// value stands for an absent cell.
+func condition(swap *table.Swap) *pb.Condition {
+	const firstField = 1 // of a BinaryComparator, and of the comparable within it
+	wrap := func(b []byte) []byte {
+		return protowire.AppendBytes(protowire.AppendTag(nil, firstField, protowire.BytesType), b)
+	}
+	return &pb.Condition{
+		Row:         present(swap.Key),
+		Family:      present([]byte(swap.Family)),
+		Qualifier:   present(swap.Qualifier),
+		CompareType: pb.CompareType_EQUAL.Enum(),
+		Comparator: &pb.Comparator{
+			Name:                 proto.String("org.apache.hadoop.hbase.filter.BinaryComparator"),
+			SerializedComparator: wrap(wrap(swap.Old)),
+		},
+	}
+}
+
+func setCondition(group *pb.RegionAction, condition *pb.Condition) {
+	wire, _ := proto.Marshal(condition) // It fails only if a required field is missing.
+	group.ProtoReflect().SetUnknown(protowire.AppendBytes(protowire.AppendTag(nil, regionActionCondition, protowire.BytesType), wire))
+}

@@ -1,0 +1,158 @@
+package hbase
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+
+	"github.com/tsuna/gohbase/pb"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/promtsd/promtsd/storage/table"
+)
+
+// mutationsPerCall keeps a request, at two actions a row, under the 5000 from
+// which HBase warns or refuses.
+const mutationsPerCall = 2000
+
+// newMutation asks for a synced log, which a table's own setting may not give.
+func newMutation(kind pb.MutationProto_MutationType) *pb.MutationProto {
+	return &pb.MutationProto{MutateType: &kind, Durability: pb.MutationProto_SYNC_WAL.Enum()}
+}
+
+// Mutate implements table.Table.
+func (t *Table) Mutate(ctx context.Context, mutations []table.Mutation) error {
+	return t.mutate(ctx, mutations, typeDeleteColumn)
+}
+
+func (t *Table) mutate(ctx context.Context, mutations []table.Mutation, deleteType byte) error {
+	for _, mutation := range mutations {
+		for _, cell := range mutation.Put {
+			if size := len(mutation.Key) + len(cell.Qualifier) + len(cell.Value); size > table.MaxCellBytes {
+				return fmt.Errorf("HBase table %s: a cell has %d bytes, and may have %d", t.name, size, table.MaxCellBytes)
+			}
+		}
+	}
+	return t.run(ctx, batch{
+		size: len(mutations),
+		key:  func(i int) []byte { return mutations[i].Key },
+		encode: func(m *multi, _ *conn, rows []placedRow) int {
+			n, size := 0, 0
+			for ; n < min(len(rows), mutationsPerCall) && size < callBytes; n++ {
+				size += mutationSize(&mutations[rows[n].i])
+			}
+			m.cells = make([]byte, 0, size)
+			var puts, deletes *pb.MutationProto
+			for item, row := range rows[:n] {
+				mutation := &mutations[row.i]
+				puts = m.addCells(puts, item, row.region, mutation.Key, mutation.Put, typePut)
+				deletes = m.addCells(deletes, item, row.region, mutation.Key, mutation.Delete, deleteType)
+				if len(mutation.Put) > 0 && len(mutation.Delete) > 0 {
+					m.group(row.region).Atomic = proto.Bool(true)
+				}
+			}
+			return n
+		},
+	})
+}
+
+func mutationSize(mutation *table.Mutation) (size int) {
+	for i := range mutation.Put {
+		size += cellSize(mutation.Key, &mutation.Put[i])
+	}
+	for i := range mutation.Delete {
+		size += cellSize(mutation.Key, &mutation.Delete[i])
+	}
+	return size
+}
+
+// addCells adds one put or delete, whose row the server takes from its cells.
+// The action holds only their number, so it can share the previous one's header.
+func (m *multi) addCells(header *pb.MutationProto, item int, r *region, key []byte, cells []table.Cell, kind byte) *pb.MutationProto {
+	if len(cells) == 0 {
+		return header // A delete with no cells would take the whole row.
+	}
+	if int(header.GetAssociatedCellCount()) != len(cells) {
+		action := pb.MutationProto_DELETE
+		if kind == typePut {
+			action = pb.MutationProto_PUT
+		}
+		header = newMutation(action)
+		header.AssociatedCellCount = proto.Int32(int32(len(cells)))
+	}
+	m.add(m.group(r), item).Mutation = header
+	for i := range cells {
+		m.cells = appendCell(m.cells, key, &cells[i], kind)
+	}
+	return header
+}
+
+// DeleteRanges implements table.Table. HBase has no such call, so it lists the
+// rows and hides each family up to the newest cell seen in it.
+func (t *Table) DeleteRanges(ctx context.Context, ranges []table.Range) error {
+	var doomed []table.Mutation
+	flush := func() error {
+		err := t.mutate(ctx, doomed, typeDeleteFamily)
+		doomed = doomed[:0]
+		return err
+	}
+	err := t.Scan(ctx, ranges, table.Filter{KeysOnly: true}, func(row table.Row) error {
+		var families []table.Cell
+		for _, cell := range row.Cells {
+			if len(families) == 0 || families[len(families)-1].Family != cell.Family {
+				families = append(families, table.Cell{Family: cell.Family})
+			}
+			family := &families[len(families)-1]
+			family.Timestamp = max(family.Timestamp, cell.Timestamp)
+		}
+		doomed = append(doomed, table.Mutation{Key: append([]byte(nil), row.Key...), Delete: families})
+		if len(doomed) < callsPerServer*mutationsPerCall {
+			return nil
+		}
+		return flush()
+	})
+	if err != nil {
+		return err
+	}
+	return flush()
+}
+
+// oneCell returns a mutation that carries its only cell within itself.
+func oneCell(kind pb.MutationProto_MutationType, key []byte, family string, qualifier, value []byte) *pb.MutationProto {
+	mutation := newMutation(kind)
+	mutation.Row = key
+	cell := &pb.MutationProto_ColumnValue_QualifierValue{Qualifier: present(qualifier), Value: present(value)}
+	mutation.ColumnValue = []*pb.MutationProto_ColumnValue{{Family: []byte(family), QualifierValue: []*pb.MutationProto_ColumnValue_QualifierValue{cell}}}
+	return mutation
+}
+
+// present keeps an empty field in its message, which nil would leave out.
+func present(b []byte) []byte {
+	if b == nil {
+		return []byte{}
+	}
+	return b
+}
+
+// Increment implements table.Table.
+func (t *Table) Increment(ctx context.Context, key []byte, family string, qualifier []byte, by int64) (int64, error) {
+	increment := oneCell(pb.MutationProto_INCREMENT, key, family, qualifier, binary.BigEndian.AppendUint64(nil, uint64(by)))
+	var sum int64
+	err := t.run(ctx, batch{
+		size: 1,
+		key:  func(int) []byte { return key },
+		encode: func(m *multi, _ *conn, rows []placedRow) int {
+			m.add(m.group(rows[0].region), 0).Mutation = increment
+			return 1
+		},
+		accept: func(_ int, o outcome) error {
+			_, _, value, _, err := cutCell(o.cells)
+			if err != nil || len(value) != 8 {
+				return fmt.Errorf("HBase table %s: an increment returned no sum", t.name)
+			}
+			sum = int64(binary.BigEndian.Uint64(value))
+			return nil
+		},
+	})
+	return sum, err
+}
