@@ -29,7 +29,7 @@ test-hbase: ## Run the tests that need HBase and other programs, which .ci/run l
 	go test -tags integration -timeout 30m $(INTEGRATION)
 
 hbase: ## Start a local HBase to try things on. Needs Java 17 and Maven.
-	go run ./tests/localhbase $(ARGS)
+	go run ./tests/cluster/cmd/hbase $(ARGS)
 
 bench: ## Compare with OpenTSDB, Prometheus and VictoriaMetrics. Flags go in ARGS.
 	go run ./benchmarks $(ARGS)
