@@ -115,7 +115,7 @@ func runProcedure(ctx context.Context, master *conn, method string, request prot
 	}
 	for {
 		var result pb.GetProcedureResultResponse
-		if err := master.ask(ctx, "getProcedureResult", &pb.GetProcedureResultRequest{ProcId: proto.Uint64(started.GetProcId())}, &result); err != nil {
+		if err := master.ask(ctx, "getProcedureResult", &pb.GetProcedureResultRequest{ProcId: new(started.GetProcId())}, &result); err != nil {
 			return err
 		}
 		if failure := result.GetException().GetGenericException(); failure != nil {

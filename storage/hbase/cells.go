@@ -19,11 +19,12 @@ const (
 	cellOverhead = lengthsSize + keyOverhead
 )
 
-// The types of a KeyValue. A delete hides what is stamped at or before it.
+// The types of a KeyValue.
 const (
-	typePut          = 4
-	typeDeleteColumn = 12
-	typeDeleteFamily = 14
+	typePut                 = 4
+	typeDeleteFamilyVersion = 10
+	typeDeleteColumn        = 12
+	typeDeleteFamily        = 14
 )
 
 // serverClock is the timestamp that a server replaces with its own time.
@@ -53,9 +54,18 @@ func appendCell(block, row []byte, cell *table.Cell, kind byte) []byte {
 	return append(append(block, kind), value...)
 }
 
-// cutCell splits off a block's first cell. column runs from the family's length
-// to the type. Nothing returned has room to grow into its neighbour.
-func cutCell(block []byte) (row, column, value, rest []byte, err error) {
+// column is the part of a KeyValue from the family's length to the type.
+type column []byte
+
+func (c column) name() []byte      { return c[:len(c)-9] }
+func (c column) family() []byte    { return c[1 : 1+int(c[0])] }
+func (c column) qualifier() []byte { return c[1+int(c[0]) : len(c)-9 : len(c)-9] }
+func (c column) timestamp() int64  { return int64(binary.BigEndian.Uint64(c[len(c)-9:])) }
+func (c column) kind() byte        { return c[len(c)-1] }
+
+// cutCell splits off a block's first cell. The row and the value have no room
+// to grow into their neighbours.
+func cutCell(block []byte) (row []byte, c column, value, rest []byte, err error) {
 	if len(block) < cellOverhead {
 		return nil, nil, nil, nil, errBadCellBlock
 	}
@@ -105,7 +115,7 @@ func (d *decoder) rows(block []byte, visit func(table.Row) error) error {
 	var key []byte
 	d.cells = d.cells[:0]
 	for len(block) > 0 {
-		row, column, value, rest, err := cutCell(block)
+		row, c, value, rest, err := cutCell(block)
 		if err != nil {
 			return err
 		}
@@ -115,13 +125,7 @@ func (d *decoder) rows(block []byte, visit func(table.Row) error) error {
 			}
 			d.cells = d.cells[:0]
 		}
-		familyEnd, qualifierEnd := 1+int(column[0]), len(column)-9
-		d.cells = append(d.cells, table.Cell{
-			Family:    d.family(column[1:familyEnd]),
-			Qualifier: column[familyEnd:qualifierEnd:qualifierEnd],
-			Value:     value,
-			Timestamp: int64(binary.BigEndian.Uint64(column[qualifierEnd:])),
-		})
+		d.cells = append(d.cells, table.Cell{Family: d.family(c.family()), Qualifier: c.qualifier(), Value: value, Timestamp: c.timestamp()})
 		key, block = row, rest
 	}
 	if len(d.cells) == 0 {

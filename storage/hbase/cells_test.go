@@ -59,6 +59,8 @@ func FuzzCellBlock(f *testing.F) {
 	f.Add(block)
 	f.Fuzz(func(t *testing.T, block []byte) {
 		_, _, _, walkErr := lastRow(block)
+		_, markerErr := applyMarkers(block)
+		require.Equal(t, walkErr, markerErr)
 		require.Equal(t, walkErr, new(decoder).rows(block, func(table.Row) error { return nil }))
 	})
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/tsuna/gohbase/filter"
 	"github.com/tsuna/gohbase/pb"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/promtsd/promtsd/storage/table"
 )
@@ -62,7 +61,7 @@ func encodeFilter(narrow table.Filter, ranges []table.Range) (columns []*pb.Colu
 		columns = []*pb.Column{{Family: []byte(narrow.Family)}}
 	}
 	if narrow.Since > 0 {
-		times = &pb.TimeRange{From: proto.Uint64(uint64(narrow.Since)), To: proto.Uint64(math.MaxInt64)}
+		times = &pb.TimeRange{From: new(uint64(narrow.Since)), To: new(uint64(math.MaxInt64))}
 	}
 	var filters []filter.Filter
 	if len(ranges) > 1 {

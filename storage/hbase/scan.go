@@ -2,12 +2,12 @@ package hbase
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 
 	"github.com/tsuna/gohbase/pb"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/promtsd/promtsd/storage/table"
 )
@@ -41,12 +41,11 @@ func (t *Table) Scan(ctx context.Context, ranges []table.Range, narrow table.Fil
 	for !s.done() {
 		current, fetched := block, make(chan error, 1)
 		go func() { fetched <- fetch() }()
-		if err := decoder.rows(current, visit); err != nil {
+		err := decoder.rows(current, visit)
+		if err != nil {
 			cancel()
-			<-fetched
-			return err
 		}
-		if err := <-fetched; err != nil {
+		if err = cmp.Or(err, <-fetched); err != nil {
 			return err
 		}
 	}
@@ -67,6 +66,7 @@ type scanner struct {
 	// sequence numbers the calls, so that the server can tell of a lost reply.
 	sequence uint64
 	stop     []byte
+	raw      bool
 	// fragment is the cells so far of a row that may go on in the next reply.
 	fragment []byte
 }
@@ -91,7 +91,7 @@ func (s *scanner) skipTo(key []byte) {
 
 // next makes one call, and returns a cell block of whole rows, perhaps none.
 func (s *scanner) next(ctx context.Context, routes *routes) ([]byte, error) {
-	to, request := s.conn, &pb.ScanRequest{ScannerId: proto.Uint64(s.id), NumberOfRows: proto.Uint32(laterReplyRows)}
+	to, request := s.conn, &pb.ScanRequest{ScannerId: new(s.id), NumberOfRows: new(uint32(laterReplyRows))}
 	if to == nil {
 		region, err := routes.find(s.ranges[0].Start)
 		if err != nil {
@@ -104,8 +104,8 @@ func (s *scanner) next(ctx context.Context, routes *routes) ([]byte, error) {
 			return nil, permanent{err}
 		}
 	}
-	request.NextCallSeq = proto.Uint64(s.sequence)
-	request.ClientHandlesPartials, request.ClientHandlesHeartbeats = proto.Bool(true), proto.Bool(true)
+	request.NextCallSeq = new(s.sequence)
+	request.ClientHandlesPartials, request.ClientHandlesHeartbeats = new(true), new(true)
 	var reply pb.ScanResponse
 	call, err := newCall("Scan", request, &reply)
 	if err != nil {
@@ -119,8 +119,12 @@ func (s *scanner) next(ctx context.Context, routes *routes) ([]byte, error) {
 	}
 	if err != nil {
 		s.release()
+		return nil, err
 	}
-	return block, err
+	if s.raw {
+		return applyMarkers(block)
+	}
+	return block, nil
 }
 
 // opening returns the request for as many of the ranges as one scanner can take.
@@ -128,7 +132,7 @@ func (s *scanner) opening(region *region) (*pb.ScanRequest, error) {
 	// The server seeks to the next range only on meeting a cell that it would
 	// otherwise return, so a gap full of other cells would be read through.
 	limit := rangesPerScanner
-	if s.narrow.KeyPattern != "" || s.narrow.Since > 0 || s.narrow.DeletedGaps {
+	if s.narrow.KeyPattern != "" || s.narrow.Since > 0 {
 		limit = 1
 	}
 	n := 1
@@ -139,10 +143,13 @@ func (s *scanner) opening(region *region) (*pb.ScanRequest, error) {
 		s.stop = region.Stop
 	}
 	s.sequence = 0
-	scan := &pb.Scan{StartRow: s.ranges[0].Start, StopRow: s.stop, MaxResultSize: proto.Uint64(callBytes)}
+	scan := &pb.Scan{StartRow: s.ranges[0].Start, StopRow: s.stop, MaxResultSize: new(uint64(callBytes))}
+	if s.raw = s.narrow.DeletedGaps && n > 1; s.raw {
+		makeRaw(scan)
+	}
 	var err error
 	scan.Column, scan.TimeRange, scan.Filter, err = encodeFilter(s.narrow, s.ranges[:n])
-	return &pb.ScanRequest{Region: region.specifier, Scan: scan, NumberOfRows: proto.Uint32(firstReplyRows)}, err
+	return &pb.ScanRequest{Region: region.specifier, Scan: scan, NumberOfRows: new(uint32(firstReplyRows))}, err
 }
 
 // advance takes in a reply, and returns the rows that are now whole.
@@ -185,7 +192,7 @@ func (s *scanner) advance(reply *pb.ScanResponse, block []byte) ([]byte, error) 
 // release frees the server's scanner, if there is one, in the background.
 func (s *scanner) release() {
 	if to := s.conn; to != nil {
-		request := &pb.ScanRequest{ScannerId: proto.Uint64(s.id), CloseScanner: proto.Bool(true)}
+		request := &pb.ScanRequest{ScannerId: new(s.id), CloseScanner: new(true)}
 		go to.ask(s.store.alive, "Scan", request, new(pb.ScanResponse)) //nolint:errcheck // Otherwise its lease ends it.
 	}
 	s.conn, s.fragment = nil, nil

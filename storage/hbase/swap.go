@@ -29,7 +29,7 @@ func (t *Table) CompareAndSet(ctx context.Context, swaps []table.Swap) ([]bool, 
 				swap, group := &swaps[rows[n].i], m.newGroup(rows[n].region)
 				size += len(swap.Key) + len(swap.Old) + len(swap.New)
 				m.add(group, n).Mutation = oneCell(pb.MutationProto_PUT, swap.Key, swap.Family, swap.Qualifier, swap.New)
-				group.Atomic = proto.Bool(true)
+				group.Atomic = new(true)
 				if !to.manyConditions.Load() {
 					m.request.Condition = condition(swap)
 					return 1
@@ -101,7 +101,7 @@ func condition(swap *table.Swap) *pb.Condition {
 		Qualifier:   present(swap.Qualifier),
 		CompareType: pb.CompareType_EQUAL.Enum(),
 		Comparator: &pb.Comparator{
-			Name:                 proto.String("org.apache.hadoop.hbase.filter.BinaryComparator"),
+			Name:                 new("org.apache.hadoop.hbase.filter.BinaryComparator"),
 			SerializedComparator: wrap(wrap(swap.Old)),
 		},
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/tsuna/gohbase/pb"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/promtsd/promtsd/storage/table"
 )
@@ -48,7 +47,7 @@ func (t *Table) mutate(ctx context.Context, mutations []table.Mutation, deleteTy
 				puts = m.addCells(puts, item, row.region, mutation.Key, mutation.Put, typePut)
 				deletes = m.addCells(deletes, item, row.region, mutation.Key, mutation.Delete, deleteType)
 				if len(mutation.Put) > 0 && len(mutation.Delete) > 0 {
-					m.group(row.region).Atomic = proto.Bool(true)
+					m.group(row.region).Atomic = new(true)
 				}
 			}
 			return n
@@ -78,7 +77,7 @@ func (m *multi) addCells(header *pb.MutationProto, item int, r *region, key []by
 			action = pb.MutationProto_PUT
 		}
 		header = newMutation(action)
-		header.AssociatedCellCount = proto.Int32(int32(len(cells)))
+		header.AssociatedCellCount = new(int32(len(cells)))
 	}
 	m.add(m.group(r), item).Mutation = header
 	for i := range cells {
@@ -96,7 +95,7 @@ func (t *Table) DeleteRanges(ctx context.Context, ranges []table.Range) error {
 		doomed = doomed[:0]
 		return err
 	}
-	err := t.Scan(ctx, ranges, table.Filter{KeysOnly: true}, func(row table.Row) error {
+	err := t.Scan(ctx, ranges, table.Filter{KeysOnly: true, DeletedGaps: true}, func(row table.Row) error {
 		var families []table.Cell
 		for _, cell := range row.Cells {
 			if len(families) == 0 || families[len(families)-1].Family != cell.Family {

@@ -124,7 +124,7 @@ type Filter struct {
 	// ignore it, so callers check keys themselves.
 	KeyPattern string
 	// DeletedGaps tells a scan that many rows between its ranges were deleted
-	// lately, so that it should not try to step over them. It only saves work.
+	// lately, and few within them. It only saves work.
 	DeletedGaps bool
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 	"github.com/tsuna/gohbase"
+	"github.com/tsuna/gohbase/filter"
 	"github.com/tsuna/gohbase/hrpc"
 	"github.com/tsuna/gohbase/pb"
 	"github.com/tsuna/gohbase/region"
@@ -172,24 +173,46 @@ type Region struct {
 	name, info []byte
 }
 
-// Regions lists a table's regions in key order.
-func (h *HBase) Regions(table string) ([]Region, error) {
+// scan returns a table's rows from start up to stop.
+func (h *HBase) scan(table string, start, stop []byte, options ...func(hrpc.Call) error) ([]*hrpc.Result, error) {
 	client := gohbase.NewClient(h.Quorum)
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	scan, err := hrpc.NewScanRangeStr(ctx, "hbase:meta", table+",,", table+"-,,")
+	scan, err := hrpc.NewScanRange(ctx, []byte(table), start, stop, options...)
+	if err != nil {
+		return nil, err
+	}
+	var rows []*hrpc.Result
+	for scanner := client.Scan(scan); ; {
+		row, err := scanner.Next()
+		if errors.Is(err, io.EOF) {
+			return rows, nil
+		} else if err != nil {
+			return nil, err
+		}
+		rows = append(rows, row)
+	}
+}
+
+// Keys lists the keys of a region's rows.
+func (h *HBase) Keys(table string, r Region) ([][]byte, error) {
+	rows, err := h.scan(table, r.Start, r.Stop, hrpc.Filters(filter.NewFirstKeyOnlyFilter()))
+	keys := make([][]byte, len(rows))
+	for i, row := range rows {
+		keys[i] = row.Cells[0].Row
+	}
+	return keys, err
+}
+
+// Regions lists a table's regions in key order.
+func (h *HBase) Regions(table string) ([]Region, error) {
+	rows, err := h.scan("hbase:meta", []byte(table+",,"), []byte(table+"-,,"))
 	if err != nil {
 		return nil, err
 	}
 	var regions []Region
-	for scanner := client.Scan(scan); ; {
-		row, err := scanner.Next()
-		if errors.Is(err, io.EOF) {
-			return regions, nil
-		} else if err != nil {
-			return nil, err
-		}
+	for _, row := range rows {
 		columns := map[string][]byte{}
 		for _, cell := range row.Cells {
 			columns[string(cell.Qualifier)] = cell.Value
@@ -208,6 +231,7 @@ func (h *HBase) Regions(table string) ([]Region, error) {
 			regions = append(regions, r)
 		}
 	}
+	return regions, nil
 }
 
 // Split cuts a region in two at a key. HBase refuses while the region still

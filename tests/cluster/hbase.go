@@ -128,7 +128,7 @@ func (h *HBase) configure() error {
 	}
 	process := func(name, heap, class string, args ...string) *Process {
 		command := h.options.command(heap, conf, jarDir+"/*")
-		for _, pkg := range strings.Fields("java.nio sun.nio.ch java.lang java.lang.reflect java.util java.util.concurrent jdk.internal.ref jdk.internal.misc") {
+		for pkg := range strings.FieldsSeq("java.nio sun.nio.ch java.lang java.lang.reflect java.util java.util.concurrent jdk.internal.ref jdk.internal.misc") {
 			command = append(command, "--add-opens=java.base/"+pkg+"=ALL-UNNAMED")
 		}
 		command = append(command, "-Dorg.apache.hbase.thirdparty.io.netty.tryReflectionSetAccessible=true",

@@ -84,6 +84,7 @@ func wideRows(t *testing.T, s space) {
 	puts := []table.Mutation{s.put("b", cell("a", "q", "v", 1)), wide, s.put("d", cell("a", "q", "v", 1)), largest, s.put("m", wide.Put[:300]...)}
 	s.mutate(t, puts...)
 	s.requireRows(t, rowsOf(puts...))
+	requireSame(t, rowsOf(puts[:3]...), s.scan(t, []table.Range{s.between("b", "b0"), s.between("c", "e")}, table.Filter{DeletedGaps: true}))
 }
 
 // randomOperations compares the table with a map.
@@ -143,6 +144,7 @@ func randomOperations(t *testing.T, s space) {
 			want[len(want)-1].Cells = append(want[len(want)-1].Cells, model[at])
 		}
 		requireSame(t, want, s.scan(t, ranges, table.Filter{}))
+		requireSame(t, want, s.scan(t, ranges, table.Filter{DeletedGaps: true}))
 		if stamp%20 == 0 {
 			require.NoError(t, s.DeleteRanges(t.Context(), ranges))
 			maps.DeleteFunc(model, inRanges)

@@ -172,5 +172,5 @@ func requireSame(t *testing.T, want, got []table.Row) {
 	for i := range min(len(want), len(got)) {
 		require.Equal(t, want[i], got[i], "row %d", i)
 	}
-	require.Equal(t, len(want), len(got), "the number of rows")
+	require.Zero(t, len(got)-len(want), "rows too many")
 }
