@@ -8,12 +8,18 @@ import (
 // A qualifier of even length holds stock points. In any other, the first byte
 // names the kind of cell.
 const (
-	appendPrefix    = 0x05
-	histogramPrefix = 0x06
-	packedPrefix    = 0xe0
+	annotationPrefix = 0x01
+	appendPrefix     = 0x05
+	histogramPrefix  = 0x06
+	packedPrefix     = 0xe0
 )
 
 func isPacked(qualifier []byte) bool { return len(qualifier)%2 == 1 && qualifier[0] == packedPrefix }
+
+// IsAnnotation reports whether a cell holds one of stock's annotations.
+func IsAnnotation(qualifier []byte) bool {
+	return (len(qualifier) == 3 || len(qualifier) == 5) && qualifier[0] == annotationPrefix
+}
 
 // HoldsPoints reports whether a cell is one that DecodeCell reads, rather than
 // an annotation or some other program's data.

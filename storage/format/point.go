@@ -11,9 +11,14 @@ import (
 const (
 	// Hour is the span of one row.
 	Hour int64 = 3_600_000
+	// Day is the span of one part of the index.
+	Day = 24 * Hour
 	// MaxTime is the last instant that fits a row key. The first is 0.
 	MaxTime int64 = 4_294_969_199_999
 )
+
+// Base returns the first instant of the row that holds t.
+func Base(t int64) int64 { return t - t%Hour }
 
 // Kind says what a point holds.
 type Kind uint8
@@ -84,14 +89,15 @@ func (p *Point) untag(tag byte) bool {
 
 // Run is a list of points with the blobs that they refer to.
 type Run struct {
-	Points []Point
-	blobs  []byte
-	ints   []int64 // scratch for decoding
+	Points   []Point
+	blobs    []byte
+	hasBlobs bool
+	ints     []int64 // scratch for decoding
 }
 
 // Reset empties the run and keeps its memory.
 func (r *Run) Reset() {
-	r.Points, r.blobs = r.Points[:0], r.blobs[:0]
+	r.Points, r.blobs, r.hasBlobs = r.Points[:0], r.blobs[:0], false
 }
 
 // Blob returns the bytes of a Histogram or Exemplar of this run.
@@ -116,9 +122,12 @@ func (r *Run) Add(p Point, blob []byte) {
 // keep copies a blob and returns the Bits that locate it.
 func (r *Run) keep(blob []byte) uint64 {
 	start := len(r.blobs)
-	r.blobs = append(r.blobs, blob...)
+	r.blobs, r.hasBlobs = append(r.blobs, blob...), true
 	return uint64(start)<<blobLengthBits | uint64(len(blob))
 }
+
+// HasBlobs reports whether any point added since the last Reset had a blob.
+func (r *Run) HasBlobs() bool { return r.hasBlobs }
 
 // BlobOf is Blob for any point: nil if it has none.
 func (r *Run) BlobOf(p Point) []byte {

@@ -112,7 +112,7 @@ func (l Layout) RowKey(dst []byte, id TSUID, t int64) []byte {
 // Past the last hour it appends a key that sorts after them all.
 func (l Layout) RowPrefix(dst []byte, bucket int, metric uint64, t int64) []byte {
 	dst = AppendUID(l.AppendSalt(dst, bucket), metric, l.MetricWidth)
-	return binary.BigEndian.AppendUint32(dst, uint32(min((t-t%Hour)/1000, math.MaxUint32)))
+	return binary.BigEndian.AppendUint32(dst, uint32(min(Base(t)/1000, math.MaxUint32)))
 }
 
 // ParseKey appends a row's TSUID to dst and returns it with the row's first instant.

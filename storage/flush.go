@@ -1,0 +1,137 @@
+package storage
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/index"
+	"github.com/promtsd/promtsd/storage/journal"
+)
+
+// stepTimeout bounds each round of calls in a flush, whatever the flush's size.
+const stepTimeout = time.Minute
+
+// flusher keeps this adapter to one flush of a partition at a time.
+type flusher struct {
+	sync.Mutex
+	failedAt time.Time
+}
+
+// flushWorkers leaves cores for ingest, yet overlaps one flush's waits with another's work.
+func flushWorkers() int { return max(2, runtime.GOMAXPROCS(0)/2) }
+
+// Flush moves every point acknowledged so far, by any adapter, to its row.
+func (db *DB) Flush(ctx context.Context) error {
+	if db.options.ReadOnly {
+		return ErrReadOnly
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(flushWorkers() + 1)
+	for i, p := range db.journal.Partitions() {
+		group.Go(func() error {
+			db.flushers[i].Lock()
+			defer db.flushers[i].Unlock()
+			for {
+				// An older plan, or a race with another adapter, leaves more to do.
+				resumed, err := db.flushPartition(ctx, p)
+				if !errors.Is(err, journal.ErrSuperseded) && (err != nil || !resumed) {
+					return wrap("flush", err)
+				}
+			}
+		})
+	}
+	return group.Wait()
+}
+
+func inStep(ctx context.Context, step func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	return step(ctx)
+}
+
+// flushPartition carries out one plan. Recovery from a crash is the same work.
+func (db *DB) flushPartition(ctx context.Context, p *journal.Partition) (resumed bool, err error) {
+	var plan *journal.Plan
+	defer func() { db.metrics.countFlush(plan != nil, err) }()
+	err = inStep(ctx, func(ctx context.Context) (err error) {
+		plan, err = p.Plan(ctx, db.shared())
+		return err
+	})
+	if err != nil || plan == nil {
+		return false, err
+	}
+	rows, entries := newRowWriter(db, plan), db.index.Builder()
+	defer rows.release()
+	var run format.Run
+	for i := range plan.Series {
+		s := &plan.Series[i]
+		run.Reset()
+		plan.Read(s, &run)
+		addSeries(s, &run, rows, entries)
+		if rows.full() {
+			if err := inStep(ctx, rows.write); err != nil {
+				return false, err
+			}
+		}
+		if entries.Full() {
+			if err := inStep(ctx, entries.Write); err != nil {
+				return false, err
+			}
+		}
+	}
+	for _, step := range []func(context.Context) error{rows.write, entries.Write, plan.Finish} {
+		if err := inStep(ctx, step); err != nil {
+			return false, err
+		}
+	}
+	return plan.Resumed, nil
+}
+
+// addSeries cuts a series' points into rows, and lists it wherever it is new.
+func addSeries(s *journal.Planned, run *format.Run, rows *rowWriter, entries *index.Builder) {
+	points := run.Points
+	if len(points) == 0 {
+		return
+	}
+	byHour := func(a, b format.Point) int { return cmp.Compare(a.T/format.Hour, b.T/format.Hour) }
+	if s.Earliest/format.Hour != s.Last/format.Hour || slices.ContainsFunc(points, isDeletion) {
+		slices.SortStableFunc(points, byHour)
+	}
+	// The row in which the series stood is complete once it moves on.
+	closed := int64(-1)
+	if s.Newest() >= 0 && format.Base(s.Newest()) < format.Base(points[len(points)-1].T) {
+		closed = format.Base(s.Newest())
+	}
+	listedDay := int64(-1)
+	for len(points) > 0 {
+		base, count := format.Base(points[0].T), len(points)
+		if byHour(points[0], points[count-1]) != 0 {
+			count = slices.IndexFunc(points, func(p format.Point) bool { return p.T >= base+format.Hour })
+		}
+		hourListed, dayListed := s.Indexed(base)
+		if !hourListed && slices.ContainsFunc(points[:count], func(p format.Point) bool { return !isDeletion(p) }) {
+			entries.AddHour(s.ID, base)
+			if day := base / format.Day; !dayListed && day != listedDay {
+				entries.AddDay(s.ID, base)
+				listedDay = day
+			}
+		}
+		rows.add(s, base, run, points[:count], base == closed)
+		if points = points[count:]; base == closed {
+			closed = -1
+		}
+	}
+	if closed >= 0 {
+		rows.add(s, closed, run, nil, true)
+	}
+}
+
+func isDeletion(p format.Point) bool { return p.Kind == format.Deletion }

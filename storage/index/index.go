@@ -1,0 +1,176 @@
+// Package index keeps the dimension index, which finds series by their tags
+// without reading data rows, and the small records that live beside it.
+//
+// The index is cut by day, so series that have ended cost nothing once they are
+// out of range. Each row is a set that only grows: a flush adds a cell with the
+// new members, named by its content, and readers drop repeats. So writers need
+// no coordination, and writing twice is harmless.
+//
+// An Index is safe for concurrent use; a Builder is not.
+package index
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/table"
+)
+
+// Family is the index table's column family.
+const Family = "i"
+
+// A row's key is its day since 1970 in two bytes, a letter, and numbers as uvarints.
+const (
+	daySeriesRow  = 'S'
+	hourSeriesRow = 'H'
+	tagSeriesRow  = 'T'
+	metricsRow    = 'M'
+	tagKeysRow    = 'K'
+	tagValuesRow  = 'V'
+	spendingRow   = 'U'
+	// These rows belong to no day.
+	daysRow     = "\xff\xffD"
+	metadataRow = "\xff\xffF"
+)
+
+// AnyMetric stands for all metrics together in TagKeys and TagValues.
+const AnyMetric = 0
+
+// Row names one set.
+type Row = []byte
+
+func dayPrefix(t int64) []byte {
+	return binary.BigEndian.AppendUint16(make([]byte, 0, 16), uint16(t/format.Day))
+}
+
+func row(t int64, letter byte, numbers ...uint64) Row {
+	key := append(dayPrefix(t), letter)
+	for _, n := range numbers {
+		key = binary.AppendUvarint(key, n)
+	}
+	return key
+}
+
+// DaySeries is a metric's series in the day of t.
+func DaySeries(t int64, metric uint64) Row { return row(t, daySeriesRow, metric) }
+
+// HourSeries is a metric's series in the hour of t.
+func HourSeries(t int64, metric uint64) Row {
+	return row(t, hourSeriesRow, uint64(t%format.Day/format.Hour), metric)
+}
+
+// TagSeries is a metric's series with one tag in the day of t.
+func TagSeries(t int64, metric, key, value uint64) Row {
+	return row(t, tagSeriesRow, metric, key, value)
+}
+
+// Metrics is the metrics of the day of t.
+func Metrics(t int64) Row { return row(t, metricsRow) }
+
+// TagKeys is a metric's tag keys in the day of t.
+func TagKeys(t int64, metric uint64) Row { return row(t, tagKeysRow, metric) }
+
+// TagValues is the values of one of a metric's tags in the day of t.
+func TagValues(t int64, metric, key uint64) Row { return row(t, tagValuesRow, metric, key) }
+
+// Index is the index table.
+type Index struct {
+	rows   table.Table
+	layout format.Layout
+}
+
+// New returns the index stored in rows.
+func New(rows table.Table, layout format.Layout) *Index { return &Index{rows: rows, layout: layout} }
+
+func (x *Index) get(ctx context.Context, rows []Row, filter table.Filter, visit func(i int, cell table.Cell) error) error {
+	return x.rows.Get(ctx, rows, filter, func(i int, row table.Row) error {
+		for _, cell := range row.Cells {
+			if err := visit(i, cell); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// Sizes returns about how many members each set has, without reading them.
+func (x *Index) Sizes(ctx context.Context, rows []Row) ([]int, error) {
+	sizes := make([]int, len(rows))
+	return sizes, x.get(ctx, rows, table.Filter{KeysOnly: true}, func(i int, cell table.Cell) error {
+		count, _ := binary.Uvarint(cell.Qualifier)
+		sizes[i] += int(count)
+		return nil
+	})
+}
+
+// Series visits, perhaps more than once, the members of sets of series. metric
+// gives each set's metric. A TSUID is valid only during its visit.
+func (x *Index) Series(ctx context.Context, rows []Row, metric func(i int) uint64, visit func(i int, id []byte) error) error {
+	return x.get(ctx, rows, table.Filter{}, func(i int, cell table.Cell) error {
+		return x.readSeries(cell, metric(i), func(id []byte) error { return visit(i, id) })
+	})
+}
+
+// AllOfHour is Series for the hour of t, over every metric.
+func (x *Index) AllOfHour(ctx context.Context, t int64, visit func(id []byte) error) error {
+	prefix := row(t, hourSeriesRow, uint64(t%format.Day/format.Hour))
+	return x.rows.Scan(ctx, []table.Range{table.Prefix(prefix)}, table.Filter{}, func(row table.Row) error {
+		metric, _ := binary.Uvarint(row.Key[len(prefix):])
+		for _, cell := range row.Cells {
+			if err := x.readSeries(cell, metric, visit); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (x *Index) readSeries(cell table.Cell, metric uint64, visit func(id []byte) error) error {
+	return format.ReadList(cell.Value, format.AppendUID(nil, metric, x.layout.MetricWidth), func(id []byte) error {
+		if !x.layout.ValidID(len(id)) {
+			return fmt.Errorf("the index lists the impossible series %X", id)
+		}
+		return visit(id)
+	})
+}
+
+// UIDs returns the sorted union of sets of metrics, tag keys or tag values.
+func (x *Index) UIDs(ctx context.Context, rows []Row) ([]uint64, error) {
+	var uids []uint64
+	err := x.get(ctx, rows, table.Filter{}, func(_ int, cell table.Cell) error {
+		return format.ReadList(cell.Value, nil, func(item []byte) error {
+			if len(uids) == cap(uids) && len(uids) > 1<<16 { // days repeat each other
+				slices.Sort(uids)
+				uids = slices.Grow(slices.Compact(uids), len(uids)/2)
+			}
+			uids = append(uids, format.UID(item))
+			return nil
+		})
+	})
+	slices.Sort(uids)
+	return slices.Compact(uids), err
+}
+
+// Days returns the start of each day that has series and meets the range.
+func (x *Index) Days(ctx context.Context, start, end int64) ([]int64, error) {
+	days := map[int64]bool{}
+	err := x.get(ctx, []Row{Row(daysRow)}, table.Filter{KeysOnly: true}, func(_ int, cell table.Cell) error {
+		if day := int64(format.UID(cell.Qualifier)) * format.Day; day <= end && day+format.Day > start {
+			days[day] = true
+		}
+		return nil
+	})
+	return slices.Sorted(maps.Keys(days)), err
+}
+
+// DropDay removes a day from the index.
+func (x *Index) DropDay(ctx context.Context, day int64) error {
+	if err := x.rows.DeleteRanges(ctx, []table.Range{table.Prefix(dayPrefix(day))}); err != nil {
+		return err
+	}
+	return x.rows.Mutate(ctx, []table.Mutation{{Key: Row(daysRow), Delete: []table.Cell{{Family: Family, Qualifier: dayPrefix(day)}}}})
+}

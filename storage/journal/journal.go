@@ -1,0 +1,125 @@
+// Package journal holds acknowledged points until they are flushed to rows.
+//
+// One scrape puts each sample in a different row, so writing rows at once would
+// cost a mutation a sample. Instead a commit writes one record to each partition
+// that it touches. Every adapter keeps all unflushed records in memory, by
+// series: that is the view. A flush takes a Plan from a partition, writes its
+// points to rows, and finishes it, which moves the partition's checkpoint.
+//
+// Everything here is safe for concurrent use, except a Batch and a Plan.
+package journal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/table"
+)
+
+// Family is the journal table's column family.
+const Family = "j"
+
+// ErrOverloaded reports a view that has reached its bound.
+var ErrOverloaded = errors.New("flushing has fallen behind")
+
+// Options describes a journal.
+type Options struct {
+	Layout     format.Layout
+	Partitions int
+	// Exclusive says that no other process writes the table.
+	Exclusive bool
+	// MaxBytes bounds the view.
+	MaxBytes int64
+}
+
+// Journal is the journal table and this adapter's view of it.
+type Journal struct {
+	rows       table.Table
+	options    Options
+	partitions []*Partition
+	committer  committer
+	bytes      atomic.Int64
+	// stamp is the highest stamp, in Unix microseconds, of any record seen.
+	stamp     atomic.Int64
+	listening atomic.Bool
+}
+
+// Open loads the view from the table. The journal must be closed.
+func Open(ctx context.Context, rows table.Table, options Options) (*Journal, error) {
+	j := &Journal{rows: rows, options: options}
+	for i := range options.Partitions {
+		j.partitions = append(j.partitions, newPartition(j, byte(i)))
+	}
+	if err := follow(ctx, j.partitions); err != nil {
+		return nil, err
+	}
+	j.committer.start(j)
+	return j, nil
+}
+
+// Close waits for the commits under way, and refuses later ones.
+func (j *Journal) Close() { j.committer.stop() }
+
+// Splits returns the keys at which the partitions begin.
+func Splits(partitions int) [][]byte {
+	var splits [][]byte
+	for i := 1; i < partitions; i++ {
+		splits = append(splits, []byte{byte(i)})
+	}
+	return splits
+}
+
+// Partitions lists the partitions.
+func (j *Journal) Partitions() []*Partition { return j.partitions }
+
+// Bytes is the size of the view.
+func (j *Journal) Bytes() int64 { return j.bytes.Load() }
+
+func (j *Journal) partitionOf(metric uint64) *Partition {
+	return j.partitions[metric%uint64(len(j.partitions))]
+}
+
+// Follow brings into the view all that any adapter has acknowledged for the
+// metrics, or for every metric if there are none.
+func (j *Journal) Follow(ctx context.Context, metrics ...uint64) error {
+	if j.options.Exclusive {
+		return nil
+	}
+	wanted := make([]bool, len(j.partitions))
+	for _, metric := range metrics {
+		wanted[j.partitionOf(metric).number] = true
+	}
+	var partitions []*Partition
+	for i, p := range j.partitions {
+		if wanted[i] || len(metrics) == 0 {
+			partitions = append(partitions, p)
+		}
+	}
+	return follow(ctx, partitions)
+}
+
+func follow(ctx context.Context, partitions []*Partition) error {
+	var group errgroup.Group
+	for _, p := range partitions[1:] {
+		group.Go(func() error { return p.follow(ctx) })
+	}
+	err := partitions[0].follow(ctx)
+	if other := group.Wait(); err == nil {
+		err = other
+	}
+	if err != nil {
+		return fmt.Errorf("read the journal: %w", err)
+	}
+	return nil
+}
+
+func (j *Journal) sawStamp(stamp int64) {
+	for seen := j.stamp.Load(); seen < stamp && !j.stamp.CompareAndSwap(seen, stamp); {
+		seen = j.stamp.Load()
+	}
+}

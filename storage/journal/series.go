@@ -1,0 +1,188 @@
+package journal
+
+import (
+	"cmp"
+	"encoding/binary"
+	"math"
+	"slices"
+	"sync/atomic"
+
+	"github.com/promtsd/promtsd/storage/format"
+)
+
+// none stands for no time and no hour.
+const none = -1
+
+// Series is the view's state for one series in use. Its partition's lock guards it.
+type Series struct {
+	id format.TSUID
+	// points are the unflushed ones as they arrived, each after the distance to
+	// its record's number. Bytes once written never change, so a reader needs
+	// the lock only to copy the slice.
+	points         []byte
+	stream         format.Stream
+	record         uint64
+	earliest, last int64 // of points, deletions aside
+
+	flushed   flushMemory
+	heardHour int32  // in which another adapter last wrote
+	sizeHint  uint16 // what points grew to before the last flush
+	idleSince uint32 // Unix seconds; 0 while in use
+	partition uint8
+	unindexed bool
+	evicted   atomic.Bool
+}
+
+// flushMemory is what spares a flush from reading rows and repeating the index.
+type flushMemory struct {
+	// newest is the latest instant known to be in the series' rows.
+	newest int64
+	// indexedHour is an hour for which the index lists the series.
+	indexedHour int32
+	// readHour is an hour whose row was read, so that newest covers it.
+	readHour int32
+}
+
+// ID returns the series' TSUID.
+func (s *Series) ID() format.TSUID { return s.id }
+
+// Evicted reports that the view has let an idle series go. Appending to it
+// still works, but costs a look-up.
+func (s *Series) Evicted() bool { return s.evicted.Load() }
+
+func newSeries(id format.TSUID, partition byte) *Series {
+	s := &Series{id: id, partition: partition, heardHour: none, flushed: flushMemory{none, none, none}}
+	s.clearPoints()
+	return s
+}
+
+func (s *Series) clearPoints() {
+	s.points, s.stream, s.record = nil, format.Stream{}, 0
+	s.earliest, s.last = math.MaxInt64, none
+}
+
+// add returns the number of bytes that the point took.
+func (s *Series) add(record uint64, run *format.Run, p format.Point) int {
+	before := len(s.points)
+	if before == 0 {
+		// The margin is for the whole word that Append writes before it cuts back.
+		s.points = make([]byte, 0, int(s.sizeHint)+24)
+	}
+	s.points = s.stream.Append(binary.AppendUvarint(s.points, record-s.record), run, p)
+	s.record = record
+	if p.Kind != format.Deletion {
+		s.earliest, s.last = min(s.earliest, p.T), max(s.last, p.T)
+	}
+	return len(s.points) - before
+}
+
+// needsIndex reports points in a day for which the index may not list the series.
+func (s *Series) needsIndex() bool {
+	day := int64(s.flushed.indexedHour) / 24 * format.Day
+	return s.last != none && (s.flushed.indexedHour == none || s.earliest < day || s.last >= day+format.Day)
+}
+
+// eachPoint adds a series' points to run, and tells visit each one's record.
+func eachPoint(points []byte, run *format.Run, visit func(record uint64)) {
+	var stream format.Stream
+	var record uint64
+	for len(points) > 0 {
+		distance, size := binary.Uvarint(points)
+		record += distance
+		points, _ = stream.Read(run, points[size:]) // we wrote these bytes
+		visit(record)
+	}
+}
+
+// recordList holds the view's records, which are numbered as they arrive.
+// Entries never change, so a copy of it is a snapshot.
+type recordList struct {
+	first uint64
+	ids   []recordID
+}
+
+func (l recordList) at(number uint64) *recordID { return &l.ids[number-l.first] }
+
+// Unflushed is a snapshot of one series' points in the view.
+type Unflushed struct {
+	ID format.TSUID
+	// Earliest and Last bound the points that are not deletions.
+	Earliest, Last int64
+	points         []byte
+	records        *recordList
+}
+
+func (s *Series) snapshot(records *recordList) Unflushed {
+	return Unflushed{ID: s.id, Earliest: s.earliest, Last: s.last, points: s.points, records: records}
+}
+
+// Empty reports that there is no point.
+func (u *Unflushed) Empty() bool { return len(u.points) == 0 }
+
+// Overlaps reports whether the points' span meets the range.
+func (u *Unflushed) Overlaps(start, end int64) bool { return u.Earliest <= end && u.Last >= start }
+
+// EachHour calls visit with the start of each hour that has a point other than
+// a deletion, perhaps more than once.
+func (u *Unflushed) EachHour(visit func(base int64)) {
+	if u.Last == none {
+		return
+	}
+	if u.Earliest/format.Hour == u.Last/format.Hour {
+		visit(format.Base(u.Last))
+		return
+	}
+	var run format.Run
+	u.Read(&run)
+	for _, p := range run.Points {
+		if p.Kind != format.Deletion {
+			visit(format.Base(p.T))
+		}
+	}
+}
+
+// Count estimates the number of points, from below, without decoding them.
+func (u *Unflushed) Count() int {
+	const largestNumber = 16
+	return len(u.points) / largestNumber
+}
+
+// Read adds the points to run, in the order in which they were written.
+func (u *Unflushed) Read(run *format.Run) { u.read(run, nil) }
+
+// read leaves out the records that a cut, if there is one, does not include.
+func (u *Unflushed) read(run *format.Run, included []bool) {
+	start := len(run.Points)
+	ordered, previous := true, &recordID{}
+	eachPoint(u.points, run, func(record uint64) {
+		if included != nil && !included[record-u.records.first] {
+			run.Points = run.Points[:len(run.Points)-1]
+			return
+		}
+		id := u.records.at(record)
+		ordered = ordered && (id == previous || id.stamp > previous.stamp)
+		previous = id
+	})
+	if ordered {
+		return
+	}
+	// Several writers' records arrived out of turn.
+	type written struct {
+		point format.Point
+		by    *recordID
+	}
+	var all []written
+	run.Points = run.Points[:start]
+	eachPoint(u.points, run, func(record uint64) {
+		if included == nil || included[record-u.records.first] {
+			all = append(all, written{run.Points[start], u.records.at(record)})
+		}
+		run.Points = run.Points[:start]
+	})
+	slices.SortStableFunc(all, func(a, b written) int {
+		return cmp.Or(cmp.Compare(a.by.stamp, b.by.stamp), cmp.Compare(a.by.writer, b.by.writer))
+	})
+	for _, w := range all {
+		run.Points = append(run.Points, w.point)
+	}
+}

@@ -1,0 +1,105 @@
+package journal
+
+import (
+	"math"
+	"slices"
+
+	"github.com/promtsd/promtsd/storage/format"
+)
+
+// Metrics lists the metrics that have series in the view.
+func (j *Journal) Metrics() []uint64 {
+	var metrics []uint64
+	for _, p := range j.partitions {
+		p.mu.RLock()
+		for uid := range p.metrics {
+			metrics = append(metrics, uid)
+		}
+		p.mu.RUnlock()
+	}
+	return metrics
+}
+
+// Scope is how much of a metric's view a search covers.
+type Scope bool
+
+// The scopes of a search.
+const (
+	// Everything is every series with an unflushed point.
+	Everything Scope = true
+	// Unindexed is those with a point in a day for which the index may not list them.
+	Unindexed Scope = false
+)
+
+// Search appends snapshots of a metric's series that keep accepts. keep runs
+// under a lock, and must be quick.
+func (j *Journal) Search(dst []Unflushed, metric uint64, scope Scope, keep func(format.TSUID) bool) []Unflushed {
+	p := j.partitionOf(metric)
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	m := p.metrics[metric]
+	if m == nil {
+		return dst
+	}
+	list, records := m.unindexed, p.records
+	if scope == Everything {
+		list = m.all
+	}
+	for _, s := range list {
+		if len(s.points) > 0 && keep(s.id) {
+			dst = append(dst, s.snapshot(&records))
+		}
+	}
+	return dst
+}
+
+// Unflushed returns a snapshot of one series, which may be empty.
+func (j *Journal) Unflushed(id format.TSUID) Unflushed {
+	p := j.partitionOf(j.options.Layout.Metric(id))
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	if s := p.series[id]; s != nil && len(s.points) > 0 {
+		records := p.records
+		return s.snapshot(&records)
+	}
+	return Unflushed{ID: id, Last: none}
+}
+
+// Earliest returns the time of the oldest point in the view.
+func (j *Journal) Earliest() int64 {
+	earliest := int64(math.MaxInt64)
+	for _, p := range j.partitions {
+		p.mu.RLock()
+		for _, s := range p.series {
+			earliest = min(earliest, s.earliest)
+		}
+		p.mu.RUnlock()
+	}
+	return earliest
+}
+
+// Stamped reports whether a cell timestamp is that of a recent flush of the metric.
+func (j *Journal) Stamped(metric uint64, timestamp int64) bool {
+	p := j.partitionOf(metric)
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	return slices.Contains(p.stamps[:], timestamp)
+}
+
+// Arrival is a series to which another adapter wrote, in the hour that begins at Base.
+type Arrival struct {
+	ID   format.TSUID
+	Base int64
+}
+
+// Arrivals returns those since the last call. None are kept before the first.
+func (j *Journal) Arrivals() []Arrival {
+	j.listening.Store(true)
+	var arrivals []Arrival
+	for _, p := range j.partitions {
+		p.mu.Lock()
+		arrivals, p.arrivals = append(arrivals, p.arrivals...), nil
+		p.mu.Unlock()
+	}
+	return arrivals
+}

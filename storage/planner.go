@@ -1,0 +1,189 @@
+package storage
+
+import (
+	"context"
+	"math"
+	"slices"
+	"unsafe"
+
+	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/index"
+	"github.com/promtsd/promtsd/storage/journal"
+	"github.com/promtsd/promtsd/storage/uid"
+)
+
+const (
+	// rowCost is what one more index row costs, in series read.
+	rowCost = 20
+	// Up to this many hours, a metric's series are taken from the hourly sets,
+	// which leave out those that ended earlier in the day.
+	fewHours = 6
+	// A source this cheap is read without looking for a better one.
+	cheapSource = 500
+	// mostIndexRows bounds the rows of one source of tags.
+	mostIndexRows = 1 << 20
+)
+
+// source is index rows that together list every series that could match.
+type source struct {
+	rows []index.Row
+	// The row at i is for metrics[i], and for the span that begins at starts[i].
+	metrics []uint64
+	starts  []int64
+	span    int64
+	cost    int
+}
+
+func (q *search) newSource(starts []int64, span int64, rows func(start int64, metric uint64) []index.Row) *source {
+	src := &source{span: span, cost: math.MaxInt}
+	for _, start := range starts {
+		for _, metric := range q.metrics {
+			for _, row := range rows(start, metric) {
+				src.rows, src.metrics, src.starts = append(src.rows, row), append(src.metrics, metric), append(src.starts, start)
+			}
+		}
+	}
+	return src
+}
+
+func (q *search) isShort() bool {
+	return q.selector.End/format.Hour-q.selector.Start/format.Hour < fewHours
+}
+
+// wholeMetrics lists every series of the metrics.
+func (q *search) wholeMetrics() *source {
+	starts, span, row := q.days, format.Day, index.DaySeries
+	if q.isShort() {
+		starts, span, row = nil, format.Hour, index.HourSeries
+		for base := format.Base(q.selector.Start); base <= q.selector.End; base += format.Hour {
+			starts = append(starts, base)
+		}
+	}
+	return q.newSource(starts, span, func(start int64, metric uint64) []index.Row { return []index.Row{row(start, metric)} })
+}
+
+// withTerm lists the series that have one of a term's values.
+func (q *search) withTerm(t *term) *source {
+	rows := make([]index.Row, len(t.values))
+	return q.newSource(q.days, format.Day, func(day int64, metric uint64) []index.Row {
+		for i, value := range t.values {
+			rows[i] = index.TagSeries(day, metric, t.key, value)
+		}
+		return rows
+	})
+}
+
+func (q *search) termRows(t *term) int { return len(q.days) * len(q.metrics) * len(t.values) }
+
+// useIndex finds the candidates on our own tables.
+func (q *search) useIndex(ctx context.Context) error {
+	// The hourly sets lag the view even for series that the day's sets list.
+	scope := journal.Unindexed
+	if q.isShort() && !slices.ContainsFunc(q.terms, func(t term) bool { return t.values != nil }) {
+		scope = journal.Everything
+	}
+	if _, err := q.searchView(ctx, scope); err != nil {
+		return err
+	}
+	if err := q.findDays(ctx); err != nil {
+		return err
+	}
+	if q.only != nil && len(q.days)*len(q.only) <= cheapSource && len(q.days) <= 2 && !q.selector.LabelsOnly {
+		for id := range q.only {
+			q.consider([]byte(id)).hasRows(q.selector.Start, q.selector.End)
+		}
+		return nil
+	}
+	src, err := q.chooseSource(ctx)
+	if err != nil {
+		return wrap("read the index", err)
+	}
+	if src.span == format.Hour && scope != journal.Everything {
+		if _, err := q.searchView(ctx, journal.Everything); err != nil {
+			return err
+		}
+	}
+	return q.db.index.Series(ctx, src.rows, func(i int) uint64 { return src.metrics[i] }, func(i int, id []byte) error {
+		if !q.passes(borrowID(id)) {
+			return nil
+		}
+		q.consider(id).hasRows(max(src.starts[i], q.selector.Start), min(src.starts[i]+src.span-1, q.selector.End))
+		return q.judgeIfMany(ctx)
+	})
+}
+
+// borrowID views bytes as a TSUID, which must not outlive them.
+func borrowID(id []byte) format.TSUID {
+	return format.TSUID(unsafe.String(unsafe.SliceData(id), len(id)))
+}
+
+// chooseSource returns the most selective way to list the candidates. The other
+// conditions are then checked in memory.
+func (q *search) chooseSource(ctx context.Context) (*source, error) {
+	if len(q.terms) == 0 {
+		return q.wholeMetrics(), nil
+	}
+	if t := &q.terms[0]; len(q.terms) == 1 && len(t.values) == 1 {
+		return q.withTerm(t), nil
+	}
+	sources := []*source{q.wholeMetrics()}
+	for i := range q.terms {
+		if t := &q.terms[i]; t.values != nil && q.termRows(t) <= mostIndexRows {
+			sources = append(sources, q.withTerm(t))
+		}
+	}
+	best, err := q.cheapest(ctx, sources)
+	for i := range q.terms {
+		if t := &q.terms[i]; err == nil && t.values == nil && best.cost > cheapSource {
+			best, err = q.tryPattern(ctx, t, best)
+		}
+	}
+	return best, err
+}
+
+// tryPattern lists the values that match a term such as a regular expression,
+// and returns their source if it beats the best so far.
+func (q *search) tryPattern(ctx context.Context, t *term, best *source) (*source, error) {
+	values, err := q.db.index.UIDs(ctx, q.newSource(q.days, format.Day, func(day int64, metric uint64) []index.Row {
+		return []index.Row{index.TagValues(day, metric, t.key)}
+	}).rows)
+	if err != nil {
+		return nil, err
+	}
+	// The term itself stays open: a flush may list more values at any moment, and
+	// their series are then among those taken from the view.
+	listed := *t
+	if listed.values, err = q.db.accepted(ctx, uid.TagValue, values, t.Condition); err != nil {
+		return nil, err
+	}
+	if rows := q.termRows(&listed); rows*rowCost >= best.cost || rows > mostIndexRows {
+		return best, nil
+	}
+	// Its series are at most the metrics' own, so with few rows it is safe unmeasured.
+	if src := q.withTerm(&listed); len(q.terms) == 1 {
+		return src, nil
+	} else if src, err = q.cheapest(ctx, []*source{src}); err != nil || src.cost < best.cost {
+		return src, err
+	}
+	return best, nil
+}
+
+// cheapest measures the sources in one read.
+func (q *search) cheapest(ctx context.Context, sources []*source) (*source, error) {
+	var rows []index.Row
+	for _, src := range sources {
+		rows = append(rows, src.rows...)
+	}
+	sizes, err := q.db.index.Sizes(ctx, rows)
+	if err != nil {
+		return nil, err
+	}
+	for _, src := range sources {
+		src.cost = len(src.rows) * rowCost
+		for _, size := range sizes[:len(src.rows)] {
+			src.cost += size
+		}
+		sizes = sizes[len(src.rows):]
+	}
+	return slices.MinFunc(sources, func(a, b *source) int { return a.cost - b.cost }), nil
+}

@@ -1,0 +1,220 @@
+package storage
+
+import (
+	"context"
+	"slices"
+
+	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/index"
+	"github.com/promtsd/promtsd/storage/journal"
+	"github.com/promtsd/promtsd/storage/uid"
+	"github.com/promtsd/promtsd/translate"
+)
+
+// search is a selector in terms of UIDs.
+type search struct {
+	*Selection
+	shared bool
+	// metrics is sorted. anyMetric says that the selector does not narrow it.
+	metrics   []uint64
+	anyMetric bool
+	terms     []term
+	only      map[format.TSUID]bool
+}
+
+// term is a tag that a series must have.
+type term struct {
+	translate.Condition
+	key uint64
+	// values is sorted, and nil if only names can tell which values match.
+	values []uint64
+}
+
+// beginSearch returns no search if the selector can match nothing.
+func (db *DB) beginSearch(ctx context.Context, selector Selector) (*Selection, *search, error) {
+	selector.Start, selector.End = max(selector.Start, 0), min(selector.End, format.MaxTime)
+	s := &Selection{db: db, selector: selector, known: map[format.TSUID]*candidate{}}
+	if selector.Start > selector.End {
+		return s, nil, nil
+	}
+	q := &search{Selection: s, shared: db.shared()}
+	name, required := translate.Conditions(selector.Matchers)
+	if possible, err := q.resolveTerms(ctx, required); err != nil || !possible {
+		return s, nil, err
+	}
+	if err := q.resolveMetrics(ctx, name); err != nil || len(q.metrics) == 0 {
+		return s, nil, err
+	}
+	return s, q, nil
+}
+
+// lookUp returns the sorted UIDs of those names that have one.
+func (db *DB) lookUp(ctx context.Context, kind uid.Kind, names []string) ([]uint64, error) {
+	ids, err := db.uids.Lookup(ctx, kind, names)
+	return slices.DeleteFunc(sortedSet(ids), func(id uint64) bool { return id == 0 }), err
+}
+
+func sortedSet[T uint64 | int64 | string](list []T) []T {
+	slices.Sort(list)
+	return slices.Compact(list)
+}
+
+// accepted returns the UIDs whose names meet a condition.
+func (db *DB) accepted(ctx context.Context, kind uid.Kind, ids []uint64, condition translate.Condition) ([]uint64, error) {
+	names, err := db.uids.Names(ctx, kind, ids)
+	if err != nil {
+		return nil, err
+	}
+	kept := make([]uint64, 0, len(ids))
+	for i, name := range names {
+		// An orphan stays in, so that the result can warn of it.
+		if name == "" || condition.Accepts(name) {
+			kept = append(kept, ids[i])
+		}
+	}
+	return kept, nil
+}
+
+func (q *search) resolveTerms(ctx context.Context, required []translate.Condition) (possible bool, err error) {
+	for _, condition := range required {
+		keys, err := q.db.lookUp(ctx, uid.TagKey, []string{condition.Key})
+		if err != nil || len(keys) == 0 {
+			return false, err
+		}
+		t := term{Condition: condition, key: keys[0]}
+		if values, listed := condition.Values(); listed {
+			if t.values, err = q.db.lookUp(ctx, uid.TagValue, values); err != nil || len(t.values) == 0 {
+				return false, err
+			}
+		}
+		q.terms = append(q.terms, t)
+	}
+	return true, nil
+}
+
+// resolveMetrics also follows the journal for them, and finds the days in range.
+func (q *search) resolveMetrics(ctx context.Context, name translate.Condition) (err error) {
+	db := q.db
+	names, listed := name.Values()
+	switch {
+	case len(q.selector.TSUIDs) > 0:
+		listed, q.only = true, map[format.TSUID]bool{}
+		for _, id := range q.selector.TSUIDs {
+			if db.layout.ValidID(len(id)) {
+				q.only[id], q.metrics = true, append(q.metrics, db.layout.Metric(id))
+			}
+		}
+		q.metrics = sortedSet(q.metrics)
+	case listed:
+		q.metrics, err = db.lookUp(ctx, uid.Metric, names)
+	}
+	if err != nil || listed && len(q.metrics) == 0 {
+		return err
+	}
+	if err := db.journal.Follow(ctx, q.metrics...); err != nil {
+		return err
+	}
+	if listed {
+		return nil
+	}
+	q.anyMetric = len(name.Matchers) == 0
+	if q.shared {
+		err := db.uids.Search(ctx, uid.Metric, "", func(metric string, id uint64) bool {
+			if name.Accepts(metric) {
+				q.metrics = append(q.metrics, id)
+			}
+			return true
+		})
+		q.metrics = sortedSet(q.metrics)
+		return err
+	}
+	// A metric leaves the view only once it is in the index.
+	inView := db.journal.Metrics()
+	if err := q.findDays(ctx); err != nil {
+		return err
+	}
+	if q.metrics, err = db.index.UIDs(ctx, q.eachDay(index.Metrics)); err != nil {
+		return wrap("read the index", err)
+	}
+	q.metrics, err = db.accepted(ctx, uid.Metric, sortedSet(append(q.metrics, inView...)), name)
+	return err
+}
+
+// findDays sets q.days. For a short range it is cheaper to try them all.
+func (q *search) findDays(ctx context.Context) (err error) {
+	const fewDays = 3
+	start, end := q.selector.Start, q.selector.End
+	if end/format.Day-start/format.Day >= fewDays {
+		q.days, err = q.db.index.Days(ctx, start, end)
+		return wrap("read the index", err)
+	}
+	q.days = nil
+	for day := start - start%format.Day; day <= end; day += format.Day {
+		q.days = append(q.days, day)
+	}
+	return nil
+}
+
+func (q *search) eachDay(row func(day int64) index.Row) []index.Row {
+	rows := make([]index.Row, len(q.days))
+	for i, day := range q.days {
+		rows[i] = row(day)
+	}
+	return rows
+}
+
+// passes is the part of matching that needs no names.
+func (q *search) passes(id format.TSUID) bool {
+	if q.only != nil && !q.only[id] {
+		return false
+	}
+	for i := range q.terms {
+		if !q.terms[i].passes(q.db.layout, id) {
+			return false
+		}
+	}
+	return true
+}
+
+func (t *term) passes(layout format.Layout, id format.TSUID) bool {
+	for key, value := range layout.Tags(id) {
+		if key == t.key {
+			_, listed := slices.BinarySearch(t.values, value)
+			return listed || t.values == nil
+		}
+	}
+	return false
+}
+
+// searchView makes candidates of the view's series that have a point in range.
+// With journal.Everything it also returns the snapshots of the rest, which may
+// hold deletions.
+func (q *search) searchView(ctx context.Context, scope journal.Scope) (map[format.TSUID]journal.Unflushed, error) {
+	rest := map[format.TSUID]journal.Unflushed{}
+	var snapshots []journal.Unflushed
+	for _, metric := range q.metrics {
+		snapshots = q.db.journal.Search(snapshots[:0], metric, scope, q.passes)
+		if len(q.known) == 0 {
+			q.known = make(map[format.TSUID]*candidate, len(snapshots))
+		}
+		for _, u := range snapshots {
+			if !u.Overlaps(q.selector.Start, q.selector.End) {
+				rest[u.ID] = u
+				continue
+			}
+			c := q.consider([]byte(u.ID))
+			c.unflushed, c.viewed = u, true
+			if err := q.judgeIfMany(ctx); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return rest, nil
+}
+
+func (s *Selection) judgeIfMany(ctx context.Context) error {
+	if len(s.pending) < judgeEvery {
+		return nil
+	}
+	return s.judge(ctx)
+}
