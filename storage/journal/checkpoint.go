@@ -20,6 +20,8 @@ type checkpoint struct {
 	Flushes uint32 `json:"flushes"`
 	// Stamp is the cell timestamp of the last of them.
 	Stamp int64 `json:"stamp"`
+	// Number is that of the last of them.
+	Number uint32 `json:"number"`
 	// Newest is the latest instant of any point flushed.
 	Newest  int64             `json:"newest"`
 	Cursors map[uint64]cursor `json:"cursors,omitempty"` // by writer

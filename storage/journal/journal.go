@@ -13,7 +13,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -57,6 +59,12 @@ func Open(ctx context.Context, rows table.Table, options Options) (*Journal, err
 	}
 	if err := follow(ctx, j.partitions); err != nil {
 		return nil, err
+	}
+	// Tables restored from snapshots may hold rows that the journal knows nothing of.
+	if !options.Exclusive && slices.ContainsFunc(j.partitions, func(p *Partition) bool { return len(p.seen) > 0 }) {
+		for _, p := range j.partitions {
+			p.unknown = max(p.unknown, time.Now().UnixMilli())
+		}
 	}
 	j.committer.start(j)
 	return j, nil

@@ -18,7 +18,8 @@ import (
 // on: any number of adapters may carry out a plan at once, and no later plan
 // can be made until one of them has finished it.
 type Plan struct {
-	// Number counts the partition's flushes.
+	// Number names the plan's packed cells. It rises with each flush, and keeps up
+	// with the clock so that a journal restored from a snapshot reuses none.
 	Number uint32
 	// Stamp is the timestamp of every cell written. Deletes are stamped 1 less,
 	// which is still later than the previous plan's cells.
@@ -100,7 +101,7 @@ func (p *Partition) snapshot(at *checkpoint, resumed bool) (*Plan, error) {
 	}
 	records := p.records
 	plan := &Plan{
-		Number: at.Flushes + 1, Stamp: at.Plan.Stamp, Shared: at.Plan.Shared, Resumed: resumed,
+		Number: max(at.Number+1, uint32(at.Plan.Stamp/1000)), Stamp: at.Plan.Stamp, Shared: at.Plan.Shared, Resumed: resumed,
 		Series:    make([]Planned, 0, len(p.series)),
 		partition: p, checkpoint: at, included: make([]bool, len(records.ids)), unknown: p.unknown, newest: at.Newest,
 	}
@@ -176,7 +177,7 @@ func (plan *Plan) Check(ctx context.Context) error {
 // them from the view and deletes their records.
 func (plan *Plan) Finish(ctx context.Context) error {
 	at := plan.checkpoint
-	next := &checkpoint{Flushes: plan.Number, Stamp: plan.Stamp, Newest: plan.newest, Cursors: map[uint64]cursor{}}
+	next := &checkpoint{Flushes: at.Flushes + 1, Number: plan.Number, Stamp: plan.Stamp, Newest: plan.newest, Cursors: map[uint64]cursor{}}
 	for writer, c := range at.Cursors {
 		if c.Deleted = c.Through; plan.Stamp-c.Stamp < cursorLife.Milliseconds() {
 			next.Cursors[writer] = c
