@@ -1,0 +1,168 @@
+package tsdquery
+
+import (
+	"math"
+	"net/url"
+	"strconv"
+	"strings"
+)
+
+// Last returns the last value of a parameter, which is the one that counts.
+func Last(params url.Values, name string) string {
+	if values := params[name]; len(values) > 0 {
+		return values[len(values)-1]
+	}
+	return ""
+}
+
+// ParseParams reads the GET form of a request. Stock skips an unknown word
+// between colons, but here a metric's name may hold colons: isMetric decides.
+func ParseParams(params url.Values, isMetric func(name string) bool) (*Request, error) {
+	flag := func(name string) Flag { return Flag(params.Has(name)) }
+	r := &Request{
+		Start: Text(Last(params, "start")), End: Text(Last(params, "end")),
+		Millis: flag("ms"), ShowTSUIDs: flag("show_tsuids"), ShowQuery: flag("show_query"),
+		ShowStats: flag("show_stats"), ShowSummary: flag("show_summary"),
+		NoAnnotations: flag("no_annotations"), GlobalAnnotations: flag("global_annotations"),
+		Arrays: params.Has("arrays"),
+	}
+	if r.Start == "" {
+		return nil, invalid("Missing parameter <code>start</code>")
+	}
+	for _, name := range []string{"tsuid", "m"} {
+		for _, text := range params[name] {
+			q, target, err := parseOptions(text, isMetric)
+			if err == nil && name == "m" {
+				q.Metric, q.Filters, err = parseSeries(target)
+			} else {
+				q.TSUIDs = strings.Split(target, ",")
+			}
+			if err != nil {
+				return nil, err
+			}
+			r.Queries = append(r.Queries, q)
+		}
+	}
+	if len(r.Queries) == 0 {
+		return nil, invalid("Missing sub queries")
+	}
+	return r, nil
+}
+
+// splitOutside cuts text at each separator that is outside any parentheses or braces.
+func splitOutside(text string, separator byte) []string {
+	var parts []string
+	start, depth := 0, 0
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\':
+			i++
+		case c == '(' || c == '{':
+			depth++
+		case c == ')' || c == '}':
+			depth--
+		case c == separator && depth <= 0:
+			parts, start = append(parts, text[start:i]), i+1
+		}
+	}
+	return append(parts, text[start:])
+}
+
+// maxQueryParts bounds the look-ups that one sub-query can ask of isMetric.
+const maxQueryParts = 16
+
+// parseOptions reads "aggregator:option:...:target", and returns the target unread.
+func parseOptions(text string, isMetric func(string) bool) (q SubQuery, target string, err error) {
+	parts := splitOutside(text, ':')
+	if len(parts) < 2 {
+		return q, "", invalid("Invalid parameter m=%s (not enough :-separated parts)", text)
+	} else if len(parts) > maxQueryParts {
+		return q, "", invalid("Invalid parameter m=%s (too many :-separated parts)", text)
+	}
+	q.Aggregator = parts[0]
+	for parts = parts[1:]; len(parts) > 1 && err == nil; parts = parts[1:] {
+		option, rest := strings.ToLower(parts[0]), strings.Join(parts, ":")
+		name, _, _ := strings.Cut(rest, "{")
+		switch {
+		case option != "" && option[0]-'0' <= 9:
+			q.Downsample = parts[0]
+		case option == "explicit_tags":
+			q.ExplicitTags = true
+		case strings.HasPrefix(option, "rate{"):
+			q.Rate = true
+			q.RateOptions, err = parseRateOptions(option)
+		case option != "rate" && isMetric(name):
+			return q, rest, nil
+		case strings.HasPrefix(option, "rate"):
+			q.Rate = true
+		case strings.HasPrefix(option, "percentiles"), strings.HasPrefix(option, "show-histogram-buckets"):
+			err = invalid("The option %s is not supported: promtsd does not read OpenTSDB's histograms", parts[0])
+		}
+	}
+	return q, parts[0], err
+}
+
+func parseRateOptions(text string) (*RateOptions, error) {
+	inner, closed := strings.CutSuffix(strings.TrimPrefix(text, "rate{"), "}")
+	slots := strings.Split(inner, ",")
+	if !closed || len(slots) > 3 {
+		return nil, invalid("Invalid rate options specification: %s: want rate{counter[,max[,reset]]}", text)
+	}
+	o := &RateOptions{Counter: Flag(strings.HasSuffix(slots[0], "counter")), DropResets: slots[0] == "dropcounter", CounterMax: math.MaxInt64}
+	for i, slot := range slots[1:] {
+		if slot == "" {
+			continue
+		}
+		n, err := strconv.ParseInt(slot, 10, 64)
+		if err != nil {
+			return nil, invalid("%s value of counter was not a number, received '%s'", []string{"Max", "Reset"}[i], slot)
+		}
+		*[]*Integer{&o.CounterMax, &o.ResetValue}[i] = Integer(n)
+	}
+	return o, nil
+}
+
+// Pair is a tag key with a value or a pattern.
+type Pair struct {
+	Key   string `json:"key"`
+	Value string `json:"value"`
+}
+
+// SplitSeries reads "metric{k=v,...}{k=v,...}" into the pairs of each set of braces.
+func SplitSeries(text string) (metric string, sets [][]Pair, err error) {
+	metric, rest, braced := strings.Cut(text, "{")
+	if !braced {
+		return metric, nil, nil
+	}
+	inner, closed := strings.CutSuffix(rest, "}")
+	if !closed {
+		return "", nil, invalid("Missing '}' at the end of: %s", text)
+	}
+	for _, set := range strings.SplitN(inner, "}{", 2) {
+		var pairs []Pair
+		for _, pair := range splitOutside(set, ',') {
+			if key, value, ok := strings.Cut(pair, "="); ok {
+				pairs = append(pairs, Pair{Key: key, Value: value})
+			} else if pair != "" {
+				return "", nil, invalid("When parsing tag '%s': invalid tag: want key=value", pair)
+			}
+		}
+		sets = append(sets, pairs)
+	}
+	return metric, sets, nil
+}
+
+func parseSeries(text string) (string, []Filter, error) {
+	metric, sets, err := SplitSeries(text)
+	var filters []Filter
+	for i, pairs := range sets {
+		for _, pair := range pairs {
+			filter, err := shorthandFilter(pair.Key, pair.Value, i == 0)
+			if err != nil {
+				return "", nil, err
+			}
+			filters = append(filters, filter)
+		}
+	}
+	return metric, filters, err
+}
