@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+
+	"github.com/promtsd/promtsd/storage"
 )
 
 // Error is a refusal with the HTTP status that reports it.
@@ -29,6 +31,9 @@ func Errorf(status int, format string, args ...any) *Error {
 func WriteStatus(err error) int {
 	if refusal, ok := errors.AsType[*Error](err); ok {
 		return refusal.Status
+	}
+	if errors.Is(err, storage.ErrReadOnly) {
+		return http.StatusForbidden
 	}
 	return http.StatusServiceUnavailable
 }
