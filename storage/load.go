@@ -65,7 +65,7 @@ func (c *candidate) hours() int { return int(max(0, (c.last-c.first)/format.Hour
 func (s *Selection) load(ctx context.Context, series []*candidate) ([]Stored, error) {
 	points := 0
 	for _, c := range series {
-		if points += c.unflushed.Count(); !s.prefetched {
+		if points += c.unflushed.Count; !s.prefetched {
 			c.rows = nil
 		}
 		for _, row := range c.rows {
@@ -141,9 +141,15 @@ func (s *Selection) rowsOf(ctx context.Context, series []*candidate, first, last
 // hours yields the bases from first to last, less those of days with no rows.
 func (s *Selection) hours(first, last int64) iter.Seq[int64] {
 	return func(yield func(int64) bool) {
-		for base := first; base <= last; base += format.Hour {
-			if _, listed := slices.BinarySearch(s.days, base-base%format.Day); (listed || s.scanned) && !yield(base) {
-				return
+		spans, length := s.days, format.Day
+		if s.scanned {
+			spans, length = []int64{first}, last+format.Hour-first
+		}
+		for _, start := range spans {
+			for base := max(start, first); base < start+length && base <= last; base += format.Hour {
+				if !yield(base) {
+					return
+				}
 			}
 		}
 	}

@@ -88,7 +88,7 @@ func (q *search) useIndex(ctx context.Context) error {
 	if err := q.findDays(ctx); err != nil {
 		return err
 	}
-	if q.only != nil && len(q.days)*len(q.only) <= cheapSource && len(q.days) <= 2 && !q.selector.LabelsOnly {
+	if q.only != nil && q.isShort() && !q.selector.LabelsOnly {
 		for id := range q.only {
 			q.consider([]byte(id)).hasRows(q.selector.Start, q.selector.End)
 		}

@@ -115,13 +115,17 @@ func (x *Index) Series(ctx context.Context, rows []Row, metric func(i int) uint6
 	})
 }
 
-// AllOfHour is Series for the hour of t, over every metric.
-func (x *Index) AllOfHour(ctx context.Context, t int64, visit func(id []byte) error) error {
-	prefix := row(t, hourSeriesRow, uint64(t%format.Day/format.Hour))
-	return x.rows.Scan(ctx, []table.Range{table.Prefix(prefix)}, table.Filter{}, func(row table.Row) error {
-		metric, _ := binary.Uvarint(row.Key[len(prefix):])
+// AllOfHours is Series for every metric in each of the hours, which ascend.
+func (x *Index) AllOfHours(ctx context.Context, bases []int64, visit func(base int64, id []byte) error) error {
+	ranges := make([]table.Range, len(bases))
+	for i, base := range bases {
+		ranges[i] = table.Prefix(row(base, hourSeriesRow, uint64(base%format.Day/format.Hour)))
+	}
+	return x.rows.Scan(ctx, ranges, table.Filter{}, func(row table.Row) error {
+		base := int64(binary.BigEndian.Uint16(row.Key))*format.Day + int64(row.Key[3])*format.Hour
+		metric, _ := binary.Uvarint(row.Key[4:])
 		for _, cell := range row.Cells {
-			if err := x.readSeries(cell, metric, visit); err != nil {
+			if err := x.readSeries(cell, metric, func(id []byte) error { return visit(base, id) }); err != nil {
 				return err
 			}
 		}

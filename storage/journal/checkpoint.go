@@ -76,13 +76,13 @@ func (p *Partition) follow(ctx context.Context) error {
 	}
 	number := p.followsBegun.Add(1)
 
-	var rows []table.Cell // each with its row's key for a qualifier
+	var keys, values [][]byte
 	var stored []byte
-	err := p.journal.rows.Scan(ctx, p.unseen(), table.Filter{}, func(row table.Row) error {
+	err := p.journal.rows.Scan(ctx, p.unseen(), table.Filter{DeletedGaps: true}, func(row table.Row) error {
 		if value := bytes.Clone(row.Cells[0].Value); bytes.Equal(row.Key, p.checkpointKey()) {
 			stored = value
 		} else {
-			rows = append(rows, table.Cell{Qualifier: bytes.Clone(row.Key), Value: value})
+			keys, values = append(keys, bytes.Clone(row.Key)), append(values, value)
 		}
 		return nil
 	})
@@ -92,10 +92,10 @@ func (p *Partition) follow(ctx context.Context) error {
 	if err := p.adoptStored(stored); err != nil {
 		return err
 	}
-	for _, row := range rows {
-		record, err := decodeRecord(row.Qualifier, row.Value, p.journal.options.Layout)
+	for i, key := range keys {
+		record, err := decodeRecord(key, values[i], p.journal.options.Layout)
 		if err != nil {
-			return fmt.Errorf("row %x: %w", row.Qualifier, err)
+			return fmt.Errorf("row %x: %w", key, err)
 		}
 		p.applyFollowed(record)
 	}

@@ -10,6 +10,7 @@
 package journal
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -46,6 +47,7 @@ type Journal struct {
 	partitions []*Partition
 	committer  committer
 	bytes      atomic.Int64
+	series     atomic.Int64
 	// stamp is the highest stamp, in Unix microseconds, of any record seen.
 	stamp     atomic.Int64
 	listening atomic.Bool
@@ -54,8 +56,17 @@ type Journal struct {
 // Open loads the view from the table. The journal must be closed.
 func Open(ctx context.Context, rows table.Table, options Options) (*Journal, error) {
 	j := &Journal{rows: rows, options: options}
-	for i := range options.Partitions {
+	keys := make([][]byte, options.Partitions)
+	for i := range keys {
 		j.partitions = append(j.partitions, newPartition(j, byte(i)))
+		keys[i] = j.partitions[i].checkpointKey()
+	}
+	// With their cursors, the first scans skip the deleted records.
+	err := rows.Get(ctx, keys, table.Filter{}, func(i int, row table.Row) error {
+		return j.partitions[i].adoptStored(bytes.Clone(row.Cells[0].Value))
+	})
+	if err != nil {
+		return nil, fmt.Errorf("read the journal: %w", err)
 	}
 	if err := follow(ctx, j.partitions); err != nil {
 		return nil, err

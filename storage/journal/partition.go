@@ -88,6 +88,7 @@ func (p *Partition) find(id []byte) *Series {
 		m = &metric{}
 		p.metrics[uid] = m
 	}
+	p.journal.series.Add(1)
 	p.series[s.id], m.all, m.unsorted = s, append(m.all, s), true
 	return s
 }
@@ -215,6 +216,7 @@ func (p *Partition) trim(flushed func(recordID) bool) {
 			case now-s.idleSince > uint32(idleLife.Seconds()) || p.window.to-s.flushed.newest > idleLife.Milliseconds():
 				s.evicted.Store(true)
 				delete(p.series, s.id)
+				p.journal.series.Add(-1)
 				p.unknown = max(p.unknown, s.flushed.newest)
 				continue
 			}

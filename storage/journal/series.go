@@ -25,6 +25,7 @@ type Series struct {
 	earliest, last int64 // of points, deletions aside
 
 	flushed   flushMemory
+	count     uint32 // of points
 	heardHour int32  // in which another adapter last wrote
 	sizeHint  uint16 // what points grew to before the last flush
 	idleSince uint32 // Unix seconds; 0 while in use
@@ -57,7 +58,7 @@ func newSeries(id format.TSUID, partition byte) *Series {
 }
 
 func (s *Series) clearPoints() {
-	s.points, s.stream, s.record = nil, format.Stream{}, 0
+	s.points, s.stream, s.record, s.count = nil, format.Stream{}, 0, 0
 	s.earliest, s.last = math.MaxInt64, none
 }
 
@@ -69,7 +70,7 @@ func (s *Series) add(record uint64, run *format.Run, p format.Point) int {
 		s.points = make([]byte, 0, int(s.sizeHint)+24)
 	}
 	s.points = s.stream.Append(binary.AppendUvarint(s.points, record-s.record), run, p)
-	s.record = record
+	s.record, s.count = record, s.count+1
 	if p.Kind != format.Deletion {
 		s.earliest, s.last = min(s.earliest, p.T), max(s.last, p.T)
 	}
@@ -108,12 +109,14 @@ type Unflushed struct {
 	ID format.TSUID
 	// Earliest and Last bound the points that are not deletions.
 	Earliest, Last int64
-	points         []byte
-	records        *recordList
+	// Count includes deletions and points that later ones replace.
+	Count   int
+	points  []byte
+	records *recordList
 }
 
 func (s *Series) snapshot(records *recordList) Unflushed {
-	return Unflushed{ID: s.id, Earliest: s.earliest, Last: s.last, points: s.points, records: records}
+	return Unflushed{ID: s.id, Earliest: s.earliest, Last: s.last, Count: int(s.count), points: s.points, records: records}
 }
 
 // Empty reports that there is no point.
@@ -134,17 +137,13 @@ func (u *Unflushed) EachHour(visit func(base int64)) {
 	}
 	var run format.Run
 	u.Read(&run)
+	last := int64(none)
 	for _, p := range run.Points {
-		if p.Kind != format.Deletion {
-			visit(format.Base(p.T))
+		if base := format.Base(p.T); base != last && p.Kind != format.Deletion {
+			visit(base)
+			last = base
 		}
 	}
-}
-
-// Count estimates the number of points, from below, without decoding them.
-func (u *Unflushed) Count() int {
-	const largestNumber = 16
-	return len(u.points) / largestNumber
 }
 
 // Read adds the points to run, in the order in which they were written.

@@ -20,6 +20,9 @@ func (j *Journal) Metrics() []uint64 {
 	return metrics
 }
 
+// SeriesCount is the number of series in the view, idle ones included.
+func (j *Journal) SeriesCount() int { return int(j.series.Load()) }
+
 // Scope is how much of a metric's view a search covers.
 type Scope bool
 

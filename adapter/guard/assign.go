@@ -1,0 +1,86 @@
+package guard
+
+import (
+	"context"
+	"unicode/utf8"
+
+	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/uid"
+)
+
+// Assigned is the outcome for one name.
+type Assigned struct {
+	ID      uint64
+	Existed bool
+	Refusal *Refusal
+}
+
+// Assign gives UIDs to names on an admin's word. The limits on lengths and on
+// the day's new UIDs apply; those on creation do not, as this is their way in.
+func (g *Guard) Assign(ctx context.Context, kind uid.Kind, names []string) ([]Assigned, error) {
+	ids, err := g.db.UIDs().Lookup(ctx, kind, names)
+	if err != nil {
+		return nil, err
+	}
+	if err := g.lockLoaded(ctx, nil); err != nil {
+		return nil, err
+	}
+	var charged purchase
+	var wanted []string
+	outcomes := map[string]*Assigned{}
+	for i, text := range names {
+		if outcomes[text] != nil {
+			continue
+		}
+		outcome := &Assigned{ID: ids[i], Existed: ids[i] != 0}
+		if outcomes[text] = outcome; outcome.Existed {
+			continue
+		}
+		if outcome.Refusal = g.admitName(storage.Name{Kind: kind, Text: text}, &charged); outcome.Refusal == nil {
+			wanted = append(wanted, text)
+		}
+	}
+	g.mu.Unlock()
+	err = g.spend(ctx, &charged, func() (err error) {
+		ids, err = g.db.Assign(ctx, kind, wanted)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	for i, text := range wanted {
+		if outcomes[text].ID = ids[i]; ids[i] == 0 {
+			outcomes[text].Refusal = g.spaceFull(storage.Name{Kind: kind, Text: text}, "")
+		}
+	}
+	assigned := make([]Assigned, len(names))
+	for i, text := range names {
+		assigned[i] = *outcomes[text]
+	}
+	return assigned, nil
+}
+
+func (g *Guard) admitName(name storage.Name, charged *purchase) *Refusal {
+	limits := g.limits.Load()
+	reason, limit := MaxNameBytes, limits.MaxNameBytes
+	if name.Kind == uid.TagValue {
+		reason, limit = MaxValueBytes, limits.MaxValueBytes
+	}
+	names := g.appendIfNew(nil, name, "")
+	switch {
+	case name.Text == "" || !utf8.ValidString(name.Text) || !g.db.UIDs().Fits(name.Text):
+		return refuseName(InvalidLabels, "", newName{Name: name}, "it is empty, too long for a table, or not valid UTF-8")
+	case limits.DryRun:
+	case exceeds(len(name.Text), limit):
+		return refuseName(reason, "", newName{Name: name}, "it has "+digits(len(name.Text))+" bytes, and the limit is "+digits(limit))
+	default:
+		if refusal := g.budget.check(limits.MaxNewUIDsPerDay, 0, "", names); refusal != nil {
+			return refusal
+		}
+	}
+	if refusal := g.checkRoom("", names); refusal != nil {
+		return refusal
+	}
+	g.budget.charge("", names, charged)
+	return nil
+}

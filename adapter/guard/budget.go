@@ -1,0 +1,222 @@
+package guard
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/uid"
+)
+
+// budget counts today's new UIDs, which are never given back.
+type budget struct {
+	adapter uint64
+	// day is the one counted, by the clock in UTC.
+	day         int64
+	own, others tally
+	lines       map[line]int64 // own, in detail
+	// underway counts the requests that are assigning each name, so that a name is charged once.
+	underway       map[storage.Name]int
+	underwayOfKind [len(uid.Kinds)]uint64
+}
+
+type tally struct {
+	total    int
+	byMetric map[string]int
+}
+
+func (t *tally) add(metric string, count int) {
+	if t.byMetric == nil {
+		t.byMetric = map[string]int{}
+	}
+	t.total += count
+	t.byMetric[metric] += count
+}
+
+type line struct {
+	metric, tag string
+	kind        uid.Kind
+}
+
+// newName is a name with no UID. It is paid for if another series brought it first.
+type newName struct {
+	storage.Name
+	tag  string
+	paid bool
+}
+
+// purchase is what one request is about to spend.
+type purchase struct {
+	names  []storage.Name
+	totals map[line]storage.Spend
+}
+
+func newBudget() budget { return budget{adapter: rand.Uint64(), underway: map[storage.Name]int{}} }
+
+func today() int64 { return time.Now().UnixMilli() / format.Day * format.Day }
+
+func (b *budget) current() bool { return b.day == today() }
+
+// readSpending refreshes what other adapters, and earlier runs of this one, have spent.
+func (g *Guard) readSpending(ctx context.Context) error {
+	day := today()
+	totals, err := g.db.Spending(ctx, []int64{day})
+	if err != nil {
+		return err
+	}
+	b := &g.budget
+	var others tally
+	for _, s := range totals {
+		if s.Adapter != b.adapter {
+			others.add(s.Metric, int(s.Count))
+		}
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if b.others = others; b.day != day {
+		b.day, b.own, b.lines = day, tally{}, map[line]int64{}
+	}
+	return nil
+}
+
+// unassigned lists a series' names that still have no UID. It needs g.mu.
+func (g *Guard) unassigned(resolution *storage.Resolution, series int) (names []newName) {
+	for name, tag := range resolution.Unassigned(series) {
+		if !slices.ContainsFunc(names, func(n newName) bool { return n.Name == name }) {
+			names = g.appendIfNew(names, name, tag)
+		}
+	}
+	return names
+}
+
+func (g *Guard) appendIfNew(names []newName, name storage.Name, tag string) []newName {
+	if g.db.UIDs().Cached(name.Kind, name.Text) != 0 {
+		return names
+	}
+	return append(names, newName{name, tag, g.budget.underway[name] > 0})
+}
+
+func (n newName) String() string {
+	if n.Kind == uid.TagValue && n.tag != "" {
+		return "the new value " + quote(n.Text) + " of " + quote(n.tag)
+	}
+	return "the new " + [...]string{"metric ", "label ", "value "}[n.Kind] + quote(n.Text)
+}
+
+func checkCreation(limits *Limits, metric string, names []newName) *Refusal {
+	allowed := [...]bool{limits.CreateMetrics, limits.CreateTagKeys, limits.CreateTagValues}
+	for _, name := range names {
+		if !allowed[name.Kind] {
+			reason := [...]Reason{CreateMetrics, CreateTagKeys, CreateTagValues}[name.Kind]
+			return refuseName(reason, metric, name, "the setting is false, so it needs promtsd uid assign first")
+		}
+	}
+	return nil
+}
+
+func (b *budget) check(perDay, perMetric int, metric string, names []newName) *Refusal {
+	cost := 0
+	for _, name := range names {
+		if name.paid {
+			continue
+		}
+		cost++
+		if exceeds(b.own.byMetric[metric]+b.others.byMetric[metric]+cost, perMetric) {
+			return refuseName(MaxNewUIDsPerMetricPerDay, metric, name, "the metric has reached its limit of "+digits(perMetric)+" new names today (UTC)")
+		}
+		if exceeds(b.own.total+b.others.total+cost, perDay) {
+			return refuseName(MaxNewUIDsPerDay, metric, name, "the server has reached its limit of "+digits(perDay)+" new names today (UTC)")
+		}
+	}
+	return nil
+}
+
+// checkRoom refuses a series before any of its names takes a UID, if one of them cannot.
+func (g *Guard) checkRoom(metric string, names []newName) *Refusal {
+	needed := g.budget.underwayOfKind
+	for _, name := range names {
+		if name.paid {
+			continue
+		}
+		needed[name.Kind]++
+		if usage := g.db.UIDs().LastUsage(name.Kind); !usage.Random && needed[name.Kind] > usage.Capacity-usage.Used {
+			return g.spaceFull(name.Name, metric)
+		}
+	}
+	return nil
+}
+
+func (g *Guard) spaceFull(name storage.Name, metric string) *Refusal {
+	width := digits(g.db.UIDs().Width(name.Kind))
+	return refuseName(UIDSpaceFull, metric, newName{Name: name}, "every "+name.Kind.String()+" UID of width "+width+" ("+name.Kind.WidthSetting()+") is taken")
+}
+
+func (b *budget) charge(metric string, names []newName, p *purchase) {
+	for _, name := range names {
+		p.names = append(p.names, name.Name)
+		if b.underway[name.Name]++; name.paid {
+			continue
+		}
+		b.underwayOfKind[name.Kind]++
+		// Storing into a map replaces its key, and these must not pin a series' labels.
+		l := line{strings.Clone(metric), strings.Clone(name.tag), name.Kind}
+		b.own.add(l.metric, 1)
+		if b.lines[l]++; p.totals == nil {
+			p.totals = map[line]storage.Spend{}
+		}
+		p.totals[l] = storage.Spend{Day: b.day, Adapter: b.adapter, Metric: l.metric, Tag: l.tag, Kind: l.kind, Count: b.lines[l]}
+	}
+}
+
+// spend records a purchase and then lets assign make it, so that a crash cannot
+// leave UIDs uncounted.
+func (g *Guard) spend(ctx context.Context, p *purchase, assign func() error) error {
+	if len(p.names) == 0 {
+		return assign()
+	}
+	defer func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		b := &g.budget
+		for _, name := range p.names {
+			if b.underway[name]--; b.underway[name] == 0 {
+				delete(b.underway, name)
+				b.underwayOfKind[name.Kind]--
+			}
+		}
+	}()
+	totals := make([]storage.Spend, 0, len(p.totals))
+	for _, total := range p.totals {
+		totals = append(totals, total)
+	}
+	if len(totals) > 0 {
+		if err := g.db.PutSpending(ctx, totals); err != nil {
+			return err
+		}
+	}
+	return assign()
+}
+
+// Spending returns the new UIDs of the last days, today included, summed over
+// adapters. Explicit assignments have no metric.
+func (g *Guard) Spending(ctx context.Context, days int) ([]storage.Spend, error) {
+	var starts []int64
+	for ago := int64(days) - 1; ago >= 0; ago-- {
+		starts = append(starts, today()-ago*format.Day)
+	}
+	totals, err := g.db.Spending(ctx, starts)
+	var sums []storage.Spend
+	places := map[storage.Spend]int{}
+	for _, s := range totals {
+		key := storage.Spend{Day: s.Day, Metric: s.Metric, Tag: s.Tag, Kind: s.Kind}
+		if _, known := places[key]; !known {
+			places[key], sums = len(sums), append(sums, key)
+		}
+		sums[places[key]].Count += s.Count
+	}
+	return sums, err
+}

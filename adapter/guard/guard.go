@@ -1,0 +1,260 @@
+// Package guard decides which series may be stored. It is the one guard of
+// every write protocol, and is asked once for each series and hour.
+//
+// Limits on counts refuse only new series. Everything is checked before a UID is
+// assigned, so a refused series spends none.
+//
+// A Guard is safe for concurrent use. One lock covers each request's checks and
+// counts, which is what makes a limit exact; it is never held during I/O.
+package guard
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/prometheus/model/labels"
+
+	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/translate"
+)
+
+// Guard enforces the limits on one database.
+type Guard struct {
+	db     *storage.DB
+	logger *slog.Logger
+	limits atomic.Pointer[Limits]
+	epoch  atomic.Uint64
+	log    *refusalLog
+
+	// loading is held while counts are read from storage.
+	loading sync.Mutex
+
+	mu     sync.Mutex
+	ledger ledger
+	budget budget
+
+	stop    context.CancelFunc
+	stopped chan struct{}
+}
+
+// New returns a guard, which must be closed. logger and registerer may be nil.
+func New(db *storage.DB, limits Limits, logger *slog.Logger, registerer prometheus.Registerer) *Guard {
+	logger = cmp.Or(logger, slog.New(slog.DiscardHandler))
+	g := &Guard{db: db, logger: logger, log: newRefusalLog(logger, registerer), budget: newBudget(), stopped: make(chan struct{})}
+	g.SetLimits(limits)
+	promauto.With(registerer).NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "promtsd_active_series", Help: "Series with a sample in this hour or the one before, as max_series counts them.",
+	}, func() float64 {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		return float64(g.ledger.size(thisHour()))
+	})
+	ctx, stop := context.WithCancel(context.Background())
+	g.stop = stop
+	go g.keepUp(ctx)
+	return g
+}
+
+// Close stops the guard's background work.
+func (g *Guard) Close() {
+	g.stop()
+	<-g.stopped
+}
+
+// Limits returns the limits in force.
+func (g *Guard) Limits() Limits { return *g.limits.Load() }
+
+// SetLimits replaces the limits.
+func (g *Guard) SetLimits(limits Limits) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.limits.Store(&limits)
+	g.ledger.setLimits(&limits)
+	g.epoch.Add(1)
+}
+
+// Epoch changes whenever earlier verdicts may no longer hold.
+func (g *Guard) Epoch() uint64 { return g.epoch.Load() + g.db.UIDs().Epoch() }
+
+func thisHour() int64 { return format.Base(time.Now().UnixMilli()) }
+
+// Candidate is a series with a sample in one hour, and the verdict on it. If
+// Admit sets neither Series nor Refusal, relabelling dropped it.
+type Candidate struct {
+	// Labels are sorted and distinct. Admit relabels them.
+	Labels labels.Labels
+	// Base is the first instant of the hour.
+	Base int64
+
+	Series  *storage.Series
+	Refusal *Refusal
+	// Excused is what would have refused the series, but for dry_run.
+	Excused *Refusal
+
+	limits MetricLimits
+}
+
+// refuse reports whether a breach of the admin's limits stops the series.
+func (c *Candidate) refuse(limits *Limits, refusal *Refusal) bool {
+	if limits.DryRun {
+		c.Excused = cmp.Or(c.Excused, refusal)
+	} else {
+		c.Refusal = refusal
+	}
+	return c.Refusal != nil
+}
+
+// Admit gives a verdict on each candidate that has no Refusal yet. An error is
+// storage's, and then no verdict holds.
+func (g *Guard) Admit(ctx context.Context, candidates []Candidate) error {
+	limits := g.limits.Load()
+	valid := g.screen(limits, candidates)
+	if len(valid) == 0 {
+		return nil
+	}
+	series := make([]labels.Labels, len(valid))
+	for i, c := range valid {
+		series[i] = c.Labels
+	}
+	resolution, err := g.db.Resolve(ctx, series)
+	if err != nil {
+		return err
+	}
+	if err := g.lockLoaded(ctx, hoursOf(valid)); err != nil {
+		return err
+	}
+	var charged purchase
+	for i, c := range valid {
+		g.admit(limits, c, g.unassigned(resolution, i), &charged)
+	}
+	g.mu.Unlock()
+
+	var admitted []*storage.Series
+	err = g.spend(ctx, &charged, func() (err error) {
+		admitted, err = resolution.Complete(ctx, func(i int) bool { return valid[i].Refusal == nil })
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	for i, c := range valid {
+		if c.Series = admitted[i]; c.Series != nil || c.Refusal != nil {
+			continue
+		}
+		// Another writer took the last UIDs first. Tag values are assigned first, and yielded last.
+		for name := range resolution.Unassigned(i) {
+			c.Refusal = g.spaceFull(name, translate.Metric(c.Labels))
+		}
+	}
+	return nil
+}
+
+// admit checks one series against every count, and counts it if it passes.
+func (g *Guard) admit(limits *Limits, c *Candidate, names []newName, charged *purchase) {
+	metric, hash := translate.Metric(c.Labels), c.Labels.Hash()
+	if refusal := g.ledger.check(c, metric, hash); refusal != nil && c.refuse(limits, refusal) {
+		return
+	}
+	if len(names) > 0 {
+		if refusal := checkCreation(limits, metric, names); refusal != nil && c.refuse(limits, refusal) {
+			return
+		}
+		if refusal := g.budget.check(limits.MaxNewUIDsPerDay, c.limits.MaxNewUIDsPerMetricPerDay, metric, names); refusal != nil && c.refuse(limits, refusal) {
+			return
+		}
+		if c.Refusal = g.checkRoom(metric, names); c.Refusal != nil {
+			return
+		}
+		g.budget.charge(metric, names, charged)
+	}
+	g.ledger.add(c.Base, c.Labels, hash)
+}
+
+func hoursOf(candidates []*Candidate) []int64 {
+	var bases []int64
+	for i, c := range candidates {
+		if i == 0 || c.Base != candidates[i-1].Base {
+			bases = append(bases, c.Base)
+		}
+	}
+	return bases
+}
+
+// lockLoaded takes g.mu, once it holds today's spending and the counts of the hours.
+func (g *Guard) lockLoaded(ctx context.Context, bases []int64) error {
+	for {
+		g.mu.Lock()
+		if g.ledger.use(bases) && g.budget.current() {
+			return nil
+		}
+		g.mu.Unlock()
+		if err := g.load(ctx, bases); err != nil {
+			return err
+		}
+	}
+}
+
+func (g *Guard) load(ctx context.Context, bases []int64) error {
+	g.loading.Lock()
+	defer g.loading.Unlock()
+	g.mu.Lock()
+	wanted, current := g.ledger.open(bases), g.budget.current()
+	g.mu.Unlock()
+	if !current {
+		if err := g.readSpending(ctx); err != nil {
+			return err
+		}
+	}
+	if len(wanted) == 0 {
+		return nil
+	}
+	if err := g.db.SeriesOfHours(ctx, withHoursBefore(wanted), g.count); err != nil {
+		return err
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, h := range wanted {
+		h.loaded = true
+	}
+	return nil
+}
+
+// count adds a series that is already stored.
+func (g *Guard) count(base int64, ls labels.Labels) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.ledger.add(base, ls, ls.Hash())
+}
+
+// keepUp counts what other adapters admit, and keeps the present hour loaded.
+func (g *Guard) keepUp(ctx context.Context) {
+	const interval = 250 * time.Millisecond
+	defer close(g.stopped)
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	var nextSpending time.Time
+	for {
+		// A failure leaves counts low until those series write again, and storage reports it.
+		_ = g.db.Arrivals(ctx, g.count)
+		if g.lockLoaded(ctx, []int64{thisHour()}) == nil {
+			g.ledger.forgetIdle()
+			g.mu.Unlock()
+		}
+		if began := time.Now(); g.db.Status().Adapters > 1 && began.After(nextSpending) && g.readSpending(ctx) == nil {
+			// After a day of many new metrics this read is long, and so is made rarely.
+			nextSpending = began.Add(max(time.Second, 50*time.Since(began)))
+		}
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+}

@@ -1,0 +1,179 @@
+package guard
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strings"
+
+	"github.com/prometheus/common/model"
+	"github.com/prometheus/prometheus/model/relabel"
+	"go.yaml.in/yaml/v3"
+)
+
+// Limits is the limits file. 0 means no limit.
+type Limits struct {
+	DryRun           bool `yaml:"dry_run"`
+	MetricLimits     `yaml:",inline"`
+	MaxSeries        int  `yaml:"max_series"`
+	MaxNewUIDsPerDay int  `yaml:"max_new_uids_per_day"`
+	CreateMetrics    bool `yaml:"create_metrics"`
+	// Only opentsdb.conf sets these two.
+	CreateTagKeys   bool `yaml:"-"`
+	CreateTagValues bool `yaml:"-"`
+
+	Overrides []Override        `yaml:"overrides,omitempty"`
+	Relabel   []*relabel.Config `yaml:"relabel,omitempty"`
+}
+
+// MetricLimits are the limits that an override can change.
+type MetricLimits struct {
+	MaxTags                   int `yaml:"max_tags"`
+	MaxNameBytes              int `yaml:"max_name_bytes"`
+	MaxValueBytes             int `yaml:"max_value_bytes"`
+	MaxSeriesPerMetric        int `yaml:"max_series_per_metric"`
+	MaxValuesPerTag           int `yaml:"max_values_per_tag"`
+	MaxNewUIDsPerMetricPerDay int `yaml:"max_new_uids_per_metric_per_day"`
+}
+
+// Override changes limits for the metrics whose whole name matches. A nil field
+// leaves its limit as it is.
+type Override struct {
+	Metric                    relabel.Regexp `yaml:"metric"`
+	MaxTags                   *int           `yaml:"max_tags,omitempty"`
+	MaxNameBytes              *int           `yaml:"max_name_bytes,omitempty"`
+	MaxValueBytes             *int           `yaml:"max_value_bytes,omitempty"`
+	MaxSeriesPerMetric        *int           `yaml:"max_series_per_metric,omitempty"`
+	MaxValuesPerTag           *int           `yaml:"max_values_per_tag,omitempty"`
+	MaxNewUIDsPerMetricPerDay *int           `yaml:"max_new_uids_per_metric_per_day,omitempty"`
+}
+
+// DefaultLimits returns the limits in force with no file.
+func DefaultLimits() Limits {
+	return Limits{
+		MetricLimits: MetricLimits{
+			MaxTags: 64, MaxNameBytes: 1024, MaxValueBytes: 4096,
+			MaxSeriesPerMetric: 1_000_000, MaxNewUIDsPerMetricPerDay: 250_000,
+		},
+		MaxSeries: 5_000_000, MaxNewUIDsPerDay: 1_000_000,
+		CreateMetrics: true, CreateTagKeys: true, CreateTagValues: true,
+	}
+}
+
+// For returns the limits of one metric. The first override that matches wins.
+func (l *Limits) For(metric string) MetricLimits {
+	limits := l.MetricLimits
+	for i := range l.Overrides {
+		o := &l.Overrides[i]
+		if !o.Metric.MatchString(metric) {
+			continue
+		}
+		set := func(limit, to *int) {
+			if to != nil {
+				*limit = *to
+			}
+		}
+		set(&limits.MaxTags, o.MaxTags)
+		set(&limits.MaxNameBytes, o.MaxNameBytes)
+		set(&limits.MaxValueBytes, o.MaxValueBytes)
+		set(&limits.MaxSeriesPerMetric, o.MaxSeriesPerMetric)
+		set(&limits.MaxValuesPerTag, o.MaxValuesPerTag)
+		set(&limits.MaxNewUIDsPerMetricPerDay, o.MaxNewUIDsPerMetricPerDay)
+		break
+	}
+	return limits
+}
+
+// ParseLimits lays a limits file over base. Its errors name the line.
+func ParseLimits(file []byte, base Limits) (Limits, error) {
+	documents := yaml.NewDecoder(bytes.NewReader(file))
+	var root yaml.Node
+	if err := documents.Decode(&root); errors.Is(err, io.EOF) {
+		return base, nil
+	} else if err != nil {
+		return base, oneLine(err)
+	}
+	var extra yaml.Node
+	if err := documents.Decode(&extra); err != nil && !errors.Is(err, io.EOF) {
+		return base, oneLine(err)
+	} else if err == nil && extra.Content[0].Tag != "!!null" {
+		return base, fmt.Errorf("line %d: a second YAML document begins, and only one is read", extra.Line)
+	}
+	if err := checkNode(&root); err != nil {
+		return base, err
+	}
+	// Only a decoder of bytes refuses unknown keys.
+	limits, strict := base, yaml.NewDecoder(bytes.NewReader(file))
+	strict.KnownFields(true)
+	if err := strict.Decode(&limits); err != nil {
+		return base, oneLine(err)
+	}
+	for _, rule := range limits.Relabel {
+		if err := rule.Validate(model.UTF8Validation); err != nil {
+			return base, err
+		}
+	}
+	return limits, nil
+}
+
+// oneLine rewords the library's errors, which speak of Go's types.
+func oneLine(err error) error {
+	var typeErr *yaml.TypeError
+	if !errors.As(err, &typeErr) {
+		return errors.New(strings.TrimPrefix(err.Error(), "yaml: "))
+	}
+	message := typeErr.Errors[0]
+	if start, _, unknown := strings.Cut(message, " not found in type "); unknown {
+		return errors.New(strings.Replace(start, "field", "unknown key", 1))
+	}
+	return errors.New(message)
+}
+
+// checkNode finds the faults that decoding would miss, or report without a line.
+func checkNode(node *yaml.Node) error {
+	for i, child := range node.Content {
+		if node.Kind == yaml.MappingNode && i%2 == 1 {
+			key := node.Content[i-1].Value
+			if at, err := checkValue(key, child); err != nil {
+				return fmt.Errorf("line %d: %s: %w", at.Line, key, err)
+			}
+		}
+		if err := checkNode(child); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkValue(key string, value *yaml.Node) (at *yaml.Node, err error) {
+	var number float64
+	switch {
+	case strings.HasPrefix(key, "max_") && (value.Decode(&number) != nil || number < 0 || number != math.Trunc(number)):
+		return value, fmt.Errorf("%q must be a whole number in digits, or 0 for no limit", value.Value)
+	case key == "metric" || key == "regex":
+		return value, value.Decode(new(relabel.Regexp))
+	case key != "overrides" && key != "relabel" || value.Kind != yaml.SequenceNode:
+		return value, nil
+	}
+	for _, item := range value.Content {
+		var override Override
+		var rule relabel.Config
+		switch {
+		case item.Tag == "!!null":
+			return item, errors.New("an entry is empty")
+		case checkNode(item) != nil: // reported with its own line
+		case key == "overrides" && item.Decode(&override) == nil && override.Metric.Regexp == nil:
+			return item, errors.New("an entry has no metric")
+		case key == "relabel":
+			if err := item.Decode(&rule); err != nil {
+				return item, oneLine(err)
+			}
+			if err := rule.Validate(model.UTF8Validation); err != nil {
+				return item, err
+			}
+		}
+	}
+	return value, nil
+}

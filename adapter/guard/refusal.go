@@ -1,0 +1,100 @@
+package guard
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/prometheus/common/model"
+	"github.com/prometheus/prometheus/model/labels"
+
+	"github.com/promtsd/promtsd/translate"
+)
+
+// Reason is why something was refused: the setting's name, where there is one.
+type Reason string
+
+// The reasons for a refusal.
+const (
+	MaxTags                   Reason = "max_tags"
+	MaxNameBytes              Reason = "max_name_bytes"
+	MaxValueBytes             Reason = "max_value_bytes"
+	MaxSeries                 Reason = "max_series"
+	MaxSeriesPerMetric        Reason = "max_series_per_metric"
+	MaxValuesPerTag           Reason = "max_values_per_tag"
+	MaxNewUIDsPerDay          Reason = "max_new_uids_per_day"
+	MaxNewUIDsPerMetricPerDay Reason = "max_new_uids_per_metric_per_day"
+	CreateMetrics             Reason = "create_metrics"
+	CreateTagKeys             Reason = "tsd.core.auto_create_tagks"
+	CreateTagValues           Reason = "tsd.core.auto_create_tagvs"
+	UIDSpaceFull              Reason = "uid_space_full"
+	InvalidLabels             Reason = "invalid_labels"
+	InvalidSample             Reason = "invalid_sample"
+	InvalidMetadata           Reason = "invalid_metadata"
+	TimeOutOfRange            Reason = "time_out_of_range"
+	Retention                 Reason = "retention"
+)
+
+var reasons = [...]Reason{
+	MaxTags, MaxNameBytes, MaxValueBytes, MaxSeries, MaxSeriesPerMetric, MaxValuesPerTag, MaxNewUIDsPerDay, MaxNewUIDsPerMetricPerDay,
+	CreateMetrics, CreateTagKeys, CreateTagValues, UIDSpaceFull, InvalidLabels, InvalidSample, InvalidMetadata, TimeOutOfRange, Retention,
+}
+
+// Refusal says why something will not be stored, however often it is sent.
+type Refusal struct {
+	Reason Reason
+	Metric string
+	// Message names the setting and the offender.
+	Message string
+}
+
+func (r *Refusal) Error() string { return r.Message }
+
+// Senders log about 1 KiB of a reply.
+const (
+	mostQuotedBytes = 100
+	mostSeriesBytes = 500
+)
+
+func digits(n int) string { return strconv.Itoa(n) }
+
+func quote(text string) string { return string(appendQuoted(nil, text)) }
+
+func appendQuoted(dst []byte, text string) []byte {
+	if len(text) > mostQuotedBytes {
+		return append(strconv.AppendQuote(dst, text[:mostQuotedBytes]), "..."...)
+	}
+	return strconv.AppendQuote(dst, text)
+}
+
+// RefuseSeries returns a refusal that names a series and its fault.
+func RefuseSeries(reason Reason, ls labels.Labels, fault string) *Refusal {
+	message := append(append(make([]byte, 0, 256), reason...), ": series {"...)
+	start := len(message)
+	ls.Range(func(l labels.Label) {
+		if len(message)-start > mostSeriesBytes {
+			return
+		}
+		if len(message) > start {
+			message = append(message, ", "...)
+		}
+		if len(l.Name) <= mostQuotedBytes && model.LegacyValidation.IsValidLabelName(l.Name) {
+			message = append(message, l.Name...)
+		} else {
+			message = appendQuoted(message, l.Name)
+		}
+		if message = appendQuoted(append(message, '='), l.Value); len(message)-start > mostSeriesBytes {
+			message = append(message, ", ..."...)
+		}
+	})
+	return &Refusal{Reason: reason, Metric: translate.Metric(ls), Message: string(message) + "} is refused: " + fault}
+}
+
+func refuseName(reason Reason, metric string, name newName, fault string) *Refusal {
+	var message strings.Builder
+	message.WriteString(string(reason) + ": " + name.String())
+	if metric != "" && metric != name.Text {
+		message.WriteString(" in metric " + quote(metric))
+	}
+	message.WriteString(" is refused: " + fault)
+	return &Refusal{Reason: reason, Metric: metric, Message: message.String()}
+}

@@ -1,0 +1,76 @@
+package ingest
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+	"unicode/utf8"
+
+	"github.com/promtsd/promtsd/adapter/guard"
+	"github.com/promtsd/promtsd/storage"
+)
+
+const (
+	mostFamilyBytes   = 1024
+	mostMetadataBytes = 16 << 10
+	mostFamilies      = 100_000
+	// metadataLife bounds how long another adapter's change can hide our sender's.
+	metadataLife = 10 * time.Minute
+)
+
+// metadataCache lets metadata, which senders repeat, be written only on change.
+type metadataCache struct {
+	mu      sync.Mutex
+	written map[string]storage.Metadata
+	since   time.Time
+}
+
+func (c *metadataCache) store(ctx context.Context, db *storage.DB, all []storage.Metadata) ([]*guard.Refusal, error) {
+	changed, refusals := c.sift(all)
+	if len(changed) == 0 {
+		return refusals, nil
+	}
+	if err := db.PutMetadata(ctx, slices.Collect(maps.Values(changed))); err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	maps.Copy(c.written, changed)
+	return refusals, nil
+}
+
+func (c *metadataCache) sift(all []storage.Metadata) (changed map[string]storage.Metadata, refusals []*guard.Refusal) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Since(c.since) > metadataLife {
+		c.written, c.since = map[string]storage.Metadata{}, time.Now()
+	}
+	changed = map[string]storage.Metadata{}
+	for _, m := range all {
+		old, known := c.written[m.Family]
+		fault := ""
+		switch {
+		case known && old == m:
+			delete(changed, m.Family)
+			continue
+		case m.Family == "" || !utf8.ValidString(m.Family):
+			fault = "its name is empty or not valid UTF-8"
+		case len(m.Family) > mostFamilyBytes || len(m.Type)+len(m.Help)+len(m.Unit) > mostMetadataBytes:
+			fault = fmt.Sprintf("the limits are %d bytes for the name and %d for the rest", mostFamilyBytes, mostMetadataBytes)
+		case !known && len(c.written)+len(changed) >= mostFamilies:
+			fault = fmt.Sprintf("the limit is %d families in %v", mostFamilies, metadataLife)
+		default:
+			m = storage.Metadata{Family: strings.Clone(m.Family), Type: strings.Clone(m.Type), Help: strings.Clone(m.Help), Unit: strings.Clone(m.Unit)}
+			changed[m.Family] = m
+			continue
+		}
+		refusals = append(refusals, &guard.Refusal{
+			Reason: guard.InvalidMetadata, Message: fmt.Sprintf("%s: the metadata of %.100q is refused: %s", guard.InvalidMetadata, m.Family, fault),
+		})
+	}
+	return changed, refusals
+}

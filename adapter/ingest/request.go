@@ -1,0 +1,198 @@
+package ingest
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/prometheus/prometheus/model/labels"
+
+	"github.com/promtsd/promtsd/adapter/guard"
+	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/format"
+)
+
+// Request is entries that are stored and answered together.
+type Request struct {
+	dialect *Dialect
+	sender  string
+	// run has one point for each entry.
+	run      format.Run
+	entries  []entry
+	keys     []byte
+	metadata []storage.Metadata
+
+	lastRefusal entry
+	misses      []int
+	batch       storage.Batch
+}
+
+type entry struct {
+	key string
+	// An entry with neither of these is not yet resolved, or is dropped.
+	series  *storage.Series
+	refusal *guard.Refusal
+}
+
+// mostPooledEntries keeps a rare huge request from holding its memory for ever.
+const mostPooledEntries = 1 << 17
+
+// Begin starts a request from a sender, such as a host. It must end with Commit or Discard.
+func (d *Dialect) Begin(sender string) *Request {
+	r, _ := d.ingester.requests.Get().(*Request)
+	if r == nil {
+		r = new(Request)
+	}
+	r.dialect, r.sender = d, sender
+	return r
+}
+
+// Discard ends the request and stores nothing.
+func (r *Request) Discard() {
+	if cap(r.entries) > mostPooledEntries {
+		return
+	}
+	clear(r.entries)
+	r.run.Reset()
+	r.batch.Reset()
+	r.entries, r.keys, r.metadata, r.lastRefusal = r.entries[:0], r.keys[:0], nil, entry{}
+	r.dialect.ingester.requests.Put(r)
+}
+
+// Len returns the number of entries, which is also the number of the next.
+func (r *Request) Len() int { return len(r.entries) }
+
+// Add adds an entry. key is borrowed until the request ends; blob is copied.
+func (r *Request) Add(key []byte, p format.Point, blob []byte) {
+	if len(blob) > format.MaxBlobBytes {
+		fault := fmt.Sprintf("a histogram or exemplar has %d bytes, and the limit is %d", len(blob), format.MaxBlobBytes)
+		r.Refuse(r.refusal(guard.InvalidSample, borrow(key), fault))
+		return
+	}
+	r.run.Add(p, blob)
+	r.entries = append(r.entries, entry{key: borrow(key)})
+}
+
+// AddLabels is Add for a LabelsDialect.
+func (r *Request) AddLabels(ls labels.Labels, p format.Point, blob []byte) {
+	start := len(r.keys)
+	r.keys = appendLabelsKey(r.keys, ls)
+	key := r.keys[start:]
+	if last := len(r.entries) - 1; last >= 0 && r.entries[last].key == borrow(key) {
+		key, r.keys = r.keys[start-len(key):start], r.keys[:start]
+	}
+	r.Add(key, p, blob)
+}
+
+// Refuse adds an entry that its protocol found bad.
+func (r *Request) Refuse(refusal *guard.Refusal) {
+	r.run.Add(format.Point{}, nil)
+	r.entries = append(r.entries, entry{refusal: refusal})
+}
+
+// AddMetadata describes a metric family. Its strings are borrowed until the request ends.
+func (r *Request) AddMetadata(m storage.Metadata) {
+	if last := len(r.metadata) - 1; last < 0 || r.metadata[last] != m {
+		r.metadata = append(r.metadata, m)
+	}
+}
+
+// Result is what became of a request's entries.
+type Result struct {
+	// These were stored, or dropped on purpose by relabelling.
+	Samples, Histograms, Exemplars int
+	// Refused is in the order of entries.
+	Refused []Refused
+}
+
+// Refused is an entry that was not stored. Refused metadata comes last, as entry -1.
+type Refused struct {
+	Entry int
+	*guard.Refusal
+}
+
+// Err returns the text of a 400, or nil if nothing was refused.
+func (r Result) Err() error {
+	if len(r.Refused) == 0 {
+		return nil
+	}
+	stored := r.Samples + r.Histograms + r.Exemplars
+	return fmt.Errorf("%d of %d entries were refused and the rest stored; the first: %w", len(r.Refused), len(r.Refused)+stored, r.Refused[0].Refusal)
+}
+
+// Commit stores the valid entries and ends the request. With no error they are
+// durable. With one, some may be stored, and sending them all again is safe.
+func (r *Request) Commit(ctx context.Context) (Result, error) {
+	in := r.dialect.ingester
+	result, wasted, err := r.commit(ctx)
+	r.Discard()
+	if wasted > 0 {
+		in.pacer.wait(ctx, wasted)
+	}
+	return result, err
+}
+
+// commit also returns the time spent on series that the guard refused.
+func (r *Request) commit(ctx context.Context) (result Result, wasted time.Duration, err error) {
+	in := r.dialect.ingester
+	r.checkTimes(in.db.Oldest())
+	epoch := in.guard.Epoch()
+	if r.misses = in.cache.find(r, epoch, r.misses[:0]); len(r.misses) > 0 {
+		if wasted, err = r.admit(ctx, epoch); err != nil {
+			return Result{}, 0, err
+		}
+	}
+	for i, e := range r.entries {
+		p := r.run.Points[i]
+		switch {
+		case e.refusal != nil:
+			result.Refused = append(result.Refused, Refused{i, e.refusal})
+			continue
+		case p.Kind == format.Histogram:
+			result.Histograms++
+		case p.Kind == format.Exemplar:
+			result.Exemplars++
+		default:
+			result.Samples++
+		}
+		if e.series != nil {
+			r.batch.Add(e.series, p, r.run.BlobOf(p))
+		}
+	}
+	if len(r.metadata) > 0 {
+		refusals, err := in.metadata.store(ctx, in.db, r.metadata)
+		if err != nil {
+			return Result{}, 0, err
+		}
+		for _, refusal := range refusals {
+			result.Refused = append(result.Refused, Refused{-1, refusal})
+		}
+	}
+	if err := in.db.Append(&r.batch); err != nil {
+		return Result{}, 0, err
+	}
+	r.dialect.written.Add(float64(r.batch.Len()))
+	if len(result.Refused) > 0 {
+		refusals := make([]*guard.Refusal, len(result.Refused))
+		for i, refused := range result.Refused {
+			refusals[i] = refused.Refusal
+		}
+		in.guard.Report(r.sender, refusals, false)
+	}
+	return result, wasted, nil
+}
+
+func (r *Request) checkTimes(oldest int64) {
+	for i, p := range r.run.Points {
+		if p.T >= oldest && p.T <= format.MaxTime {
+			continue
+		}
+		switch e := &r.entries[i]; {
+		case e.refusal != nil:
+		case p.T < 0 || p.T > format.MaxTime:
+			e.refusal = r.refusal(guard.TimeOutOfRange, e.key, fmt.Sprintf("the time %d ms is outside 0 to %d, which row keys can hold", p.T, format.MaxTime))
+		default:
+			e.refusal = r.refusal(guard.Retention, e.key, fmt.Sprintf("the time %d ms is older than --retention keeps", p.T))
+		}
+	}
+}
