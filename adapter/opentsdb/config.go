@@ -30,6 +30,8 @@ type Config struct {
 
 	// ReadOnly is true for tsd.mode=ro. Mode wo counts as rw.
 	ReadOnly *bool
+	// SkipUnknownValues is tsd.query.skip_unresolved_tagvs.
+	SkipUnknownValues *bool
 	// PointTimestamps is tsd.storage.use_otsdb_timestamp.
 	PointTimestamps *bool
 }
@@ -101,6 +103,7 @@ func (c *Config) setters() map[string]func(string) error {
 		"tsd.storage.salt.buckets":        intSetter(&c.SaltBuckets, 1, math.MaxInt32),
 		"tsd.storage.max_tags":            intSetter(&c.MaxTags, 1, math.MaxInt16),
 		"tsd.storage.use_otsdb_timestamp": boolSetter(&c.PointTimestamps),
+		"tsd.query.skip_unresolved_tagvs": boolSetter(&c.SkipUnknownValues),
 		"tsd.core.uid.random_metrics":     boolSetter(&c.RandomMetrics),
 		"tsd.core.auto_create_metrics":    boolSetter(&c.CreateMetrics),
 		"tsd.core.auto_create_tagks":      boolSetter(&c.CreateTagKeys),

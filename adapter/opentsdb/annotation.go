@@ -1,0 +1,221 @@
+package opentsdb
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/promtsd/promtsd/query"
+	"github.com/promtsd/promtsd/query/tsdquery"
+	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/format"
+)
+
+// noteRequest names an annotation, and holds the fields to set.
+type noteRequest struct {
+	TSUID       string                   `json:"tsuid"`
+	StartTime   tsdquery.Integer         `json:"startTime"`
+	EndTime     tsdquery.Integer         `json:"endTime"`
+	Description tsdquery.Text            `json:"description"`
+	Notes       tsdquery.Text            `json:"notes"`
+	Custom      map[string]tsdquery.Text `json:"custom"`
+}
+
+func (n *noteRequest) setsNothing() bool {
+	return n.EndTime == 0 && n.Description == "" && n.Notes == "" && n.Custom == nil
+}
+
+func (n *noteRequest) start() int64 {
+	return storage.Annotation{StartTime: int64(n.StartTime)}.Start()
+}
+
+// readNote takes a request's body if it has one, and else its parameters.
+func readNote(w http.ResponseWriter, r *http.Request) (n noteRequest, err error) {
+	if r.ContentLength != 0 {
+		err = readJSON(w, r, &n)
+		return n, err
+	}
+	param := func(name string) string { return tsdquery.Last(r.Form, name) }
+	n = noteRequest{TSUID: param("tsuid"), Description: tsdquery.Text(param("description")), Notes: tsdquery.Text(param("notes"))}
+	for name, field := range map[string]*tsdquery.Integer{"start_time": &n.StartTime, "end_time": &n.EndTime} {
+		if param(name) != "" {
+			millis, err := tsdquery.ParseTime(param(name), time.Now().Truncate(time.Second))
+			if err != nil {
+				return n, err
+			}
+			if *field = tsdquery.Integer(millis / 1000); millis%1000 != 0 && millis > maxSeconds {
+				*field = tsdquery.Integer(millis)
+			}
+		}
+	}
+	return n, nil
+}
+
+// noteSeries checks a request, and returns its series: none for a global annotation.
+func (a *API) noteSeries(n noteRequest) (format.TSUID, error) {
+	if n.StartTime < 1 {
+		return "", badRequest("Missing start time")
+	}
+	if n.TSUID == "" {
+		return "", nil
+	}
+	ids, err := tsdquery.ParseTSUIDs(a.options.DB.Layout(), []string{n.TSUID})
+	if err != nil {
+		return "", err
+	}
+	return ids[0], nil
+}
+
+func (a *API) annotation(w http.ResponseWriter, r *http.Request) error {
+	n, err := readNote(w, r)
+	if err != nil {
+		return err
+	}
+	id, err := a.noteSeries(n)
+	if err != nil {
+		return err
+	}
+	switch {
+	case r.Method == http.MethodGet:
+		notes, err := a.options.DB.Annotations(r.Context(), id, n.start(), n.start())
+		if err != nil {
+			return err
+		} else if len(notes) == 0 {
+			return &apiError{Code: http.StatusNotFound, Message: "Unable to locate annotation in storage"}
+		}
+		return writeJSON(w, http.StatusOK, notes[0])
+	case r.Method == http.MethodDelete:
+		if _, err := a.options.DB.DeleteAnnotations(r.Context(), id, n.start(), n.start()); err != nil {
+			return err
+		}
+		w.WriteHeader(http.StatusNoContent)
+	case n.setsNothing():
+		w.WriteHeader(http.StatusNotModified)
+	default:
+		stored, err := a.storeNote(r, id, n)
+		if err != nil {
+			return err
+		}
+		return writeJSON(w, http.StatusOK, stored)
+	}
+	return nil
+}
+
+// storeNote replaces every field for a PUT, and else only those that are set.
+func (a *API) storeNote(r *http.Request, id format.TSUID, n noteRequest) (storage.Annotation, error) {
+	return a.options.DB.EditAnnotation(r.Context(), id, int64(n.StartTime), func(note *storage.Annotation) {
+		if r.Method == http.MethodPut {
+			*note = storage.Annotation{TSUID: note.TSUID, StartTime: note.StartTime}
+		}
+		note.EndTime = cmp.Or(int64(n.EndTime), note.EndTime)
+		note.Description = cmp.Or(string(n.Description), note.Description)
+		note.Notes = cmp.Or(string(n.Notes), note.Notes)
+		if n.Custom != nil {
+			note.Custom = map[string]string{}
+		}
+		for key, value := range n.Custom {
+			note.Custom[key] = string(value)
+		}
+	})
+}
+
+func (a *API) globalAnnotations(w http.ResponseWriter, r *http.Request) error {
+	n, err := readNote(w, r)
+	if err != nil {
+		return err
+	} else if n.StartTime < 1 {
+		return badRequest("Missing start time")
+	}
+	end := storage.Annotation{StartTime: cmp.Or(int64(n.EndTime), time.Now().UnixMilli())}.Start()
+	return a.budgeted(r, func(ctx context.Context, _ *query.Budget) error {
+		notes, err := a.options.DB.Annotations(ctx, "", n.start(), end)
+		if err != nil {
+			return err
+		}
+		return writeJSON(w, http.StatusOK, notes)
+	})
+}
+
+func (a *API) bulkAnnotations(w http.ResponseWriter, r *http.Request) (err error) {
+	if r.Method == http.MethodDelete {
+		return a.deleteAnnotations(w, r)
+	}
+	var requests []noteRequest
+	if err := readJSON(w, r, &requests); err != nil {
+		return err
+	}
+	ids := make([]format.TSUID, len(requests))
+	for i, n := range requests {
+		if ids[i], err = a.noteSeries(n); err != nil {
+			return err
+		}
+	}
+	reply := []storage.Annotation{}
+	for i, n := range requests {
+		if n.setsNothing() {
+			continue
+		}
+		stored, err := a.storeNote(r, ids[i], n)
+		if err != nil {
+			return err
+		}
+		reply = append(reply, stored)
+	}
+	return writeJSON(w, http.StatusOK, reply)
+}
+
+type bulkDelete struct {
+	TSUIDs    []string      `json:"tsuids"`
+	Global    tsdquery.Flag `json:"global"`
+	StartTime tsdquery.Text `json:"startTime"`
+	EndTime   tsdquery.Text `json:"endTime"`
+}
+
+func (a *API) deleteAnnotations(w http.ResponseWriter, r *http.Request) error {
+	if err := a.requireAdmin("Deleting a range of annotations"); err != nil {
+		return err
+	}
+	request := bulkDelete{
+		TSUIDs:    strings.FieldsFunc(tsdquery.Last(r.Form, "tsuids"), func(r rune) bool { return r == ',' }),
+		Global:    tsdquery.Flag(r.Form.Has("global")),
+		StartTime: tsdquery.Text(tsdquery.Last(r.Form, "start_time")),
+		EndTime:   tsdquery.Text(tsdquery.Last(r.Form, "end_time")),
+	}
+	if r.ContentLength != 0 {
+		if err := readJSON(w, r, &request); err != nil {
+			return err
+		}
+	}
+	if request.StartTime == "" {
+		return badRequest("Missing the start time value")
+	}
+	start, end, err := tsdquery.ParseRange(string(request.StartTime), string(request.EndTime), time.Now())
+	if err != nil {
+		return err
+	}
+	ids, err := tsdquery.ParseTSUIDs(a.options.DB.Layout(), request.TSUIDs)
+	if err != nil {
+		return err
+	}
+	if request.Global {
+		ids = append(ids, "")
+	} else if len(ids) == 0 {
+		return badRequest("Missing the TSUIDs or global annotations flag")
+	}
+	total := 0
+	for _, id := range ids {
+		deleted, err := a.options.DB.DeleteAnnotations(r.Context(), id, start, end)
+		if err != nil {
+			return err
+		}
+		total += deleted
+	}
+	return writeJSON(w, http.StatusOK, struct {
+		bulkDelete
+		StartTime    int64 `json:"startTime"`
+		EndTime      int64 `json:"endTime"`
+		TotalDeleted int   `json:"totalDeleted"`
+	}{request, start, end, total})
+}

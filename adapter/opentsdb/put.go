@@ -1,0 +1,169 @@
+package opentsdb
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/promtsd/promtsd/adapter/guard"
+	"github.com/promtsd/promtsd/adapter/httpio"
+	"github.com/promtsd/promtsd/adapter/ingest"
+)
+
+// put stores a batch of points. It always waits for storage, so ?sync adds nothing.
+func (a *API) put(w http.ResponseWriter, r *http.Request) error {
+	ctx, params := r.Context(), r.Form
+	timeout, err := intParam(params, "sync_timeout", 0)
+	if err != nil {
+		return err
+	}
+	if timeout > 0 && params.Has("sync") {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Duration(timeout)*time.Millisecond)
+		defer cancel()
+	}
+	body, err := readText(w, r)
+	if err != nil {
+		return err
+	}
+	defer body.Release()
+	result, err := a.storePoints(ctx, httpio.Sender(r), body.Bytes)
+	if err != nil {
+		return err
+	}
+	status := http.StatusOK
+	if len(result.Refused) > 0 {
+		status = http.StatusBadRequest
+	}
+	if !params.Has("summary") && !params.Has("details") {
+		if status != http.StatusOK {
+			return &apiError{Code: status, Message: "One or more data points had errors", Details: result.Err().Error()}
+		}
+		w.WriteHeader(http.StatusNoContent)
+		return nil
+	}
+	out := bufio.NewWriter(startJSON(w, status))
+	fmt.Fprintf(out, `{"success":%d,"failed":%d`, result.Samples, len(result.Refused))
+	if timeout > 0 {
+		fmt.Fprint(out, `,"timeouts":0`)
+	}
+	if params.Has("details") {
+		writePutErrors(out, body.Bytes, result.Refused)
+	}
+	fmt.Fprint(out, "}")
+	_ = out.Flush() // A sender that left needs no reply.
+	return nil
+}
+
+// putScratch is the memory of one put.
+type putScratch struct {
+	keys  []byte
+	point jsonPoint
+}
+
+var putScratches = sync.Pool{New: func() any { return new(putScratch) }}
+
+const maxPooledKeys = 8 << 20
+
+func (a *API) storePoints(ctx context.Context, sender string, body []byte) (ingest.Result, error) {
+	switch first := skipSpace(body, 0); {
+	case first == len(body):
+		return ingest.Result{}, badRequest("Missing request content")
+	case body[first] != '{' && body[first] != '[':
+		return ingest.Result{}, badRequest("The JSON must start as an object or an array")
+	}
+	scratch := putScratches.Get().(*putScratch)
+	defer func() {
+		if cap(scratch.keys) <= maxPooledKeys {
+			putScratches.Put(scratch)
+		}
+	}()
+	if cap(scratch.keys) < len(body) {
+		scratch.keys = make([]byte, 0, len(body)+len(body)/8)
+	}
+	request, keys, p := a.jsonDialect.Begin(sender), scratch.keys[:0], &scratch.point
+	var refusal *guard.Refusal
+	err := scanPoints(body, p, func() {
+		point, fault := p.parse()
+		if fault == "" {
+			start := len(keys)
+			keys = p.appendKey(keys)
+			request.Add(keys[start:], point, nil)
+			return
+		}
+		// Like faults share one refusal, or a body of "{}," would cost a hundred times its size.
+		metric, _ := scalarText(p.metric)
+		if refusal == nil || refusal.Message != fault || refusal.Metric != string(metric) {
+			refusal = invalidSample(metric, fault)
+		}
+		request.Refuse(refusal)
+	})
+	*p = jsonPoint{} // The pool must not keep the body alive.
+	if err != nil {
+		request.Discard()
+		return ingest.Result{}, badJSON(err)
+	}
+	if request.Len() == 0 {
+		request.Discard()
+		return ingest.Result{}, badRequest("No datapoints found in content")
+	}
+	return a.commit(ctx, request)
+}
+
+func invalidSample(metric []byte, fault string) *guard.Refusal {
+	return &guard.Refusal{Reason: guard.InvalidSample, Metric: string(metric), Message: fault}
+}
+
+// commit is the end of every write.
+func (a *API) commit(ctx context.Context, request *ingest.Request) (ingest.Result, error) {
+	result, err := request.Commit(ctx)
+	if err == nil {
+		a.counts.added.Add(int64(result.Samples))
+		a.counts.refused.Add(int64(len(result.Refused)))
+	}
+	return result, err
+}
+
+// writePutErrors scans the body again to echo the refused points, so that the
+// first scan need remember nothing.
+func writePutErrors(out *bufio.Writer, body []byte, refused []ingest.Refused) {
+	type echo struct {
+		Metric    string            `json:"metric"`
+		Timestamp int64             `json:"timestamp"`
+		Value     string            `json:"value"`
+		Tags      map[string]string `json:"tags"`
+	}
+	type putError struct {
+		Datapoint *echo  `json:"datapoint"`
+		Error     string `json:"error"`
+	}
+	text := func(token []byte) string {
+		if plain, err := scalarText(token); err == nil {
+			return string(plain)
+		}
+		return string(token)
+	}
+	fmt.Fprint(out, `,"errors":[`)
+	var p jsonPoint
+	entry, separator := -1, ""
+	_ = scanPoints(body, &p, func() { // The first scan found no fault.
+		if entry++; len(refused) == 0 || refused[0].Entry != entry {
+			return
+		}
+		item := putError{Error: refused[0].Message}
+		if !p.null {
+			item.Datapoint = &echo{Metric: text(p.metric), Value: text(p.value), Tags: map[string]string{}}
+			item.Datapoint.Timestamp, _ = strconv.ParseInt(string(p.wholeTimestamp()), 10, 64)
+			skipObject(p.tags, 0, func(name, value []byte) { item.Datapoint.Tags[text(name)] = text(value) })
+		}
+		encoded, _ := json.Marshal(item)
+		fmt.Fprintf(out, "%s%s", separator, encoded)
+		refused, separator = refused[1:], ","
+	})
+	fmt.Fprint(out, "]")
+}

@@ -1,0 +1,165 @@
+package opentsdb
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/prometheus/prometheus/model/labels"
+
+	"github.com/promtsd/promtsd/query"
+	"github.com/promtsd/promtsd/query/tsdquery"
+	"github.com/promtsd/promtsd/storage/uid"
+)
+
+func (a *API) query(w http.ResponseWriter, r *http.Request) (err error) {
+	request := &tsdquery.Request{Arrays: r.Form.Has("arrays")}
+	if r.Method == http.MethodPost {
+		err = readJSON(w, r, request)
+	} else {
+		request, err = a.parseQueryParams(r)
+	}
+	if err != nil {
+		return err
+	}
+	if request.Delete = request.Delete || r.Method == http.MethodDelete; request.Delete {
+		if err := a.requireAdmin("Deleting data"); err != nil {
+			return err
+		}
+	}
+	return a.runQuery(w, r, request, func(reply *tsdquery.Reply) error {
+		return reply.WriteJSON(r.Context(), startJSON(w, http.StatusOK))
+	})
+}
+
+// graph serves the one form of /q that is not a picture, which check_tsd uses.
+func (a *API) graph(w http.ResponseWriter, r *http.Request) error {
+	if !r.Form.Has("ascii") {
+		return notSupported("/q without the parameter ascii")
+	}
+	request, err := a.parseQueryParams(r)
+	if err != nil {
+		return err
+	}
+	request.Timezone = tsdquery.Last(r.Form, "tz")
+	return a.runQuery(w, r, request, func(reply *tsdquery.Reply) error {
+		w.Header().Set("Content-Type", "text/plain; charset=UTF-8")
+		return reply.WriteText(w, a.options.DB.Alphabet().Escape)
+	})
+}
+
+func (a *API) parseQueryParams(r *http.Request) (*tsdquery.Request, error) {
+	var trouble error
+	request, err := tsdquery.ParseParams(r.Form, func(name string) bool {
+		if trouble != nil {
+			return false
+		}
+		var ids []uint64
+		ids, trouble = a.options.DB.UIDs().Lookup(r.Context(), uid.Metric, []string{name})
+		return trouble == nil && ids[0] != 0
+	})
+	if trouble != nil {
+		return nil, trouble
+	}
+	return request, err
+}
+
+// maxWarningHeaders keeps the head of a reply within what proxies accept.
+const maxWarningHeaders = 5
+
+func (a *API) runQuery(w http.ResponseWriter, r *http.Request, request *tsdquery.Request, write func(*tsdquery.Reply) error) error {
+	return a.budgeted(r, func(ctx context.Context, budget *query.Budget) error {
+		reply, err := a.engine.Run(ctx, budget, request)
+		if err != nil {
+			return err
+		}
+		// Also as headers, since a reply may have no element to carry them.
+		warnings := reply.Warnings()
+		for _, warning := range warnings[:min(len(warnings), maxWarningHeaders)] {
+			w.Header().Add("Warning", "199 promtsd "+strconv.QuoteToASCII(warning))
+		}
+		_ = write(reply) // It fails only when the client has left.
+		return nil
+	})
+}
+
+// lastPoint is an element of the reply of /api/query/last.
+type lastPoint struct {
+	Metric    string            `json:"metric,omitempty"`
+	Timestamp int64             `json:"timestamp"`
+	Value     string            `json:"value"`
+	Tags      map[string]string `json:"tags,omitzero"`
+	TSUID     string            `json:"tsuid"`
+}
+
+type lastRequest struct {
+	Queries  []tsdquery.LastQuery `json:"queries"`
+	BackScan tsdquery.Integer     `json:"backScan"`
+	Resolve  tsdquery.Flag        `json:"resolveNames"`
+}
+
+func (a *API) last(w http.ResponseWriter, r *http.Request) (err error) {
+	var request lastRequest
+	if r.Method == http.MethodPost {
+		err = readJSON(w, r, &request)
+	} else {
+		err = request.parseParams(r)
+	}
+	if err != nil {
+		return err
+	}
+	if len(request.Queries) == 0 {
+		return badRequest("Missing sub queries")
+	}
+	if request.BackScan < 0 {
+		return badRequest("Backscan must be zero or a positive number")
+	}
+	return a.budgeted(r, func(ctx context.Context, budget *query.Budget) error {
+		reply := []lastPoint{}
+		for _, q := range request.Queries {
+			points, err := a.engine.LastPoints(ctx, budget, q, int(request.BackScan))
+			if err != nil {
+				return err
+			}
+			for _, p := range points {
+				item := lastPoint{Timestamp: p.Point.T, Value: string(tsdquery.AppendValue(nil, p.Point)), TSUID: tsdquery.FormatTSUID(p.ID)}
+				if request.Resolve {
+					item.Metric, item.Tags = metricAndTags(p.Labels)
+				}
+				reply = append(reply, item)
+			}
+		}
+		return writeJSON(w, http.StatusOK, reply)
+	})
+}
+
+func (l *lastRequest) parseParams(r *http.Request) error {
+	backScan, err := intParam(r.Form, "back_scan", 0)
+	if err != nil {
+		return err
+	}
+	l.BackScan, l.Resolve = tsdquery.Integer(backScan), tsdquery.Flag(r.Form.Has("resolve"))
+	for _, text := range r.Form["timeseries"] {
+		metric, sets, err := tsdquery.SplitSeries(text)
+		if err != nil {
+			return err
+		}
+		q := tsdquery.LastQuery{Metric: metric, Tags: map[string]tsdquery.Text{}}
+		for _, pair := range slices.Concat(sets...) {
+			q.Tags[pair.Key] = tsdquery.Text(pair.Value)
+		}
+		l.Queries = append(l.Queries, q)
+	}
+	for _, text := range r.Form["tsuids"] {
+		l.Queries = append(l.Queries, tsdquery.LastQuery{TSUIDs: strings.Split(text, ",")})
+	}
+	return nil
+}
+
+func metricAndTags(series labels.Labels) (string, map[string]string) {
+	tags := series.Map()
+	delete(tags, labels.MetricName)
+	return series.Get(labels.MetricName), tags
+}

@@ -1,0 +1,117 @@
+package opentsdb
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/promtsd/promtsd/query"
+	"github.com/promtsd/promtsd/query/tsdquery"
+	"github.com/promtsd/promtsd/storage/uid"
+	"github.com/promtsd/promtsd/translate"
+)
+
+// defaultResults is how many a suggestion or a look-up returns unless told.
+const defaultResults = 25
+
+func (a *API) suggest(w http.ResponseWriter, r *http.Request) error {
+	most, err := intParam(r.Form, "max", defaultResults)
+	request := struct {
+		Type string           `json:"type"`
+		Q    tsdquery.Text    `json:"q"`
+		Max  tsdquery.Integer `json:"max"`
+	}{tsdquery.Last(r.Form, "type"), tsdquery.Text(tsdquery.Last(r.Form, "q")), tsdquery.Integer(most)}
+	if r.Method == http.MethodPost {
+		err = readJSON(w, r, &request)
+	}
+	kind, known := uid.ParseKind(request.Type)
+	switch {
+	case err != nil:
+		return err
+	case request.Type == "":
+		return badRequest("Missing parameter <code>type</code>")
+	case !known:
+		return badRequest("Invalid 'type' parameter:%s", request.Type)
+	case request.Max < 1:
+		return badRequest("The parameter 'max' must be greater than 0")
+	}
+	return a.budgeted(r, func(ctx context.Context, budget *query.Budget) error {
+		names := []string{}
+		var overdrawn error
+		err := a.options.DB.UIDs().Search(ctx, kind, string(request.Q), func(name string, _ uint64) bool {
+			if kind != uid.TagKey || name != translate.PlaceholderKey {
+				names = append(names, name)
+			}
+			overdrawn = budget.Charge(0, len(name))
+			return overdrawn == nil && len(names) < int(request.Max)
+		})
+		if err := errors.Join(err, overdrawn); err != nil {
+			return err
+		}
+		slices.Sort(names)
+		return writeJSON(w, http.StatusOK, names)
+	})
+}
+
+type lookupRequest struct {
+	Metric string           `json:"metric"`
+	Tags   []tsdquery.Pair  `json:"tags,omitzero"`
+	Limit  tsdquery.Integer `json:"limit"`
+}
+
+type lookupReply struct {
+	Type string `json:"type"`
+	lookupRequest
+	Time         float64        `json:"time"`
+	Results      []lookupResult `json:"results"`
+	StartIndex   int            `json:"startIndex"`
+	TotalResults int            `json:"totalResults"`
+}
+
+type lookupResult struct {
+	TSUID  string            `json:"tsuid"`
+	Metric string            `json:"metric"`
+	Tags   map[string]string `json:"tags"`
+}
+
+func (a *API) lookup(w http.ResponseWriter, r *http.Request) (err error) {
+	began, request := time.Now(), lookupRequest{Limit: defaultResults}
+	if r.Method == http.MethodPost {
+		err = readJSON(w, r, &request)
+	} else {
+		err = request.parseParams(r)
+	}
+	if err != nil {
+		return err
+	}
+	if request.Metric == "" && len(request.Tags) == 0 {
+		return badRequest("Missing metric and tags. Please supply at least one value.")
+	}
+	return a.budgeted(r, func(ctx context.Context, budget *query.Budget) error {
+		matches, err := a.engine.Lookup(ctx, budget, request.Metric, request.Tags, max(0, int(request.Limit)))
+		if refusal, ok := errors.AsType[*tsdquery.RequestError](err); ok && refusal.UnknownName {
+			return &apiError{Code: http.StatusNotFound, Message: "Unable to resolve one or more names", Details: refusal.Message}
+		} else if err != nil {
+			return err
+		}
+		reply := lookupReply{Type: "LOOKUP", lookupRequest: request, Results: make([]lookupResult, len(matches)), TotalResults: len(matches)}
+		for i, match := range matches {
+			reply.Results[i].TSUID = tsdquery.FormatTSUID(match.ID)
+			reply.Results[i].Metric, reply.Results[i].Tags = metricAndTags(match.Labels)
+		}
+		reply.Time = float64(time.Since(began).Milliseconds())
+		return writeJSON(w, http.StatusOK, reply)
+	})
+}
+
+func (l *lookupRequest) parseParams(r *http.Request) error {
+	limit, err := intParam(r.Form, "limit", defaultResults)
+	if err != nil {
+		return err
+	}
+	metric, sets, err := tsdquery.SplitSeries(tsdquery.Last(r.Form, "m"))
+	*l = lookupRequest{Metric: metric, Tags: append([]tsdquery.Pair{}, slices.Concat(sets...)...), Limit: tsdquery.Integer(limit)}
+	return err
+}
