@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -30,6 +31,24 @@ type Limits struct {
 // DefaultLimits returns limits that are above what dashboards ask for.
 func DefaultLimits() Limits {
 	return Limits{MaxSeries: 500_000, MaxSamples: 250_000_000, MaxConcurrent: 20, Timeout: 2 * time.Minute}
+}
+
+// heldShare is how many stored samples, still encoded, take about the memory of
+// one decoded sample.
+const heldShare = 5
+
+// HeldSamples bounds the decoded samples that one query holds at once.
+func (l Limits) HeldSamples() int {
+	if l.MaxSamples <= 0 {
+		return math.MaxInt
+	}
+	return max(l.MaxSamples/heldShare, 1)
+}
+
+// HeldSamplesError is the error for a query past HeldSamples.
+func (l Limits) HeldSamplesError() error {
+	what := fmt.Sprintf("holds more than %d samples in memory, a fifth of what it may read", l.HeldSamples())
+	return &BudgetError{FlagMaxSamples, strconv.Itoa(l.MaxSamples), what}
 }
 
 // BudgetError says which limit ended a query.

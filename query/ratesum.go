@@ -1,0 +1,158 @@
+package query
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/prometheus/common/model"
+	"github.com/prometheus/prometheus/model/labels"
+	"github.com/prometheus/prometheus/model/value"
+	"github.com/prometheus/prometheus/promql"
+	"github.com/prometheus/prometheus/promql/parser"
+	promstorage "github.com/prometheus/prometheus/storage"
+	"github.com/prometheus/prometheus/tsdb/chunkenc"
+	"github.com/prometheus/prometheus/util/annotations"
+	"github.com/prometheus/prometheus/util/kahansum"
+)
+
+// rateSum evaluates a shard of sum(rate(x[d])), the usual fleet-wide query, over
+// floats. The function and the summation are Prometheus's. Only the window is
+// ours: it slides over a slice, where the engine, which spends most of its time
+// on that, copies samples through two buffers at each step.
+type rateSum struct {
+	node     *parser.AggregateExpr
+	call     *parser.Call
+	selector *parser.VectorSelector
+	width    int64
+	steps    steps
+
+	samples  []promql.FPoint // of the current series
+	sums     []stepSum       // of the current group
+	anything bool
+
+	// The function's arguments, kept here so that no series allocates them.
+	window [1]promql.Series
+	helper promql.EvalNodeHelper
+	out    [1]promql.Sample
+}
+
+type stepSum struct {
+	sum, compensation float64
+	seen              bool
+}
+
+// newRateSum returns nil for an aggregation of any other form.
+func newRateSum(a aggregation, at steps) *rateSum {
+	call, ok := a.node.Expr.(*parser.Call)
+	if !ok || a.node.Op != parser.SUM || !slices.Contains([]string{"rate", "increase", "irate", "delta"}, call.Func.Name) ||
+		a.selector.Anchored || a.selector.Smoothed || a.selector.Timestamp != nil {
+		return nil
+	}
+	window, ok := call.Args[0].(*parser.MatrixSelector)
+	if !ok {
+		return nil
+	}
+	a.selector.Offset = a.selector.OriginalOffset
+	return &rateSum{node: a.node, call: call, selector: a.selector, width: window.Range.Milliseconds(), steps: at, sums: make([]stepSum, at.count)}
+}
+
+// evaluate takes series in the order of their groups. It returns nil if it
+// meets a histogram, or too many samples: those are for the engine.
+func (r *rateSum) evaluate(ctx context.Context, series []promstorage.Series, maxSamples int) *promql.Result {
+	var matrix promql.Matrix
+	var it chunkenc.Iterator
+	groups := newGrouper(r.node)
+	group := groups.hash(series[0].Labels())
+	for i, s := range series {
+		it = s.Iterator(it)
+		if !r.read(it, maxSamples) {
+			return nil
+		}
+		if err := cmp.Or(it.Err(), r.add(ctx, s.Labels())); err != nil {
+			return &promql.Result{Err: err}
+		}
+		if i+1 < len(series) {
+			previous := group
+			if group = groups.hash(series[i+1].Labels()); group == previous {
+				continue
+			}
+		}
+		if points := r.closeGroup(); len(points) > 0 {
+			matrix = append(matrix, promql.Series{Metric: r.groupLabels(s.Labels()), Floats: points})
+		}
+	}
+	return &promql.Result{Value: matrix, Warnings: r.notACounter(series[0].Labels().Get(labels.MetricName))}
+}
+
+func (r *rateSum) read(it chunkenc.Iterator, maxSamples int) bool {
+	samples, kind := r.samples[:0], it.Next()
+	for ; kind == chunkenc.ValFloat && len(samples) < maxSamples; kind = it.Next() {
+		if t, v := it.At(); !value.IsStaleNaN(v) {
+			samples = append(samples, promql.FPoint{T: t, F: v})
+		}
+	}
+	r.samples = samples
+	return kind == chunkenc.ValNone
+}
+
+// add adds the current series' value at each step to its group's.
+func (r *rateSum) add(ctx context.Context, set labels.Labels) error {
+	function := promql.FunctionCalls[r.call.Func.Name]
+	window, helper := r.window[:], &r.helper
+	window[0].Metric, helper.Ts, helper.Out = set, r.steps.start, r.out[:0]
+	samples, offset := r.samples, r.selector.Offset.Milliseconds()
+	first, past := 0, 0
+	for step := 0; step < len(r.sums) && first < len(samples); step, helper.Ts = step+1, helper.Ts+r.steps.interval {
+		if step%256 == 0 && ctx.Err() != nil {
+			return ctx.Err()
+		}
+		end := helper.Ts - offset
+		for past < len(samples) && samples[past].T <= end {
+			past++
+		}
+		for first < past && samples[first].T <= end-r.width {
+			first++
+		}
+		if first == past {
+			continue
+		}
+		window[0].Floats = samples[first:past]
+		// These functions warn only about histograms and start times.
+		if result, _ := function(nil, window, r.call.Args, helper); len(result) > 0 {
+			s := &r.sums[step]
+			s.sum, s.compensation = kahansum.Inc(result[0].F, s.sum, s.compensation)
+			s.seen = true
+		}
+	}
+	return nil
+}
+
+func (r *rateSum) closeGroup() []promql.FPoint {
+	points := r.samples[:0]
+	for step, s := range r.sums {
+		if s.seen {
+			points = append(points, promql.FPoint{T: r.steps.start + int64(step)*r.steps.interval, F: s.sum + s.compensation})
+		}
+	}
+	clear(r.sums)
+	r.anything = r.anything || len(points) > 0
+	return slices.Clone(points)
+}
+
+func (r *rateSum) groupLabels(member labels.Labels) labels.Labels {
+	if r.node.Without {
+		return labels.NewBuilder(member).Del(r.node.Grouping...).Del(model.MetricNameLabel, model.MetricTypeLabel, model.MetricUnitLabel).Labels()
+	}
+	return member.MatchLabels(true, r.node.Grouping...)
+}
+
+// notACounter is the hint that the engine gives on the same query.
+func (r *rateSum) notACounter(metric string) annotations.Annotations {
+	counter := slices.ContainsFunc([]string{"_total", "_sum", "_count", "_bucket"}, func(suffix string) bool { return strings.HasSuffix(metric, suffix) })
+	if counter || !r.anything || r.call.Func.Name != "rate" && r.call.Func.Name != "increase" {
+		return nil
+	}
+	return annotations.New().Add(annotations.NewPossibleNonCounterInfo(metric, r.call.Args[0].PositionRange()))
+}
