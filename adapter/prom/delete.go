@@ -1,0 +1,47 @@
+package prom
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"strconv"
+
+	"github.com/promtsd/promtsd/adapter/httpio"
+	"github.com/promtsd/promtsd/storage"
+)
+
+// deleteSeries answers 204, as Prometheus does. With dry_run=true it deletes
+// nothing, and answers with the counts.
+func (a *API) deleteSeries(ctx context.Context, c *call) error {
+	if !a.options.AdminAPI {
+		return httpio.Errorf(http.StatusForbidden, "deleting needs a server started with --web.enable-admin-api")
+	}
+	c.require("match[]")
+	start, end := c.span()
+	selectors := c.selectors(a.engine)
+	dryRun, err := strconv.ParseBool(cmp.Or(c.parameter("dry_run"), strconv.FormatBool(c.request.Form.Has("dry_run"))))
+	if err != nil {
+		c.invalid("dry_run", "it must be true or false")
+	}
+	if c.err != nil {
+		return c.err
+	}
+	var total storage.Deleted
+	for _, matchers := range selectors {
+		deleted, err := a.options.DB.Delete(ctx, storage.Selector{Start: start, End: end, Matchers: matchers}, dryRun)
+		if err != nil {
+			return httpio.Errorf(httpio.WriteStatus(err), "deleting: %v", err)
+		}
+		total.Series += deleted.Series
+		total.Samples += deleted.Samples
+	}
+	if dryRun {
+		c.raw(fmt.Sprintf(`{"series":%d,"samples":%d}`, total.Series, total.Samples))
+		return nil
+	}
+	a.options.Logger.Info("Deleted series", "selectors", c.request.Form["match[]"], "series", total.Series,
+		"samples", total.Samples, "sender", httpio.Sender(c.request))
+	c.status = http.StatusNoContent
+	return nil
+}

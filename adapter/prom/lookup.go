@@ -1,0 +1,142 @@
+package prom
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"strconv"
+
+	"github.com/prometheus/common/model"
+	"github.com/prometheus/prometheus/model/labels"
+	promstorage "github.com/prometheus/prometheus/storage"
+	"github.com/prometheus/prometheus/util/annotations"
+
+	"github.com/promtsd/promtsd/query"
+)
+
+// prometheusVersion is the version whose API and PromQL are served. Clients
+// decide by it which features they may use.
+const prometheusVersion = "3.16.0"
+
+func (a *API) series(ctx context.Context, c *call) error {
+	c.require("match[]")
+	start, end := c.span()
+	selectors, limit := c.selectors(a.engine), c.limit()
+	if c.err != nil {
+		return c.err
+	}
+	querier, err := c.source.Querier(start, end)
+	if err != nil {
+		return err
+	}
+	var found []labels.Labels
+	var warnings annotations.Annotations
+	for _, matchers := range selectors {
+		set := querier.Select(ctx, true, &promstorage.SelectHints{Start: start, End: end, Func: query.LabelsOnly}, matchers...)
+		for set.Next() {
+			found = append(found, set.At().Labels())
+		}
+		if err := set.Err(); err != nil {
+			return err
+		}
+		warnings.Merge(set.Warnings())
+	}
+	if len(selectors) > 1 {
+		slices.SortFunc(found, labels.Compare)
+		found = slices.CompactFunc(found, labels.Equal)
+	}
+	c.warnings, c.infos = warnings.AsStrings("", maxAnnotations, maxAnnotations)
+	list(c.reply, limited(c.reply, found, limit), c.labels)
+	return nil
+}
+
+func (a *API) labelNames(ctx context.Context, c *call) error {
+	return a.lookUp(c, func(q promstorage.Querier, matchers []*labels.Matcher) ([]string, annotations.Annotations, error) {
+		return q.LabelNames(ctx, nil, matchers...)
+	})
+}
+
+func (a *API) labelValues(ctx context.Context, c *call) error {
+	name := model.UnescapeName(c.request.PathValue("name"), model.ValueEncodingEscaping)
+	if !model.UTF8Validation.IsValidLabelName(name) {
+		return badRequest("invalid label name %.100q", name)
+	}
+	return a.lookUp(c, func(q promstorage.Querier, matchers []*labels.Matcher) ([]string, annotations.Annotations, error) {
+		return q.LabelValues(ctx, name, nil, matchers...)
+	})
+}
+
+// lookUp answers with the union of what find gives for each selector.
+func (a *API) lookUp(c *call, find func(promstorage.Querier, []*labels.Matcher) ([]string, annotations.Annotations, error)) error {
+	start, end := c.span()
+	selectors, limit := c.selectors(a.engine), c.limit()
+	if c.err != nil {
+		return c.err
+	}
+	querier, err := c.source.Querier(start, end)
+	if err != nil {
+		return err
+	}
+	if len(selectors) == 0 {
+		selectors = append(selectors, nil)
+	}
+	var union []string
+	for _, matchers := range selectors {
+		found, _, err := find(querier, matchers)
+		if err != nil {
+			return err
+		}
+		union = append(union, found...)
+	}
+	if len(selectors) > 1 {
+		slices.Sort(union)
+		union = slices.Compact(union)
+	}
+	list(c.reply, limited(c.reply, union, limit), c.text)
+	return nil
+}
+
+// metadata answers with the newest type, help and unit of each family.
+func (a *API) metadata(ctx context.Context, c *call) error {
+	// Here, unlike elsewhere, it is a negative limit that means none.
+	limit := -1
+	if text := c.parameter("limit"); text != "" {
+		var err error
+		if limit, err = strconv.Atoi(text); err != nil {
+			return badRequest("invalid parameter \"limit\": %.100q is not a whole number", text)
+		}
+	}
+	if limit == 0 {
+		c.raw(`{}`)
+		return nil
+	}
+	families, err := a.options.DB.Metadata(ctx, c.parameter("metric"), limit)
+	if err != nil {
+		return query.StorageError(ctx, err)
+	}
+	c.raw(`{`)
+	for i, m := range families {
+		if i > 0 {
+			c.raw(`,`)
+		}
+		c.text(m.Family)
+		c.raw(`:[`)
+		c.labels(labels.FromStrings("type", m.Type, "help", m.Help, "unit", m.Unit))
+		c.raw(`]`)
+	}
+	c.raw(`}`)
+	return nil
+}
+
+// buildInfo must have no "features" field, by which Grafana knows a Mimir.
+func (a *API) buildInfo(_ context.Context, c *call) error {
+	c.labels(labels.FromStrings("application", "promtsd", "version", prometheusVersion, "revision", a.options.Version,
+		"branch", "", "buildUser", "", "buildDate", "", "goVersion", runtime.Version()))
+	return nil
+}
+
+// noRules tells Grafana, which asks at start, that there are none.
+func noRules(_ context.Context, c *call) error {
+	c.raw(`{"groups":[]}`)
+	return nil
+}

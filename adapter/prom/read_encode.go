@@ -1,0 +1,150 @@
+package prom
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+	"math"
+	"net/http"
+	"slices"
+	"strconv"
+
+	"github.com/golang/snappy"
+	"github.com/prometheus/prometheus/model/labels"
+	"github.com/prometheus/prometheus/prompb"
+	promstorage "github.com/prometheus/prometheus/storage"
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/promtsd/promtsd/query"
+	"github.com/promtsd/promtsd/storage/format"
+)
+
+const (
+	streamedType    = "application/x-streamed-protobuf; proto=prometheus.ChunkedReadResponse"
+	samplesPerChunk = 120
+)
+
+// AppendLabels appends the label fields of a TimeSeries or a ChunkedSeries.
+func AppendLabels(dst []byte, set labels.Labels) []byte {
+	set.Range(func(l labels.Label) {
+		size := 2 + protowire.SizeBytes(len(l.Name)) + protowire.SizeBytes(len(l.Value))
+		dst = protowire.AppendVarint(append(dst, bytesTag(labelV1)), uint64(size))
+		dst = protowire.AppendString(append(dst, bytesTag(1)), l.Name)
+		dst = protowire.AppendString(append(dst, bytesTag(2)), l.Value)
+	})
+	return dst
+}
+
+func appendVarintField(dst []byte, number byte, v int64) []byte {
+	return protowire.AppendVarint(append(dst, number<<3), uint64(v))
+}
+
+// AppendSample appends a sample field of a 1.0 TimeSeries. Unlike prompb's
+// marshaller, it keeps the sign of a zero.
+func AppendSample(dst []byte, t int64, v float64) []byte {
+	dst = append(dst, bytesTag(sampleV1), byte(10+protowire.SizeVarint(uint64(t))), 1<<3|byte(protowire.Fixed64Type))
+	return appendVarintField(binary.LittleEndian.AppendUint64(dst, math.Float64bits(v)), 2, t)
+}
+
+// sampleEncoder builds a ReadResponse, which is wholly in memory.
+type sampleEncoder struct {
+	w                        http.ResponseWriter
+	limits                   query.Limits
+	response, result, buffer []byte
+	results, samples         int
+}
+
+func (e *sampleEncoder) series(index int, set labels.Labels, run *format.Run) error {
+	// Snappy's block format ends a little short of 4 GiB.
+	const maxResponseBytes = 3 << 30
+	if e.samples += len(run.Points); e.samples > e.limits.HeldSamples() || len(e.response)+len(e.result) > maxResponseBytes {
+		return e.limits.HeldSamplesError()
+	}
+	e.closeResults(index)
+	series := AppendLabels(e.buffer[:0], set)
+	for _, p := range run.Points {
+		if p.Kind != format.Histogram {
+			series = AppendSample(series, p.T, p.Float())
+			continue
+		}
+		const timestampField = 15
+		blob := run.Blob(p)
+		series = protowire.AppendVarint(append(series, bytesTag(histogramV1)), uint64(len(blob)+1+protowire.SizeVarint(uint64(p.T))))
+		series = appendVarintField(append(series, blob...), timestampField, p.T)
+	}
+	if cap(e.result)-len(e.result) < len(series) {
+		e.result = slices.Grow(e.result, len(e.result)+len(series)) // Doubling copies less than append's quarter.
+	}
+	e.result, e.buffer = appendField(e.result, 1, series), series
+	return nil
+}
+
+// closeResults moves on until the response holds that many results.
+func (e *sampleEncoder) closeResults(results int) {
+	for ; e.results < results; e.results++ {
+		e.response, e.result = appendField(e.response, 1, e.result), e.result[:0]
+	}
+}
+
+func (e *sampleEncoder) finish(queries int) error {
+	e.closeResults(queries)
+	packed := snappy.Encode(e.result[:cap(e.result)], e.response)
+	e.w.Header().Set("Content-Type", protobufType)
+	e.w.Header().Set("Content-Encoding", "snappy")
+	e.w.Header().Set("Content-Length", strconv.Itoa(len(packed)))
+	_, err := e.w.Write(packed)
+	return err
+}
+
+// chunkEncoder streams ChunkedReadResponses. A series is never split over
+// frames: the protocol allows it, but Prometheus would count each part.
+type chunkEncoder struct {
+	w                           http.ResponseWriter
+	unsent, buffer, chunk, data []byte
+}
+
+func (e *chunkEncoder) series(index int, set labels.Labels, run *format.Run) error {
+	e.buffer = AppendLabels(e.buffer[:0], set)
+	if slices.ContainsFunc(run.Points, format.Point.HasBlob) {
+		chunks := promstorage.NewSeriesToChunkEncoder(query.RunSeries(set, run)).Iterator(nil)
+		for chunks.Next() {
+			meta := chunks.At()
+			e.addChunk(meta.MinTime, meta.MaxTime, prompb.Chunk_Encoding(meta.Chunk.Encoding()), meta.Chunk.Bytes())
+		}
+		if err := chunks.Err(); err != nil {
+			return err
+		}
+	} else {
+		for points := range slices.Chunk(run.Points, samplesPerChunk) {
+			e.data = appendXOR(e.data[:0], points)
+			e.addChunk(points[0].T, points[len(points)-1].T, prompb.Chunk_XOR, e.data)
+		}
+	}
+
+	// A frame is the message's size, its CRC and the message.
+	size := 2 + protowire.SizeBytes(len(e.buffer)) + protowire.SizeVarint(uint64(index))
+	e.unsent = append(protowire.AppendVarint(e.unsent, uint64(size)), 0, 0, 0, 0)
+	start := len(e.unsent)
+	e.unsent = appendVarintField(appendField(e.unsent, 1, e.buffer), 2, int64(index))
+	binary.BigEndian.PutUint32(e.unsent[start-4:], crc32.Checksum(e.unsent[start:], crc32.MakeTable(crc32.Castagnoli)))
+	if len(e.unsent) < sendBytes {
+		return nil
+	}
+	return e.send()
+}
+
+func (e *chunkEncoder) addChunk(first, last int64, encoding prompb.Chunk_Encoding, data []byte) {
+	e.chunk = appendVarintField(e.chunk[:0], 1, first)
+	e.chunk = appendVarintField(e.chunk, 2, last)
+	e.chunk = appendVarintField(e.chunk, 3, int64(encoding))
+	e.chunk = appendField(e.chunk, 4, data)
+	e.buffer = appendField(e.buffer, 2, e.chunk)
+}
+
+func (e *chunkEncoder) finish(int) error { return e.send() }
+
+func (e *chunkEncoder) send() error {
+	e.w.Header().Set("Content-Type", streamedType)
+	_, err := e.w.Write(e.unsent)
+	e.unsent = e.unsent[:0]
+	return err
+}

@@ -1,0 +1,155 @@
+package prom
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/gogo/protobuf/proto"
+	"github.com/prometheus/prometheus/model/labels"
+	"github.com/prometheus/prometheus/prompb"
+
+	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/format"
+)
+
+// The fields of a 1.0 WriteRequest, and of its TimeSeries.
+const (
+	requestShapeV1 shape = "b.b"
+	seriesV1             = 1
+	metadataV1           = 3
+
+	seriesShapeV1 shape = "bbbb"
+	labelV1             = 1
+	sampleV1            = 2
+	exemplarV1          = 3
+	histogramV1         = 4
+)
+
+func (d *decoder) requestV1(body []byte) error {
+	var f field
+	for len(body) > 0 {
+		var err error
+		if series, rest, ok := cutField(body, bytesTag(seriesV1)); ok {
+			body, err = rest, d.seriesV1(series)
+		} else if body, err = requestShapeV1.next(body, &f); err == nil {
+			err = d.requestFieldV1(f)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *decoder) requestFieldV1(f field) error {
+	switch f.number {
+	case seriesV1:
+		return d.seriesV1(f.bytes)
+	case metadataV1:
+		var m prompb.MetricMetadata
+		if err := proto.Unmarshal(f.bytes, &m); err != nil {
+			return err
+		}
+		if m.MetricFamilyName != "" {
+			d.sink.AddMetadata(storage.Metadata{Family: m.MetricFamilyName, Type: typeName(m.Type), Help: m.Help, Unit: m.Unit})
+		}
+		return d.count()
+	case symbolV2, seriesV2:
+		// Skipped as unknown fields, they would be acknowledged and lost.
+		return errors.New("it is a 2.0 request, which needs proto=" + messageV2 + " in its Content-Type")
+	}
+	return nil
+}
+
+// seriesV1 adds the entries of a TimeSeries. Its key is the bytes of its label
+// fields, which are not looked into unless the series is a new one.
+func (d *decoder) seriesV1(series []byte) error {
+	rest := series
+	for ok := true; ok; {
+		_, rest, ok = cutField(rest, bytesTag(labelV1))
+	}
+	key := series[:len(series)-len(rest)]
+	if sample, tail, ok := cutField(rest, bytesTag(sampleV1)); ok && len(tail) == 0 {
+		return d.sample(key, sample)
+	}
+
+	key, err := d.withLaterLabels(key, rest)
+	if err != nil {
+		return err
+	}
+	return seriesShapeV1.each(rest, func(f field) error {
+		switch f.number {
+		case sampleV1:
+			return d.sample(key, f.bytes)
+		case histogramV1:
+			return d.histogram(key, parseKeyV1, f.bytes)
+		case exemplarV1:
+			var e prompb.Exemplar
+			if len(f.bytes) > format.MaxBlobBytes {
+				return d.addBlob(key, parseKeyV1, format.Point{}, nil, errBlobTooLarge)
+			}
+			if err := proto.Unmarshal(f.bytes, &e); err != nil {
+				return err
+			}
+			return d.exemplar(key, parseKeyV1, e)
+		}
+		return nil
+	})
+}
+
+// withLaterLabels completes a key with the labels that follow other fields.
+func (d *decoder) withLaterLabels(key, rest []byte) ([]byte, error) {
+	start := len(d.keys)
+	err := seriesShapeV1.each(rest, func(f field) error {
+		if f.number == labelV1 {
+			d.keys = appendField(d.keys, labelV1, f.bytes)
+		}
+		return nil
+	})
+	if len(d.keys) == start {
+		return key, err
+	}
+	d.keys = append(d.keys, key...)
+	return d.keys[start:], err
+}
+
+// parseKeyV1 reads the label fields of a TimeSeries.
+func parseKeyV1(key []byte, b *labels.ScratchBuilder) error {
+	return seriesShapeV1.each(key, func(label field) error {
+		var name, value []byte
+		err := shape("bb").each(label.bytes, func(f field) error {
+			switch f.number {
+			case 1:
+				name = f.bytes
+			case 2:
+				value = f.bytes
+			}
+			return nil
+		})
+		b.Add(borrow(name), borrow(value))
+		return err
+	})
+}
+
+// keyParser turns the key of a series into its labels.
+type keyParser func(key []byte, b *labels.ScratchBuilder) error
+
+// metric names a series in a refusal.
+func (parse keyParser) metric(key []byte) string {
+	var b labels.ScratchBuilder
+	const enough = 16 << 10 // Each of a series' entries may be refused: keep that cheap.
+	if len(key) > enough || parse(key, &b) != nil {
+		return ""
+	}
+	b.Sort()
+	return strings.Clone(b.Labels().Get(labels.MetricName))
+}
+
+// typeName spells a metric type, of either version, as the HTTP API does.
+func typeName(t prompb.MetricMetadata_MetricType) string {
+	names := [...]string{"unknown", "counter", "gauge", "histogram", "gaugehistogram", "summary", "info", "stateset"}
+	if t < 0 || int(t) >= len(names) {
+		t = prompb.MetricMetadata_UNKNOWN
+	}
+	return names[t]
+}

@@ -1,0 +1,280 @@
+package prom
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/gogo/protobuf/proto"
+	"github.com/prometheus/prometheus/model/labels"
+	"github.com/prometheus/prometheus/prompb"
+	writev2 "github.com/prometheus/prometheus/prompb/io/prometheus/write/v2"
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/format"
+)
+
+// The fields of a 2.0 Request, and of its TimeSeries.
+const (
+	requestShapeV2 shape = "...bb"
+	symbolV2             = 4
+	seriesV2             = 5
+
+	seriesShapeV2 shape = ".bbbb"
+	refsV2              = 1
+	sampleV2            = 2
+	histogramV2         = 3
+	exemplarV2          = 4
+	metadataV2          = 5
+)
+
+var (
+	errTooManySymbols = tooLarge("the request holds more than %d symbols", maxSymbols)
+	errExpandsTooFar  = tooLarge("the request's labels come to more than %d bytes", maxExpandedBytes)
+)
+
+// symbol is an entry of the request's symbol table.
+type symbol struct {
+	text []byte
+	// described is the metadata last seen for the metric of this name. Every
+	// series repeats its metric's, and only a change is passed on.
+	described description
+}
+
+// description is a Metadata message.
+type description struct{ metricType, help, unit uint32 }
+
+func (d *decoder) requestV2(body []byte) error {
+	// The symbols may come after the series that refer to them.
+	err := requestShapeV2.each(body, func(f field) error {
+		switch f.number {
+		case symbolV2:
+			if d.symbols = append(d.symbols, symbol{text: f.bytes}); len(d.symbols) > maxSymbols {
+				return errTooManySymbols
+			}
+		case seriesV1, metadataV1:
+			return errors.New("it is a 1.0 request, whose Content-Type must not name " + messageV2)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if len(d.symbols) > 0 && len(d.symbols[0].text) > 0 {
+		return errors.New("the first symbol must be the empty string")
+	}
+	return requestShapeV2.each(body, func(f field) error {
+		if f.number != seriesV2 {
+			return nil
+		}
+		return d.seriesV2(f.bytes)
+	})
+}
+
+// seriesV2 adds the entries of a TimeSeries. Its key is its names and values
+// spelled out, since a reference means something else in the next request.
+func (d *decoder) seriesV2(series []byte) error {
+	d.refs = d.refs[:0]
+	if refs, sample, metadata, ok := cutUsualV2(series); ok {
+		return d.usualV2(refs, sample, metadata)
+	}
+	var metadata description
+	native := false
+	err := seriesShapeV2.each(series, func(f field) error {
+		switch {
+		case f.number == refsV2 && f.kind == 'b':
+			return d.readRefs(f.bytes)
+		case f.number == refsV2 && f.kind == 'v':
+			d.refs = append(d.refs, uint32(f.value))
+		case f.number == refsV2:
+			return errors.New("the label references have the wrong wire type")
+		case f.number == metadataV2:
+			return metadata.read(f.bytes)
+		case f.number == histogramV2:
+			native = true
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	key, err := d.keyV2(metadata, native)
+	if err != nil {
+		return err
+	}
+	return seriesShapeV2.each(series, func(f field) error {
+		switch f.number {
+		case sampleV2:
+			return d.sample(key, f.bytes)
+		case histogramV2:
+			return d.histogram(key, parseKeyV2, f.bytes)
+		case exemplarV2:
+			return d.exemplarV2(key, f.bytes)
+		}
+		return nil
+	})
+}
+
+// cutUsualV2 takes apart a series of the form that Prometheus sends: packed
+// references, one sample, and metadata, which may be empty.
+func cutUsualV2(series []byte) (refs, sample, metadata []byte, ok bool) {
+	if refs, series, ok = cutField(series, bytesTag(refsV2)); !ok {
+		return nil, nil, nil, false
+	}
+	if sample, series, ok = cutField(series, bytesTag(sampleV2)); !ok {
+		return nil, nil, nil, false
+	}
+	metadata, series, _ = cutField(series, bytesTag(metadataV2))
+	return refs, sample, metadata, len(series) == 0 || len(series) == 2 && series[0] == bytesTag(metadataV2) && series[1] == 0
+}
+
+func (d *decoder) usualV2(refs, sample, metadata []byte) error {
+	var described description
+	if err := d.readRefs(refs); err != nil {
+		return err
+	}
+	if err := described.read(metadata); err != nil {
+		return err
+	}
+	key, err := d.keyV2(described, false)
+	if err != nil {
+		return err
+	}
+	return d.sample(key, sample)
+}
+
+func (d *decoder) readRefs(packed []byte) error {
+	for len(packed) > 0 {
+		ref, n := uint64(packed[0]), 1
+		if ref >= 0x80 {
+			if ref, n = protowire.ConsumeVarint(packed); n < 0 {
+				return errTruncated
+			}
+		}
+		d.refs, packed = append(d.refs, uint32(ref)), packed[n:]
+	}
+	return nil
+}
+
+func (m *description) read(message []byte) error {
+	return shape("v.vv").each(message, func(f field) error {
+		switch f.number {
+		case 1:
+			m.metricType = uint32(f.value)
+		case 3:
+			m.help = uint32(f.value)
+		case 4:
+			m.unit = uint32(f.value)
+		}
+		return nil
+	})
+}
+
+func (d *decoder) checkRefs(refs ...uint32) error {
+	if len(refs)%2 != 0 {
+		return fmt.Errorf("an odd number of label references, %d", len(refs))
+	}
+	for _, ref := range refs {
+		if int(ref) >= len(d.symbols) {
+			return fmt.Errorf("reference %d is outside the table of %d symbols", ref, len(d.symbols))
+		}
+	}
+	return nil
+}
+
+// keyV2 spells out d.refs, and passes on the series' metadata.
+func (d *decoder) keyV2(metadata description, native bool) ([]byte, error) {
+	if err := d.checkRefs(d.refs...); err != nil {
+		return nil, err
+	}
+	keys := d.keys
+	for _, ref := range d.refs {
+		text := d.symbols[ref].text
+		if len(text) < 0x80 {
+			keys = append(append(keys, byte(len(text))), text...)
+		} else {
+			keys = protowire.AppendBytes(keys, text)
+		}
+		if len(keys) > maxExpandedBytes {
+			return nil, errExpandsTooFar
+		}
+	}
+	key := keys[len(d.keys):]
+	d.keys = keys
+	if metadata == (description{}) {
+		return key, nil
+	}
+	return key, d.describe(metadata, native)
+}
+
+func (d *decoder) describe(metadata description, native bool) error {
+	for i := 0; i < len(d.refs); i += 2 {
+		name := &d.symbols[d.refs[i+1]]
+		if string(d.symbols[d.refs[i]].text) != labels.MetricName || name.described == metadata {
+			continue
+		}
+		if err := d.checkRefs(metadata.help, metadata.unit); err != nil {
+			return err
+		}
+		name.described = metadata
+		m := storage.Metadata{
+			Family: borrow(name.text),
+			Type:   typeName(prompb.MetricMetadata_MetricType(metadata.metricType)),
+			Help:   borrow(d.symbols[metadata.help].text),
+			Unit:   borrow(d.symbols[metadata.unit].text),
+		}
+		if !native {
+			m.Family = familyOf(m.Family, m.Type)
+		}
+		d.sink.AddMetadata(m)
+	}
+	return nil
+}
+
+// familyOf returns the family of a float series, which is what metadata is
+// filed under.
+func familyOf(name, metricType string) string {
+	if metricType != "histogram" && metricType != "gaugehistogram" && metricType != "summary" {
+		return name
+	}
+	for _, suffix := range [...]string{"_bucket", "_sum", "_count", "_gsum", "_gcount"} {
+		if family, ok := strings.CutSuffix(name, suffix); ok {
+			return family
+		}
+	}
+	return name
+}
+
+func (d *decoder) exemplarV2(key, message []byte) error {
+	var sent writev2.Exemplar
+	if err := proto.Unmarshal(message, &sent); err != nil {
+		return err
+	}
+	if err := d.checkRefs(sent.LabelsRefs...); err != nil {
+		return err
+	}
+	e, size := prompb.Exemplar{Value: sent.Value, Timestamp: sent.Timestamp}, 0
+	for i := 0; i < len(sent.LabelsRefs); i += 2 {
+		label := prompb.Label{Name: borrow(d.symbols[sent.LabelsRefs[i]].text), Value: borrow(d.symbols[sent.LabelsRefs[i+1]].text)}
+		if size += 2 + label.Size(); size > format.MaxBlobBytes {
+			return d.addBlob(key, parseKeyV2, format.Point{}, nil, errBlobTooLarge)
+		}
+		e.Labels = append(e.Labels, label)
+	}
+	if d.exemplarBytes += size; d.exemplarBytes > maxExpandedBytes {
+		return errExpandsTooFar
+	}
+	return d.exemplar(key, parseKeyV2, e)
+}
+
+// parseKeyV2 reads what keyV2 wrote.
+func parseKeyV2(key []byte, b *labels.ScratchBuilder) error {
+	for len(key) > 0 {
+		name, n := protowire.ConsumeBytes(key)
+		value, m := protowire.ConsumeBytes(key[n:])
+		b.Add(borrow(name), borrow(value))
+		key = key[n+m:]
+	}
+	return nil
+}
