@@ -24,11 +24,12 @@ type client struct {
 	base    *url.URL
 	http    *http.Client
 	timeout time.Duration
+	flag    string // that gave base, for messages
 }
 
 // clientFlags gives a subcommand the flags that say how to reach the server.
 func clientFlags(command *kingpin.CmdClause) *client {
-	c := &client{}
+	c := &client{flag: "--url"}
 	address := command.Flag("url", "The server. To log in, put USER:PASSWORD@ before the host.").
 		Envar("PROMTSD_URL").Default("http://127.0.0.1:4242").String()
 	configFile := command.Flag("http.config.file", "Passwords, certificates and proxies, in promtool's format.").
@@ -94,7 +95,7 @@ func (c *client) do(request *http.Request) (*http.Response, error) {
 	}
 	defer response.Body.Close()
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 64<<20)) // The status matters more.
-	return nil, &statusError{Status: response.StatusCode, Body: body, url: request.URL.Host + request.URL.Path}
+	return nil, &statusError{Status: response.StatusCode, Body: body, url: request.URL.Host + request.URL.Path, flag: c.flag}
 }
 
 // call sends a request with no body, and decodes the JSON reply unless reply is nil.
@@ -124,13 +125,13 @@ func (c *client) unreachable(err error) error {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
 	case errors.Is(err, syscall.ECONNREFUSED):
-		return fmt.Errorf(`nothing listens at %s: start "promtsd serve", or set --url (%w)`, c.base.Host, syscall.ECONNREFUSED)
+		return fmt.Errorf(`nothing listens at %s: start "promtsd serve", or set %s (%w)`, c.base.Host, c.flag, syscall.ECONNREFUSED)
 	case untrusted:
 		return fmt.Errorf("%w: name the authority as tls_config.ca_file in --http.config.file", err)
 	case errors.Is(err, http.ErrSchemeMismatch):
-		return fmt.Errorf("%s does not use TLS: start --url with http://", c.base.Host)
+		return fmt.Errorf("%s does not use TLS: start %s with http://", c.base.Host, c.flag)
 	}
-	return fmt.Errorf("cannot talk to %s (--url): %w", c.base.Host, err)
+	return fmt.Errorf("cannot talk to %s (%s): %w", c.base.Host, c.flag, err)
 }
 
 // watchedBody ends a request when one read of its reply outlasts the timeout.
@@ -157,6 +158,7 @@ type statusError struct {
 	Status int
 	Body   []byte
 	url    string
+	flag   string
 }
 
 func (e *statusError) Error() string {
@@ -166,9 +168,9 @@ func (e *statusError) Error() string {
 	}
 	switch e.Status {
 	case http.StatusUnauthorized:
-		return text + " (put USER:PASSWORD@ in --url, or use --http.config.file)"
+		return text + " (put USER:PASSWORD@ in " + e.flag + ", or use --http.config.file)"
 	case http.StatusNotFound:
-		return text + " (is --url a promtsd, with no path after the port?)"
+		return text + " (is " + e.flag + " a promtsd, with no path after the port?)"
 	}
 	return text
 }

@@ -29,9 +29,11 @@ func (c *cli) addCommands() {
 	// Server.
 
 	// Moving data.
+	c.addCopy()
 
 	// UIDs.
 
 	// Administration.
+	c.addDelete()
 	c.addCompletion()
 }

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// copiedWindow is a span of time, and the samples that were copied from it.
+type copiedWindow struct {
+	span timeRange
+	sum  digest
+}
+
+// copyState is the file that makes a copy resumable: a heading that names the
+// copy, then a line for each window. A line with no samples cancels an earlier
+// one. Losing the last lines only means copying those windows again.
+type copyState struct {
+	path string
+	file *os.File
+	done map[timeRange]digest
+}
+
+// The newline comes first and a full stop last, so that a line cut short by a
+// crash neither passes for whole nor spoils the next.
+const copyStateLine = "\n%d %d %d %x ."
+
+func openCopyState(path, from, to, match string) (*copyState, error) {
+	identity := xxhash.Sum64String(fmt.Sprintf("%q %q %q", from, to, match))
+	heading := fmt.Sprintf("promtsd copy %016x", identity)
+	s := &copyState{path: cmp.Or(path, fmt.Sprintf("promtsd-copy-%016x.state", identity)), done: map[timeRange]digest{}}
+	content, err := os.ReadFile(s.path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("--state: %w", err)
+	}
+	if len(content) > 0 && !strings.HasPrefix(string(content), heading) {
+		return nil, fmt.Errorf("--state: %s is not the state of a copy with this --from, --to and --match", s.path)
+	}
+	for line := range strings.Lines(string(content)) {
+		var w copiedWindow
+		if _, err := fmt.Sscanf(line, copyStateLine[1:], &w.span.start, &w.span.end, &w.sum.samples, &w.sum.checksum); err == nil {
+			s.note(w)
+		}
+	}
+	if s.file, err = os.OpenFile(s.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err != nil {
+		return nil, fmt.Errorf("--state: %w", err)
+	}
+	if len(content) == 0 {
+		if _, err := s.file.WriteString(heading); err != nil {
+			return nil, errors.Join(fmt.Errorf("--state: %w", err), s.file.Close())
+		}
+	}
+	return s, nil
+}
+
+func (s *copyState) note(w copiedWindow) {
+	if w.sum.samples == 0 {
+		delete(s.done, w.span)
+	} else {
+		s.done[w.span] = w.sum
+	}
+}
+
+func (s *copyState) record(w copiedWindow) error {
+	s.note(w)
+	_, err := fmt.Fprintf(s.file, copyStateLine, w.span.start, w.span.end, w.sum.samples, w.sum.checksum)
+	return err
+}
+
+// close removes the file unless there is something to resume.
+func (s *copyState) close(finished bool) error {
+	if err := s.file.Close(); err != nil || !finished && len(s.done) > 0 {
+		return err
+	}
+	return os.Remove(s.path)
+}
