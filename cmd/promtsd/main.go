@@ -27,13 +27,17 @@ func main() {
 // addCommands registers the subcommands, in the order that the help lists them.
 func (c *cli) addCommands() {
 	// Server.
+	c.addServe()
+	c.addCheckLimits()
 
 	// Moving data.
 	c.addCopy()
 
 	// UIDs.
+	c.addUIDStatus()
 
 	// Administration.
 	c.addDelete()
+	c.addCardinality()
 	c.addCompletion()
 }

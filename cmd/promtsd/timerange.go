@@ -83,3 +83,17 @@ func parseTime(text string, now time.Time) (int64, error) {
 	}
 	return 0, fmt.Errorf("cannot read %q as a time: use %s", text, timeForms)
 }
+
+// durationValue is a flag in Prometheus's notation, which has days, weeks and years.
+type durationValue time.Duration
+
+func (v *durationValue) String() string { return model.Duration(*v).String() }
+
+func (v *durationValue) Set(text string) error {
+	parsed, err := model.ParseDuration(text)
+	if err != nil {
+		return fmt.Errorf("cannot read %q as a duration: use a whole number and a unit, such as 30s, 5m, 12h, 400d or 2y", text)
+	}
+	*v = durationValue(parsed)
+	return nil
+}

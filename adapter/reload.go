@@ -1,0 +1,73 @@
+package adapter
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"github.com/promtsd/promtsd/adapter/guard"
+	"github.com/promtsd/promtsd/adapter/watch"
+)
+
+func (s *Server) openFiles() (err error) {
+	if path := s.options.LimitsFile; path != "" {
+		if s.limitsFile, err = watch.Open(path, s.options.Logger, s.applyLimits); err != nil {
+			return fmt.Errorf("--limits.file: %w", err)
+		}
+	}
+	if path := s.options.WebConfigFile; path != "" {
+		apply := func(content []byte) error { return s.gate.Load(content, filepath.Dir(path)) }
+		if s.webFile, err = watch.Open(path, s.options.Logger, apply); err != nil {
+			return fmt.Errorf("--web.config.file: %w", err)
+		}
+	}
+	return nil
+}
+
+func (s *Server) applyLimits(content []byte) error {
+	limits, err := guard.ParseLimits(content, s.options.Limits)
+	if err != nil {
+		return err
+	}
+	s.limitsMu.Lock()
+	defer s.limitsMu.Unlock()
+	s.limits = limits
+	if s.guard != nil {
+		s.guard.SetLimits(limits)
+	}
+	return nil
+}
+
+// startGuard makes the guard in such a way that no reload passes it by.
+func (s *Server) startGuard() {
+	s.limitsMu.Lock()
+	defer s.limitsMu.Unlock()
+	s.guard = guard.New(s.storage.DB, s.limits, s.options.Logger, s.registry)
+}
+
+func (s *Server) files() []*watch.File {
+	var files []*watch.File
+	for _, file := range []*watch.File{s.limitsFile, s.webFile} {
+		if file != nil {
+			files = append(files, file)
+		}
+	}
+	return files
+}
+
+// Reload reads the limits file and the web configuration again. A bad file is
+// logged and reported, and its old settings stay.
+func (s *Server) Reload() error {
+	for _, file := range s.files() {
+		_ = file.Reload() // reloadError reports it.
+	}
+	return s.reloadError()
+}
+
+// reloadError says why a file on disk is not in force, if one is not.
+func (s *Server) reloadError() (err error) {
+	for _, file := range s.files() {
+		err = errors.Join(err, file.Err())
+	}
+	return err
+}

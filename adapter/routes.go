@@ -1,0 +1,122 @@
+package adapter
+
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/promtsd/promtsd/adapter/admin"
+	"github.com/promtsd/promtsd/adapter/ingest"
+	"github.com/promtsd/promtsd/adapter/opentsdb"
+	"github.com/promtsd/promtsd/adapter/prom"
+	"github.com/promtsd/promtsd/query"
+	"github.com/promtsd/promtsd/storage"
+)
+
+// Storage is an open database.
+type Storage struct {
+	DB *storage.DB
+	// Name tells people where the data is.
+	Name string
+	// Snapshot makes a consistent copy and returns its folder. It is nil if the
+	// back end has tools of its own for that.
+	Snapshot func() (dir string, err error)
+}
+
+// Attach starts to serve a database. The caller closes that after Shutdown.
+func (s *Server) Attach(store Storage) {
+	s.storage = store
+	s.startGuard()
+	o, db := s.options, store.DB
+	ingester := ingest.New(db, s.guard, s.registry)
+	budgets := query.NewBudgets(o.Query)
+
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(s.registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
+	mux.HandleFunc("/-/reload", s.serveReload)
+	mux.HandleFunc("/", serveUnknown)
+	prom.New(prom.Options{DB: db, Ingester: ingester, Budgets: budgets, Logger: o.Logger, AdminAPI: o.AdminAPI, Version: o.Version}).Register(mux)
+	s.opentsdb = opentsdb.New(opentsdb.Options{
+		DB: db, Ingester: ingester, Guard: s.guard, Budgets: budgets, Logger: o.Logger, AdminAPI: o.AdminAPI, Version: o.Version,
+		SkipUnknownValues: o.SkipUnknownValues,
+	})
+	s.opentsdb.Register(mux)
+	page := admin.New(admin.Options{
+		DB: db, Guard: s.guard, Budgets: budgets, Gatherer: s.registry, PromQL: mux, AdminAPI: o.AdminAPI, Version: o.Version,
+		Storage: store.Name, Snapshot: store.Snapshot, LimitsFile: o.LimitsFile, ReloadError: s.reloadError,
+	})
+	page.Register(mux)
+	s.background.Go(func() { page.Record(s.ctx) })
+
+	s.edges = s.memory.Meter(mux)
+	close(s.attached)
+}
+
+// serveHTTP is the way in for every request. Health checks pass before all
+// else: they have no password, and must not fail for being busy.
+func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	switch r.URL.Path {
+	case "/-/healthy":
+		_, _ = fmt.Fprintln(w, "promtsd is healthy.")
+		return
+	case "/-/ready":
+		s.serveReady(w)
+		return
+	}
+	select {
+	case s.requests <- struct{}{}:
+		defer func() { <-s.requests }()
+	default:
+		s.rejects.reply(w, r, http.StatusServiceUnavailable, "max_requests", fmt.Sprintf("promtsd has reached its limit of %d requests in flight", cap(s.requests)))
+		return
+	}
+	if denial := s.gate.Check(w, r); denial != nil {
+		s.rejects.reply(w, r, denial.Status, denial.Reason, denial.Message)
+		return
+	}
+	if !s.isAttached() {
+		http.Error(w, opening, http.StatusServiceUnavailable)
+		return
+	}
+	// OpenTSDB's edge answers for all of /api/, but cannot tell Prometheus its mistake.
+	if r.Header.Get("X-Prometheus-Remote-Write-Version") != "" && r.URL.Path != "/api/v1/write" {
+		serveUnknown(w, r)
+		return
+	}
+	s.edges.ServeHTTP(w, r)
+}
+
+const opening = "promtsd is not ready: it is opening its storage."
+
+// serveReady leaves the cause of storage trouble to the log, since anyone may ask.
+func (s *Server) serveReady(w http.ResponseWriter) {
+	switch {
+	case !s.isAttached():
+		http.Error(w, opening, http.StatusServiceUnavailable)
+	case s.storage.DB.Status().Err != nil:
+		http.Error(w, "promtsd is not ready: its storage does not answer.", http.StatusServiceUnavailable)
+	default:
+		_, _ = fmt.Fprintln(w, "promtsd is ready.")
+	}
+}
+
+func (s *Server) serveReload(w http.ResponseWriter, r *http.Request) {
+	if r.Method != http.MethodPost && r.Method != http.MethodPut {
+		w.Header().Set("Allow", "POST, PUT")
+		http.Error(w, "Use POST to reload.", http.StatusMethodNotAllowed)
+		return
+	}
+	if err := s.Reload(); err != nil {
+		http.Error(w, "The old settings stay: "+err.Error(), http.StatusInternalServerError)
+		return
+	}
+	_, _ = fmt.Fprintf(w, "Reloaded %d configuration files.\n", len(s.files()))
+}
+
+// serveUnknown is mostly read in the log of a sender whose URL is wrong.
+func serveUnknown(w http.ResponseWriter, r *http.Request) {
+	http.Error(w, fmt.Sprintf("promtsd has no %s %q. Prometheus's remote_write goes to /api/v1/write and its remote_read to /api/v1/read; "+
+		"OpenTSDB's senders use /api/put; Grafana's data sources take the address with no path.", r.Method, r.URL.Path), http.StatusNotFound)
+}

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/promtsd/promtsd/adapter"
+	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/embedded"
+	"github.com/promtsd/promtsd/storage/hbase"
+	"github.com/promtsd/promtsd/storage/table"
+)
+
+// backend says where the data is: in HBase if there is a quorum, or else in a folder.
+type backend struct {
+	path          string
+	quorum, znode string
+	options       storage.Options
+	// These record flags that were given, which win over opentsdb.conf.
+	tableChosen, modeChosen bool
+}
+
+// openStorage is a database and the store beneath it.
+type openStorage struct {
+	adapter.Storage
+	store table.Store
+}
+
+func (b *backend) open(ctx context.Context) (*openStorage, error) {
+	openStore := b.openEmbedded
+	if b.quorum != "" {
+		openStore = b.openHBase
+	}
+	opened, err := openStore(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if opened.DB, err = storage.Open(ctx, opened.store, b.options); err != nil {
+		_ = opened.store.Close() // The first error is the cause.
+		return nil, fmt.Errorf("cannot open %s: %w", opened.Name, err)
+	}
+	return opened, nil
+}
+
+func (b *backend) openHBase(ctx context.Context) (*openStorage, error) {
+	store, err := hbase.Open(ctx, hbase.Options{Quorum: b.quorum, Znode: b.znode, Logger: b.options.Logger})
+	if err != nil {
+		return nil, err
+	}
+	return &openStorage{store: store, Storage: adapter.Storage{Name: fmt.Sprintf("HBase table %s at %s", b.options.DataTable, b.quorum)}}, nil
+}
+
+func (b *backend) openEmbedded(context.Context) (*openStorage, error) {
+	if b.tableChosen {
+		return nil, errors.New("--hbase.table needs --hbase.quorum")
+	}
+	path, err := filepath.Abs(b.path)
+	if err != nil {
+		return nil, err
+	}
+	store, err := embedded.Open(embedded.Options{Path: path, ReadOnly: b.options.ReadOnly, Logger: b.options.Logger})
+	if err != nil {
+		return nil, err
+	}
+	b.options.Embedded = true
+	snapshot := func() (string, error) {
+		if b.options.ReadOnly {
+			return "", errors.New("a read-only store does not change, so copy its folder")
+		}
+		dir := filepath.Join(path, "snapshots", time.Now().UTC().Format("20060102T150405.000Z"))
+		if err := os.MkdirAll(filepath.Dir(dir), 0o750); err != nil {
+			return "", err
+		}
+		return dir, store.Snapshot(dir)
+	}
+	return &openStorage{store: store, Storage: adapter.Storage{Name: "the embedded store in " + path, Snapshot: snapshot}}, nil
+}
+
+func (s *openStorage) close(ctx context.Context) error {
+	err := s.DB.Close(ctx)
+	if err != nil {
+		err = fmt.Errorf("the last flush did not finish, so acknowledged samples wait in the journal for the next adapter: %w", err)
+	}
+	return errors.Join(err, s.store.Close())
+}

@@ -1,0 +1,139 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"os/signal"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/alecthomas/kingpin/v2"
+	"github.com/prometheus/common/promslog"
+
+	"github.com/promtsd/promtsd/adapter"
+)
+
+// A shutdown fits the 30 seconds that Kubernetes allows by default.
+const (
+	drainTimeout = 8 * time.Second
+	flushTimeout = 20 * time.Second
+)
+
+// serveOptions is the flags of "promtsd serve".
+type serveOptions struct {
+	server     adapter.Options
+	backend    backend
+	siteConfig string
+}
+
+func (c *cli) addServe() {
+	command := c.command("serve", "Run the server.",
+		"promtsd serve",
+		"promtsd serve --listen :4242 --storage.path /var/lib/promtsd --retention 400d",
+		"promtsd serve --hbase.quorum zk1:2181,zk2:2181,zk3:2181 --limits.file limits.yml",
+		"promtsd serve --opentsdb.config /etc/opentsdb/opentsdb.conf --read-only")
+	o := &serveOptions{server: adapter.DefaultOptions()}
+	o.addFlags(command)
+	logs := &promslog.Config{Level: promslog.NewLevel(), Format: promslog.NewFormat(), Writer: c.stderr}
+	command.Flag("log.level", "The least that is logged: debug, info, warn or error.").Default("info").HintOptions(promslog.LevelFlagOptions...).SetValue(logs.Level)
+	command.Flag("log.format", "logfmt or json.").Default("logfmt").HintOptions(promslog.FormatFlagOptions...).SetValue(logs.Format)
+
+	c.on(command, func(ctx context.Context) error {
+		if err := o.check(); err != nil {
+			return err
+		}
+		if err := o.applySiteConfig(); err != nil {
+			return err
+		}
+		return o.serve(ctx, promslog.New(logs))
+	})
+}
+
+func (o *serveOptions) addFlags(command *kingpin.CmdClause) {
+	s, b := &o.server, &o.backend
+	flag := command.Flag
+	number := func(name, help string, value *int) {
+		flag(name, help).Default(strconv.Itoa(*value)).IntVar(value)
+	}
+	flag("listen", "One address for HTTP and OpenTSDB's telnet protocol. Use :4242 to serve other machines.").Default(s.Listen).StringVar(&s.Listen)
+	flag("storage.path", "The embedded store's folder. Unused with HBase.").Default("data").StringVar(&b.path)
+	flag("hbase.quorum", "ZooKeeper's addresses. Selects HBase.").PlaceHolder("HOST:PORT,...").StringVar(&b.quorum)
+	flag("hbase.table", "The data table. The others take its name plus -uid, -index and so on. Missing tables are created.").
+		Default("tsdb").IsSetByUser(&b.tableChosen).StringVar(&b.options.DataTable)
+	flag("opentsdb.config", "A site's opentsdb.conf, read for its quorum, tables, row format, limits and mode. Flags and the limits file win over it.").
+		PlaceHolder("FILE").StringVar(&o.siteConfig)
+	flag("read-only", "Create and write nothing.").IsSetByUser(&b.modeChosen).BoolVar(&b.options.ReadOnly)
+	flag("retention", "Remove samples older than this, such as 400d. Default: keep them for ever.").PlaceHolder("DURATION").SetValue((*durationValue)(&b.options.Retention))
+	flag("limits.file", "Cardinality limits and relabelling, in YAML. Reloaded when it changes.").PlaceHolder("FILE").StringVar(&s.LimitsFile)
+
+	flag("web.config.file", "TLS and passwords, in the Prometheus ecosystem's format. Reloaded when it changes.").PlaceHolder("FILE").StringVar(&s.WebConfigFile)
+	flag("web.enable-admin-api", "Allow deletion, snapshots, take-over and profiles.").BoolVar(&s.AdminAPI)
+	flag("web.allowed-host", "A further name under which browsers may reach a loopback address. Repeatable.").PlaceHolder("NAME").StringsVar(&s.AllowedHosts)
+	number("web.max-connections", "The most open connections, HTTP and telnet together.", &s.MaxConnections)
+	flag("telnet", "on, off, or auto: on unless HTTP asks for a password or a client certificate, which telnet cannot.").
+		Default(string(s.Telnet)).EnumVar((*string)(&s.Telnet), string(adapter.TelnetAuto), string(adapter.TelnetOn), string(adapter.TelnetOff))
+
+	number("query.max-series", "The most series that one query may select. 0 is no limit.", &s.Query.MaxSeries)
+	number("query.max-samples", "The most samples that one query may read. 0 is no limit.", &s.Query.MaxSamples)
+	number("query.max-concurrency", "The most queries that run at once; others wait. 0 is no limit.", &s.Query.MaxConcurrent)
+	timeout := (*durationValue)(&s.Query.Timeout)
+	flag("query.timeout", "The longest that a query may take. 0 is no limit.").Default(timeout.String()).SetValue(timeout)
+
+	flag("storage.flush-interval", "For tests.").Hidden().DurationVar(&b.options.FlushInterval)
+	flag("storage.lease", "For tests.").Hidden().DurationVar(&b.options.Lease)
+}
+
+func (o *serveOptions) check() error {
+	if q := o.server.Query; min(q.MaxSeries, q.MaxSamples, q.MaxConcurrent) < 0 {
+		return errors.New("the --query.max-* flags cannot be negative: 0 means no limit")
+	}
+	if o.server.MaxConnections < 1 {
+		return errors.New("--web.max-connections must be at least 1")
+	}
+	return nil
+}
+
+func (o *serveOptions) serve(ctx context.Context, logger *slog.Logger) error {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
+
+	o.server.Logger, o.server.Version = logger, buildVersion()
+	server, err := adapter.Listen(o.server)
+	if err != nil {
+		return err
+	}
+	shutDown := func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
+		defer cancel()
+		server.Shutdown(ctx)
+	}
+	o.backend.options.Logger, o.backend.options.Registerer = logger, server.Registry()
+	opened, err := o.backend.open(ctx)
+	if err != nil {
+		shutDown()
+		return err
+	}
+	server.Attach(opened.Storage)
+	logger.Info("Ready", "url", server.URL(), "storage", opened.Name, "version", o.server.Version)
+
+	for ctx.Err() == nil {
+		select {
+		case <-hangups:
+			_ = server.Reload() // It logs its outcome.
+		case <-ctx.Done():
+		}
+	}
+	logger.Info("Shutting down")
+	shutDown()
+	flushCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTimeout)
+	defer cancel()
+	if err := opened.close(flushCtx); err != nil {
+		return err
+	}
+	logger.Info("Stopped")
+	return nil
+}

@@ -1,0 +1,59 @@
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/promtsd/promtsd/adapter/opentsdb"
+	"github.com/promtsd/promtsd/storage"
+)
+
+// applySiteConfig takes from --opentsdb.config what the flags leave open.
+func (o *serveOptions) applySiteConfig() error {
+	if o.siteConfig == "" {
+		return nil
+	}
+	file, err := os.Open(o.siteConfig)
+	if err != nil {
+		return fmt.Errorf("--opentsdb.config: %w", err)
+	}
+	defer file.Close()
+	site, err := opentsdb.ParseConfig(file)
+	if err != nil {
+		return fmt.Errorf("%s: %w", o.siteConfig, err)
+	}
+
+	b, limits := &o.backend, &o.server.Limits
+	if b.quorum == "" {
+		adopt(&b.quorum, site.Quorum)
+	}
+	adopt(&b.znode, site.Znode)
+	if !b.tableChosen {
+		adopt(&b.options.DataTable, site.DataTable)
+		adopt(&b.options.UIDTable, site.UIDTable)
+	}
+	if !b.modeChosen {
+		adopt(&b.options.ReadOnly, site.ReadOnly)
+	}
+	b.options.Format = storage.Format{
+		MetricWidth: site.MetricWidth, TagKeyWidth: site.TagKeyWidth, TagValueWidth: site.TagValueWidth,
+		SaltWidth: site.SaltWidth, SaltBuckets: site.SaltBuckets,
+		RandomMetrics: site.RandomMetrics, SpecialChars: site.SpecialChars,
+	}
+	adopt(&limits.MaxTags, site.MaxTags)
+	adopt(&limits.CreateMetrics, site.CreateMetrics)
+	adopt(&limits.CreateTagKeys, site.CreateTagKeys)
+	adopt(&limits.CreateTagValues, site.CreateTagValues)
+	adopt(&o.server.SkipUnknownValues, site.SkipUnknownValues)
+	if b.options.ReadOnly {
+		return nil
+	}
+	return site.CheckWritable()
+}
+
+// adopt sets a setting from a key of the file, if the key is there.
+func adopt[T any](setting, key *T) {
+	if key != nil {
+		*setting = *key
+	}
+}
