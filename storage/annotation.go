@@ -8,8 +8,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
 
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/table"
@@ -141,6 +145,9 @@ func (db *DB) EditAnnotation(ctx context.Context, id format.TSUID, startTime int
 	if startTime < 1 || blank.Start() > format.MaxTime {
 		return blank, fmt.Errorf("%w: the start time %d is not Unix seconds or milliseconds from 1970 to 2106", ErrBadAnnotation, startTime)
 	}
+	if err := db.indexAnnotatedRow(ctx, id, blank.Start()); err != nil {
+		return blank, err
+	}
 	const attempts = 10
 	for range attempts {
 		cells, err := db.annotationCells(ctx, id, blank.Start(), blank.Start())
@@ -149,7 +156,7 @@ func (db *DB) EditAnnotation(ctx context.Context, id format.TSUID, startTime int
 		}
 		cell := placeAnnotation(blank, cells)
 		edit(&cell.Annotation)
-		value, _ := json.Marshal(cell.Annotation)
+		value := cell.stockJSON()
 		if len(value) > MaxAnnotationBytes {
 			return blank, fmt.Errorf("%w: it is over the limit of %d bytes", ErrBadAnnotation, MaxAnnotationBytes)
 		}
@@ -161,6 +168,56 @@ func (db *DB) EditAnnotation(ctx context.Context, id format.TSUID, startTime int
 		}
 	}
 	return blank, errors.New("the annotation keeps changing, or its cell holds something else")
+}
+
+// indexAnnotatedRow makes queries fetch a row that may have no point yet.
+func (db *DB) indexAnnotatedRow(ctx context.Context, id format.TSUID, t int64) error {
+	if id == "" {
+		return nil
+	}
+	nearby, err := db.Select(ctx, Selector{Start: t - format.Day, End: t + format.Day, TSUIDs: []format.TSUID{id}, LabelsOnly: true})
+	if err != nil || len(nearby.Series) == 0 {
+		return err // An annotation must not bring a series into being.
+	}
+	entries := db.index.Builder()
+	entries.AddHour(id, t)
+	entries.AddDay(id, t)
+	return entries.Write(ctx)
+}
+
+// stockJSON is byte for byte what a TSD would store. To edit an annotation, a
+// TSD compares the cell with its own encoding of it, and fails on any other.
+func (a Annotation) stockJSON() []byte {
+	text := "{"
+	if a.TSUID != "" {
+		text += `"tsuid":` + stockQuote(a.TSUID) + ","
+	}
+	custom := "null"
+	if a.Custom != nil {
+		var members []string
+		for _, key := range slices.Sorted(maps.Keys(a.Custom)) {
+			members = append(members, stockQuote(key)+":"+stockQuote(a.Custom[key]))
+		}
+		custom = "{" + strings.Join(members, ",") + "}"
+	}
+	return fmt.Appendf(nil, `%s"startTime":%d,"endTime":%d,"description":%s,"notes":%s,"custom":%s}`,
+		text, a.StartTime, a.EndTime, stockQuote(a.Description), stockQuote(a.Notes), custom)
+}
+
+func stockQuote(text string) string {
+	quoted := []byte{'"'}
+	for _, r := range text {
+		if short := strings.IndexRune("\"\\\b\f\n\r\t", r); short >= 0 {
+			quoted = append(quoted, '\\', `"\bfnrt`[short])
+		} else if r >= ' ' && r <= 0xffff {
+			quoted = utf8.AppendRune(quoted, r)
+		} else {
+			for _, unit := range utf16.AppendRune(nil, r) {
+				quoted = fmt.Appendf(quoted, `\u%04X`, unit)
+			}
+		}
+	}
+	return string(append(quoted, '"'))
 }
 
 // placeAnnotation finds the cell that holds note's instant, or picks a free one.

@@ -11,7 +11,6 @@ import (
 
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/model/value"
-	"github.com/prometheus/prometheus/promql/parser"
 
 	"github.com/promtsd/promtsd/query"
 	"github.com/promtsd/promtsd/query/tsdquery"
@@ -22,7 +21,7 @@ import (
 
 // export streams series in OpenTSDB's text format, each in time order.
 func (a *API) export(w http.ResponseWriter, r *http.Request) error {
-	matchers, err := parser.NewParser(parser.Options{EnableUnquotedUTF8Names: true}).ParseMetricSelector(tsdquery.Last(r.Form, "match"))
+	matchers, err := query.NewEngine(query.EngineOptions(query.Limits{}, a.options.Logger), 0).ParseSelector(tsdquery.Last(r.Form, "match"))
 	if err != nil {
 		return badRequest("%v", err)
 	}

@@ -31,13 +31,18 @@ func (c *cli) addCommands() {
 	c.addCheckLimits()
 
 	// Moving data.
+	c.addImport()
+	c.addExport()
 	c.addCopy()
 
 	// UIDs.
+	c.addUIDAssign()
+	c.addUIDGrep()
 	c.addUIDStatus()
 
 	// Administration.
 	c.addDelete()
+	c.addTakeOver()
 	c.addCardinality()
 	c.addCompletion()
 }

@@ -1,0 +1,58 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strconv"
+
+	"golang.org/x/term"
+)
+
+func (c *cli) addExport() {
+	command := c.command("export", "Print series in OpenTSDB's text format, with names spelt as they are stored.",
+		`promtsd export --start 1d-ago 'sys.cpu.user{host="web01"}'`,
+		`promtsd export '{__name__=~".+"}' | gzip > all.txt.gz`)
+	selector := command.Arg("SELECTOR", "A PromQL series selector.").Required().String()
+	span, server := timeFlags(command), clientFlags(command)
+	c.on(command, func(ctx context.Context) error {
+		millis := func(t int64) []string { return []string{strconv.FormatInt(max(t, 0), 10) + "ms"} }
+		out := &exportWriter{out: c.stdout}
+		if !isTerminal(c.stdout) { // There the lines are their own progress.
+			out.progress = c.progress()
+			defer out.progress.done()
+		}
+		query := url.Values{"match": {*selector}, "start": millis(span.start), "end": millis(span.end)}
+		err := server.stream(ctx, http.MethodGet, "/api/promtsd/export", query, nil, func(body io.Reader) error {
+			_, err := io.Copy(out, body)
+			return err
+		})
+		if err == nil && out.lines == 0 {
+			fmt.Fprintln(c.stderr, "No point matches.")
+		}
+		return err
+	})
+}
+
+// exportWriter counts the lines that pass.
+type exportWriter struct {
+	out      io.Writer
+	progress *progress // nil for none
+	lines    int
+}
+
+func (w *exportWriter) Write(text []byte) (int, error) {
+	if w.lines += bytes.Count(text, []byte{'\n'}); w.progress != nil {
+		w.progress.update("%d points exported", w.lines)
+	}
+	return w.out.Write(text)
+}
+
+func isTerminal(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}

@@ -1,0 +1,48 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/promtsd/promtsd/adapter/opentsdb"
+)
+
+func (c *cli) addTakeOver() {
+	const path = "/api/promtsd/take-over"
+	command := c.command("take-over", "Index existing tables, once no stock TSD writes to them any more. Queries go on meanwhile, and a run that is stopped can be resumed. The server needs --web.enable-admin-api.",
+		"promtsd take-over",
+		"promtsd take-over --undo")
+	undo := command.Flag("undo", "Make the tables shared again, so that stock TSDs may write to them.").Bool()
+	rate := command.Flag("rows-per-second", "The most row keys to read in a second; 0 is no limit.").Default("100000").Uint32()
+	server := clientFlags(command)
+	c.on(command, func(ctx context.Context) error {
+		if *undo {
+			if err := server.call(ctx, http.MethodDelete, path, nil, nil); err != nil {
+				return err
+			}
+			fmt.Fprintln(c.stdout, "The tables are shared: stock TSDs may write to them.")
+			return nil
+		}
+		var last opentsdb.TakeOverProgress
+		progress, query := c.progress(), url.Values{"rate": {strconv.FormatUint(uint64(*rate), 10)}}
+		err := server.stream(ctx, http.MethodPost, path, query, nil, eachJSON(func(p opentsdb.TakeOverProgress) {
+			last = p
+			progress.update("Indexing: about %.0f%%, %d rows read", 100*p.Fraction, p.Rows)
+		}))
+		progress.done()
+		if _, refused := errors.AsType[*statusError](err); refused {
+			return err
+		}
+		if !last.Done {
+			return fmt.Errorf("%w; run take-over again to go on from where it stopped", cmp.Or(err, io.ErrUnexpectedEOF))
+		}
+		fmt.Fprintf(c.stdout, "The tables are taken over and indexed: %d rows read.\n", last.Rows)
+		return nil
+	})
+}

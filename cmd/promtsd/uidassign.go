@@ -1,0 +1,51 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/url"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/promtsd/promtsd/adapter/opentsdb"
+)
+
+const uidsPath = "/api/promtsd/uids"
+
+func (c *cli) addUIDAssign() {
+	command := c.command("uid assign", "Give names their UIDs ahead of any data. A name that has one already is no error.",
+		"promtsd uid assign metrics sys.cpu.user sys.cpu.nice",
+		"xargs promtsd uid assign tagv < hosts.txt")
+	kind := command.Arg("KIND", "metrics, tagk or tagv.").Required().Enum("metrics", "tagk", "tagv")
+	names := command.Arg("NAME", "A real name, not escaped.").Required().Strings()
+	server := clientFlags(command)
+	c.on(command, func(ctx context.Context) error {
+		if i := slices.IndexFunc(*names, func(name string) bool { return !utf8.ValidString(name) }); i >= 0 {
+			return fmt.Errorf("the name %q is not UTF-8", (*names)[i])
+		}
+		body, _ := json.Marshal(*names)
+		var uids []opentsdb.UID
+		if err := post(ctx, server, uidsPath, url.Values{"kind": {*kind}}, body, &uids); err != nil {
+			return err
+		}
+		refused := 0
+		for _, uid := range uids {
+			if uid.Error == "" {
+				printUID(c.stdout, uid)
+				continue
+			}
+			fmt.Fprintf(c.stderr, "%s %s: %s\n", uid.Kind, printable(uid.Name), printable(uid.Error))
+			refused++
+		}
+		if refused > 0 {
+			return fmt.Errorf("names refused: %d of %d", refused, len(uids))
+		}
+		return nil
+	})
+}
+
+func printUID(out io.Writer, uid opentsdb.UID) {
+	fmt.Fprintf(out, "%s %s: %s\n", uid.Kind, printable(uid.Name), uid.ID)
+}

@@ -1,0 +1,37 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+
+	"github.com/promtsd/promtsd/adapter/opentsdb"
+)
+
+func (c *cli) addUIDGrep() {
+	command := c.command("uid grep", "List the names that match a regular expression, with their UIDs in hex. Finding none is an error.",
+		"promtsd uid grep metrics '^sys\\.'",
+		"promtsd uid grep -i web01")
+	ignoreCase := command.Flag("ignore-case", "Match in any case.").Short('i').Bool()
+	args := command.Arg("[KIND] REGEXP", "KIND is metrics, tagk or tagv; without it, all three are searched.").Required().Strings()
+	server := clientFlags(command)
+	c.on(command, func(ctx context.Context) error {
+		if len(*args) > 2 {
+			return errors.New("want [KIND] REGEXP: quote a pattern that the shell would expand")
+		}
+		pattern := (*args)[len(*args)-1]
+		if *ignoreCase {
+			pattern = "(?i)" + pattern
+		}
+		out, none := bufio.NewWriter(c.stdout), errors.New("no name matches")
+		query := url.Values{"kind": (*args)[:len(*args)-1], "match": {pattern}}
+		err := server.stream(ctx, http.MethodGet, uidsPath, query, nil, eachJSON(func(uid opentsdb.UID) {
+			printUID(out, uid)
+			none = nil
+		}))
+		return cmp.Or(err, out.Flush(), none)
+	})
+}
