@@ -1,0 +1,52 @@
+package storage_test
+
+import (
+	"flag"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/storagetest"
+	"github.com/promtsd/promtsd/storage/table"
+)
+
+var modelSeeds = flag.Uint64("model.seeds", 2, "seeds for each form of the model test")
+
+// createStockTables makes the tables that a site has before promtsd comes.
+func createStockTables(t *testing.T, store table.Store) {
+	t.Helper()
+	require.NoError(t, store.Create(t.Context(), table.Spec{Name: "tsdb", Families: []string{"t"}}))
+	require.NoError(t, store.Create(t.Context(), table.Spec{Name: "tsdb-uid", Families: []string{"id", "name"}}))
+}
+
+func TestModel(t *testing.T) {
+	salted := storage.Format{SaltWidth: new(1), SaltBuckets: new(3), TagValueWidth: new(5), RandomMetrics: new(true)}
+	forms := map[string]storagetest.Model{
+		"packed cells": {Options: storage.Options{Embedded: true}},
+		"stock cells":  {Adapters: 3},
+		"salted":       {Options: storage.Options{Format: salted, Lease: 100 * time.Millisecond}, Adapters: 1},
+		"shared":       {Adapters: 2},
+	}
+	for name, model := range forms {
+		for seed := range *modelSeeds {
+			t.Run(fmt.Sprint(name, "/", seed), func(t *testing.T) {
+				t.Parallel()
+				store := storagetest.Store(t)
+				if name == "shared" {
+					createStockTables(t, store)
+				}
+				model := model
+				model.Seed, model.Steps = seed, 400
+				if model.Adapters > 1 {
+					// This store applies writes as they come, so flushers must not race.
+					model.Options.FlushInterval = 200 * 365 * 24 * time.Hour
+					model.Options.Lease = time.Hour
+				}
+				model.Run(t, store)
+			})
+		}
+	}
+}
