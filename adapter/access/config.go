@@ -35,6 +35,9 @@ func parse(content []byte, dir string) (*settings, error) {
 	decoder := yaml.NewDecoder(bytes.NewReader(content))
 	decoder.KnownFields(true)
 	err := decoder.Decode(&config)
+	if faults, ok := errors.AsType[*yaml.TypeError](err); ok {
+		return nil, errors.New(faults.Errors[0])
+	}
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/promtsd/promtsd/adapter/guard"
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/storagetest"
+	"github.com/promtsd/promtsd/storage/table"
 )
 
 // Server is a running server, which stops with its test.
@@ -32,12 +33,24 @@ type Server struct {
 // by configure.
 func Start(t testing.TB, configure ...func(*adapter.Options)) *Server {
 	t.Helper()
-	return Serve(t, storagetest.Open(t), configure...)
+	return StartOn(t, storagetest.Store(t), storage.Options{Embedded: true}, configure...)
 }
 
-// Serve is Start for a database that the test has opened.
+// StartOn is Start for a store and database options of the test's choice.
+func StartOn(t testing.TB, store table.Store, options storage.Options, configure ...func(*adapter.Options)) *Server {
+	t.Helper()
+	server := listen(t, configure)
+	options.Registerer = server.Registry()
+	return attach(t, server, storagetest.OpenOn(t, store, options))
+}
+
+// Serve is Start for a database that the test has opened. /metrics leaves it out.
 func Serve(t testing.TB, db *storage.DB, configure ...func(*adapter.Options)) *Server {
 	t.Helper()
+	return attach(t, listen(t, configure), db)
+}
+
+func listen(t testing.TB, configure []func(*adapter.Options)) *adapter.Server {
 	options := adapter.DefaultOptions()
 	options.Listen, options.Version = "127.0.0.1:0", "test"
 	for _, change := range configure {
@@ -45,6 +58,10 @@ func Serve(t testing.TB, db *storage.DB, configure ...func(*adapter.Options)) *S
 	}
 	server, err := adapter.Listen(options)
 	require.NoError(t, err)
+	return server
+}
+
+func attach(t testing.TB, server *adapter.Server, db *storage.DB) *Server {
 	server.Attach(adapter.Storage{DB: db, Name: "embedded store"})
 	t.Cleanup(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)

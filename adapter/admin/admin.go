@@ -5,6 +5,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"embed"
 	"encoding/json"
@@ -96,7 +97,7 @@ func (a *API) Register(mux *http.ServeMux) {
 func servePage(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Security-Policy", pagePolicy)
 	w.Header().Set("Cache-Control", "no-cache")
-	http.ServeFileFS(w, r, pageFiles, "page/"+r.PathValue("file"))
+	http.ServeFileFS(w, r, pageFiles, "page/"+cmp.Or(r.PathValue("file"), "index.html"))
 }
 
 // Reply is the envelope of Prometheus's HTTP API, which these routes share.
