@@ -76,7 +76,7 @@ func (s *Store) create(ctx context.Context, spec table.Spec) error {
 			}
 		}
 		if err == nil {
-			s.logger.Info("created an HBase table", "table", spec.Name, "compression", codec)
+			s.logger.Info("Created an HBase table", "table", spec.Name, "compression", codec)
 		}
 		// The master tries a codec out first, and refuses one that it lacks so.
 		if !isException(err, "DoNotRetryIOException") {

@@ -99,7 +99,7 @@ func (c *conn) ask(ctx context.Context, method string, request, response proto.M
 // send makes a call and waits for its reply.
 func (c *conn) send(ctx context.Context, call *call) error {
 	if ctx.Err() != nil {
-		return context.Cause(ctx)
+		return fmt.Errorf("%s: %w", c.addr, context.Cause(ctx))
 	}
 	// The write has no deadline, and blocks until the connection is closed if
 	// the server has stopped reading.
@@ -180,7 +180,7 @@ func (c *conn) ping(ctx context.Context) error {
 func (c *conn) close(cause error) {
 	if c.closedBy.CompareAndSwap(nil, &cause) {
 		if c.replies.Load() > 0 && !errors.Is(cause, errClosed) {
-			c.store.logger.Warn("dropped a connection to HBase", "server", c.addr, "cause", cause)
+			c.store.logger.Warn("Dropped a connection to HBase", "server", c.addr, "cause", cause)
 		}
 		c.client.Close()
 	}

@@ -110,10 +110,24 @@ type FsckReport struct {
 	Output string
 }
 
-// Fsck checks the whole data table. Faults in the data are in the report.
+// Fsck checks the whole data table. Faults in the data are in the report. On a
+// table that has split, stock stops at the end of the first region: use FsckMetrics.
 func (s Stock) Fsck(args ...string) (FsckReport, error) {
+	return s.fsck(append([]string{"--full-scan"}, args...))
+}
+
+// FsckMetrics checks the rows of some metrics, from the year 2001 to 2096.
+func (s Stock) FsckMetrics(metrics ...string) (FsckReport, error) {
+	args := []string{"1000000000", "4000000000"}
+	for _, metric := range metrics {
+		args = append(args, "sum", metric)
+	}
+	return s.fsck(args)
+}
+
+func (s Stock) fsck(args []string) (FsckReport, error) {
 	// Several threads count rows more than once when there are few metrics.
-	printed, err := s.Tool("Fsck", append([]string{"--full-scan", "--threads=1"}, args...)...)
+	printed, err := s.Tool("Fsck", append([]string{"--threads=1"}, args...)...)
 	report := FsckReport{Counts: map[string]int{}, Output: printed}
 	for _, line := range regexp.MustCompile(`(?m)^INFO Fsck: ([A-Za-z ]+): (\d+)$`).FindAllStringSubmatch(printed, -1) {
 		report.Counts[line[1]], _ = strconv.Atoi(line[2]) // The pattern admits only digits.
