@@ -100,6 +100,7 @@ func TestGraph(t *testing.T) {
 	chart := graph("load")
 	require.Equal(t, []string{`load{host="a", zone="z"}`, `load{host="b", zone="z"}`}, chart.Legend)
 	require.NotContains(t, chart.SVG, "host")
+	require.Contains(t, chart.SVG, "<circle", "a first sample shows, though it makes no line")
 	for _, query := range []string{"0", "1", "-1e-300", "1e299", "time()", "(time() % 2) * 1e-320", "1e18 + time() % 200", "1 / (time() % 2)", "sin(vector(time())) * 9e299"} {
 		require.NotRegexp(t, "NaN|Inf|^$", graph(query).SVG+graph(query).Note, query)
 	}

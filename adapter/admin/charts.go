@@ -45,8 +45,11 @@ func (a *API) charts(r *http.Request) (reply healthCharts, err error) {
 		}
 	}
 	var errs [3]error
-	reply.Ingest, errs[0] = c.plot(times, []line{{"written", blue, written}, {"refused", red, refused}},
-		fromZero(max(slices.Max(written), slices.Max(refused)), compact))
+	ingest := []line{{"written", blue, written}}
+	if slices.Max(refused) > 0 {
+		ingest = append(ingest, line{"refused", red, refused})
+	}
+	reply.Ingest, errs[0] = c.plot(times, ingest, fromZero(max(slices.Max(written), slices.Max(refused)), compact))
 	reply.FlushLag, errs[1] = c.plot(times, []line{{"flush lag", amber, lag}},
 		fromZero(slices.Max(lag), func(v float64) string { return compact(v) + " s" }))
 	reply.Storage, errs[2] = c.plot(times, []line{{"storage", green, up}},

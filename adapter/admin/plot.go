@@ -3,6 +3,7 @@ package admin
 import (
 	"math"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -24,6 +25,17 @@ type Chart struct {
 type line struct {
 	name, color string
 	values      []float64
+}
+
+// hasLonePoint reports whether a value has no neighbour to draw a line to.
+func (l line) hasLonePoint() bool {
+	drawn := func(i int) bool { return i >= 0 && i < len(l.values) && drawable(l.values[i]) }
+	for i := range l.values {
+		if drawn(i) && !drawn(i-1) && !drawn(i+1) {
+			return true
+		}
+	}
+	return false
 }
 
 // The colours read well on both the light and the dark page.
@@ -80,6 +92,9 @@ func (c canvas) plot(times []time.Time, lines []line, axis charts.YAxisOption) (
 	})
 	option.Padding = charts.NewBox(0, 10, 4, 2)
 	option.Symbol = charts.Symbol{Shape: charts.SymbolNone}
+	if slices.ContainsFunc(lines, line.hasLonePoint) {
+		option.Symbol = charts.Symbol{Shape: charts.SymbolDot, Size: 2}
+	}
 	option.LineStrokeWidth, option.FillArea, option.FillOpacity = 1.6, new(len(lines) <= 2), 30
 	option.XAxis = charts.XAxisOption{Labels: c.timeLabels(times), LabelCount: min(len(times), max(2, c.width/130)), BoundaryGap: new(false), LabelFontStyle: font}
 	axis.LabelFontStyle = font
@@ -93,7 +108,8 @@ func (c canvas) plot(times []time.Time, lines []line, axis charts.YAxisOption) (
 		return Chart{}, err
 	}
 	svg, err := painter.Bytes()
-	chart.SVG = string(svg)
+	// The layout is measured in Roboto. Arial is as narrow, and is everywhere.
+	chart.SVG = strings.ReplaceAll(string(svg), "sans-serif", "Arial,sans-serif")
 	return chart, err
 }
 

@@ -59,8 +59,7 @@ function uidGauge(space) {
 }
 
 function showUIDs(spaces) {
-  const names = spaces.find((space) => space.kind === "tagk");
-  $("welcome").hidden = names.used > 0;
+  $("welcome").hidden = spaces.some((space) => space.used > 0);
   return spaces.map(uidGauge);
 }
 
@@ -73,7 +72,7 @@ function refusalTable(refusals) {
       cell(r.dry_run ? "name warn" : "name bad", r.reason, r.dry_run ? " (dry run)" : ""),
       cell("name", el("a", { href: linkTo(r.metric) }, r.metric)),
       cell("name", r.sender),
-      cell("count", whole(r.samples)),
+      cell("count samples", whole(r.samples)),
       cell("count", new Date(r.last).toLocaleString("en-GB", { weekday: "short", hour: "2-digit", minute: "2-digit" })),
       cell("example", r.example)))));
 }
