@@ -90,6 +90,9 @@ func (o *serveOptions) check() error {
 	if q := o.server.Query; min(q.MaxSeries, q.MaxSamples, q.MaxConcurrent) < 0 {
 		return errors.New("the --query.max-* flags cannot be negative: 0 means no limit")
 	}
+	if kept := o.backend.options.Retention; kept != 0 && kept < time.Hour {
+		return errors.New("--retention must be at least 1h: m means minutes, so write six months as 183d")
+	}
 	if o.server.MaxConnections < 1 {
 		return errors.New("--web.max-connections must be at least 1")
 	}
