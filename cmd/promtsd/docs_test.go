@@ -59,14 +59,17 @@ func TestFlagReference(t *testing.T) {
 func TestDocumentedCommandLinesParse(t *testing.T) {
 	pages, err := filepath.Glob("../../docs/*.md")
 	require.NoError(t, err)
+	topPages, err := filepath.Glob("../../*.md")
+	require.NoError(t, err)
 	var (
 		block      = regexp.MustCompile("(?s)```(?:sh|bash|text|console)?\n(.*?)```|```\\w+\n.*?```")
 		invocation = regexp.MustCompile(`(?m)(?:^|\| |\$ )(?:bin/)?promtsd ((?:'[^'\n]*'|"[^"\n]*"|[^|><&#;'"\n])*)`)
 		word       = regexp.MustCompile(`(?:'[^']*'|"[^"]*"|[^\s'"])+`)
 		checked    int
 	)
-	for _, path := range append(pages, "../../README.md", "../../examples/README.md") {
-		page, _ := os.ReadFile(path)
+	for _, path := range append(pages, topPages...) {
+		page, err := os.ReadFile(path)
+		require.NoError(t, err)
 		for _, code := range block.FindAllStringSubmatch(string(page), -1) {
 			for _, line := range invocation.FindAllStringSubmatch(strings.ReplaceAll(code[1], "\\\n", " "), -1) {
 				args := word.FindAllString(line[1], -1)

@@ -31,9 +31,11 @@ func TestTheManualsCommands(t *testing.T) {
 	require.NoError(t, err)
 	pages, err := filepath.Glob("../../docs/*.md")
 	require.NoError(t, err)
+	topPages, err := filepath.Glob("../../*.md")
+	require.NoError(t, err)
 
 	ran := 0
-	for _, path := range append(pages, "../../README.md") {
+	for _, path := range append(pages, topPages...) {
 		page, err := os.ReadFile(path)
 		require.NoError(t, err)
 		var scripts []string
