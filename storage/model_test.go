@@ -13,7 +13,7 @@ import (
 	"github.com/promtsd/promtsd/storage/table"
 )
 
-var modelSeeds = flag.Uint64("model.seeds", 2, "seeds for each form of the model test")
+var modelSeeds = flag.Uint64("model.seeds", 8, "seeds for each form of the model test")
 
 // createStockTables makes the tables that a site has before promtsd comes.
 func createStockTables(t *testing.T, store table.Store) {

@@ -102,7 +102,7 @@ func (w *rowWriter) add(s *journal.Planned, base int64, run *format.Run, points 
 			first = min(first, p.T)
 		}
 	}
-	if merge || deletes || first <= format.MaxTime && !w.plan.EmptyFrom(s, first, w.db.schema.Load().Foreign) {
+	if merge || deletes || w.plan.Resumed || first <= format.MaxTime && !w.plan.EmptyFrom(s, first, w.db.schema.Load().Foreign) {
 		from := len(w.unreadPoints.Points)
 		for _, p := range points {
 			w.unreadPoints.Add(p, run.BlobOf(p))

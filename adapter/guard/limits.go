@@ -148,6 +148,9 @@ func checkNode(node *yaml.Node) error {
 }
 
 func checkValue(key string, value *yaml.Node) (at *yaml.Node, err error) {
+	if value.Alias != nil {
+		value = value.Alias
+	}
 	var number float64
 	switch {
 	case strings.HasPrefix(key, "max_") && (value.Decode(&number) != nil || number < 0 || number != math.Trunc(number)):

@@ -128,10 +128,10 @@ func (p *Partition) snapshot(at *checkpoint, resumed bool) (*Plan, error) {
 func (plan *Plan) Read(s *Planned, run *format.Run) { s.read(run, plan.included) }
 
 // EmptyFrom reports that the row of t is known to hold nothing of the series
-// from t on. Where other programs have ever written, it takes a read to know.
+// from t on, but for what this plan wrote. Where other programs have ever written, it takes a read to know.
 func (plan *Plan) EmptyFrom(s *Planned, t int64, foreign bool) bool {
 	read := int32(t/format.Hour) == s.memory.readHour
-	return !plan.Resumed && t > s.memory.newest && (read || !foreign && t > plan.unknown)
+	return t > s.memory.newest && (read || !foreign && t > plan.unknown)
 }
 
 // Newest returns the latest instant known to be in the series' rows, or -1.

@@ -1,0 +1,207 @@
+package storage_test
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/prometheus/prometheus/model/labels"
+	"github.com/stretchr/testify/require"
+
+	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/storagetest"
+	"github.com/promtsd/promtsd/storage/table"
+)
+
+func countRows(t *testing.T, store table.Store, name string, within table.Range) (rows int) {
+	t.Helper()
+	require.NoError(t, store.Table(name).Scan(t.Context(), []table.Range{within}, table.Filter{}, func(table.Row) error {
+		rows++
+		return nil
+	}))
+	return rows
+}
+
+func waitForFlush(t *testing.T, db *storage.DB) {
+	t.Helper()
+	require.Eventually(t, func() bool { return db.Status().ViewBytes == 0 }, time.Minute, 10*time.Millisecond)
+}
+
+func TestOrderlyWritesReadNoRowAndLeaveNoRecord(t *testing.T) {
+	store := &storagetest.Faulty{Store: storagetest.Store(t)}
+	db := storagetest.OpenOn(t, store, storage.Options{})
+	store.SetHook(func(name string, write bool, call func() error) error {
+		if !write && (name == "tsdb" || name == "tsdb-extra") {
+			t.Errorf("read %s", name)
+		}
+		return call()
+	})
+	for n := range int64(8) {
+		storagetest.Write(t, db, host(1), format.FloatPoint(epoch+n*1_200_000, 1))
+		require.NoError(t, db.Flush(t.Context()))
+	}
+	store.SetHook(nil)
+	require.Equal(t, 1, countRows(t, store, "tsdb-journal", table.Range{Stop: []byte{0xf0}}), "only the checkpoint")
+}
+
+func TestSampleTimeStartsAFlush(t *testing.T) {
+	db := storagetest.Open(t)
+	storagetest.Write(t, db, host(1), format.FloatPoint(epoch, 1))
+	storagetest.Write(t, db, host(1), format.FloatPoint(epoch+600_000, 1))
+	waitForFlush(t, db)
+}
+
+func TestADeadAdaptersJournalIsFlushedByAnother(t *testing.T) {
+	store, options := storagetest.Store(t), storage.Options{Lease: 100 * time.Millisecond, FlushInterval: 200 * time.Millisecond}
+	survivor, dying := storagetest.OpenOn(t, store, options), &storagetest.Faulty{Store: store}
+	options.FlushInterval = time.Hour
+	dead, err := storage.Open(t.Context(), dying, options)
+	require.NoError(t, err)
+	require.Eventually(t, func() bool { return survivor.Status().Adapters == 2 }, time.Minute, time.Millisecond)
+	for n := range 16 {
+		storagetest.Write(t, dead, labels.FromStrings("__name__", fmt.Sprint("m", n)), format.FloatPoint(epoch, 1))
+	}
+	dying.Cut()
+	require.Error(t, dead.Close(t.Context()))
+	require.Eventually(t, func() bool { return countRows(t, store, "tsdb", table.Range{}) == 16 }, time.Minute, 10*time.Millisecond)
+}
+
+func TestAFullViewRefusesWritesUntilFlushed(t *testing.T) {
+	store := &storagetest.Faulty{Store: storagetest.Store(t)}
+	db := storagetest.OpenOn(t, store, storage.Options{Embedded: true, MaxViewBytes: 1000})
+	store.SetHook(func(name string, _ bool, call func() error) error {
+		if name == "tsdb" {
+			return storagetest.ErrInjected
+		}
+		return call()
+	})
+	series, err := storagetest.Resolve(t.Context(), db, host(1))
+	require.NoError(t, err)
+	written := 0
+	for ; err == nil && written < 1000; written++ {
+		var batch storage.Batch
+		batch.Add(series[0], format.FloatPoint(epoch+int64(written), 1), nil)
+		err = db.Append(&batch)
+	}
+	require.ErrorIs(t, err, storage.ErrOverloaded)
+	store.SetHook(nil)
+	waitForFlush(t, db)
+	require.Len(t, read(t, db, everything)[host(1).String()], written-1)
+}
+
+func TestRowsAndBatchesLargerThanACell(t *testing.T) {
+	for _, embedded := range []bool{true, false} {
+		db := storagetest.OpenOn(t, storagetest.Store(t), storage.Options{Embedded: embedded})
+		series, err := storagetest.Resolve(t.Context(), db, host(1))
+		require.NoError(t, err)
+		var batch storage.Batch
+		random, blob := rand.NewChaCha8([32]byte{}), make([]byte, format.MaxBlobBytes)
+		for n := range int64(100_000) {
+			batch.Add(series[0], format.FloatPoint(epoch+n, float64(n)), nil)
+		}
+		for n := range int64(12) {
+			_, _ = random.Read(blob)
+			batch.Add(series[0], format.Point{T: epoch - 1 - n, Kind: format.Histogram}, blob)
+		}
+		require.NoError(t, db.Append(&batch))
+		require.NoError(t, db.Flush(t.Context()))
+		storagetest.Write(t, db, host(1), format.FloatPoint(epoch+50_000, -1))
+		require.NoError(t, db.Flush(t.Context()))
+		entries := read(t, db, everything)[host(1).String()]
+		require.Len(t, entries, 100_012)
+		require.Equal(t, string(blob), entries[0].Blob)
+		require.Equal(t, math.Float64bits(-1), entries[50_012].Bits)
+	}
+}
+
+// A scan of the journal is no snapshot. Here it passes one writer, who then
+// commits, and is resumed in time to see another writer's correction.
+func TestAFlushKeepsTheOrderOfTwoWriters(t *testing.T) {
+	for range 8 { // writer IDs are random, and half of their orders show the hazard
+		store, options := storagetest.Store(t), storage.Options{Lease: time.Hour}
+		first, second := storagetest.OpenOn(t, store, options), storagetest.OpenOn(t, store, options)
+		split := &splitScans{Store: store}
+		flusher := storagetest.OpenOn(t, split, options)
+		storagetest.Write(t, first, host(1), format.FloatPoint(epoch-1, 0))
+		storagetest.Write(t, second, host(1), format.FloatPoint(epoch-2, 0))
+		read(t, flusher, everything)
+		split.between.Store(new(func() {
+			storagetest.Write(t, first, host(1), format.FloatPoint(epoch, 1))
+			time.Sleep(time.Millisecond)
+			storagetest.Write(t, second, host(1), format.FloatPoint(epoch, 2))
+		}))
+		for range 2 {
+			require.NoError(t, flusher.Flush(t.Context()))
+		}
+		require.Nil(t, split.between.Load())
+		require.Equal(t, math.Float64bits(2), read(t, flusher, everything)[host(1).String()][2].Bits)
+	}
+}
+
+// splitScans reads a journal scan's last range a moment after the others.
+type splitScans struct {
+	table.Store
+	between atomic.Pointer[func()]
+}
+
+func (s *splitScans) Table(name string) table.Table {
+	if !strings.HasSuffix(name, "-journal") {
+		return s.Store.Table(name)
+	}
+	return splitTable{s.Store.Table(name), s}
+}
+
+type splitTable struct {
+	table.Table
+	store *splitScans
+}
+
+func (t splitTable) Scan(ctx context.Context, ranges []table.Range, filter table.Filter, visit func(table.Row) error) error {
+	last := len(ranges) - 1
+	if err := t.Table.Scan(ctx, ranges[:last], filter, visit); err != nil {
+		return err
+	}
+	if last == 2 {
+		if between := t.store.between.Swap(nil); between != nil {
+			(*between)()
+		}
+	}
+	return t.Table.Scan(ctx, ranges[last:], filter, visit)
+}
+
+func TestRetention(t *testing.T) {
+	now := time.Now().UnixMilli()
+	old, kept := now-5*format.Day, now-format.Day
+	for _, form := range []string{"packed", "stock", "shared"} {
+		t.Run(form, func(t *testing.T) {
+			store, options := storagetest.Store(t), storage.Options{Embedded: form == "packed", Lease: 10 * time.Millisecond}
+			if form == "shared" {
+				createStockTables(t, store)
+			}
+			db := storagetest.OpenOn(t, store, options)
+			storagetest.Write(t, db, host(1), format.FloatPoint(old, 1), format.FloatPoint(old+1, math.NaN()))
+			storagetest.Write(t, db, host(2), format.FloatPoint(now-50*format.Hour, 1), format.FloatPoint(kept, 1))
+			require.NoError(t, db.Close(t.Context()))
+			options.Retention = 48 * time.Hour
+			db = storagetest.OpenOn(t, store, options)
+			if form == "shared" {
+				require.Never(t, func() bool { return len(read(t, db, everything)) != 2 }, 200*time.Millisecond, 20*time.Millisecond)
+				return
+			}
+			require.Eventually(t, func() bool { return countRows(t, store, "tsdb", table.Range{}) == 1 }, time.Minute, 10*time.Millisecond)
+			require.Equal(t, storagetest.Contents{host(2).String(): {{T: kept, Bits: math.Float64bits(1)}}}, read(t, db, everything))
+			hosts, err := db.LabelValues(t.Context(), "host", everything)
+			require.NoError(t, err)
+			require.Equal(t, []string{"h2"}, hosts)
+			if form == "stock" {
+				require.Zero(t, countRows(t, store, "tsdb-extra", table.Range{}))
+			}
+		})
+	}
+}

@@ -1,0 +1,114 @@
+package storage_test
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync/atomic"
+	"testing"
+
+	"github.com/prometheus/prometheus/model/labels"
+	"github.com/prometheus/prometheus/promql/parser"
+	"github.com/stretchr/testify/require"
+
+	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/storagetest"
+)
+
+// openFleet writes 1,200 series over three hours, enough for the planner to have choices.
+func openFleet(t *testing.T) (*storage.DB, *storagetest.Faulty) {
+	t.Helper()
+	store := &storagetest.Faulty{Store: storagetest.Store(t)}
+	db := storagetest.OpenOn(t, store, storage.Options{})
+	var all []labels.Labels
+	for n := range 1200 {
+		all = append(all, labels.FromStrings("__name__", []string{"cpu", "cpu", "mem"}[n%3], "host", fmt.Sprint("h", n/6), "core", fmt.Sprint(n%6), "job", "node"))
+	}
+	series, err := storagetest.Resolve(t.Context(), db, all...)
+	require.NoError(t, err)
+	random := rand.New(rand.NewPCG(1, 1))
+	for step := range int64(3) {
+		require.NoError(t, db.Flush(t.Context())) // the last step stays in the view
+		var batch storage.Batch
+		for _, s := range series {
+			if random.IntN(4) > 0 {
+				batch.Add(s, format.FloatPoint(epoch+step*format.Hour, random.Float64()), nil)
+			}
+		}
+		require.NoError(t, db.Append(&batch))
+	}
+	return db, store
+}
+
+func selector(t *testing.T, text string, start, end int64) storage.Selector {
+	t.Helper()
+	matchers, err := parser.NewParser(parser.Options{}).ParseMetricSelector(text)
+	require.NoError(t, err)
+	return storage.Selector{Start: start, End: end, Matchers: matchers}
+}
+
+func TestIndexAndScanAgree(t *testing.T) {
+	db, _ := openFleet(t)
+	var selectors []storage.Selector
+	for _, text := range []string{
+		`cpu`, `cpu{host="h7"}`, `cpu{job="node",host="h7"}`, `cpu{job="node"}`, `cpu{host=~"h1.?"}`, `cpu{host=~"h.*"}`, `{host="h7"}`,
+		`{__name__=~"c.*",job="node",host=~"h2.*",core!="1"}`, `mem{host=~"h1|h2|absent",core=~".+"}`, `cpu{core="0",rack=""}`,
+	} {
+		for _, span := range [][2]int64{{0, format.MaxTime}, {epoch, epoch}, {epoch + 1, epoch + 2*format.Hour}, {epoch - format.Day, epoch + format.Hour}} {
+			selectors = append(selectors, selector(t, text, span[0], span[1]))
+		}
+	}
+	var indexed []storagetest.Contents
+	for _, s := range selectors {
+		indexed = append(indexed, read(t, db, s))
+		require.NotEmpty(t, indexed[len(indexed)-1], "%v", s)
+	}
+	require.NoError(t, db.UndoTakeOver(t.Context()))
+	for i, s := range selectors {
+		require.Equal(t, read(t, db, s), indexed[i], "%v", s)
+	}
+}
+
+func TestLabelsAndSeriesNeedNoRows(t *testing.T) {
+	db, store := openFleet(t)
+	store.SetHook(func(name string, write bool, call func() error) error {
+		if !write && (name == "tsdb" || name == "tsdb-extra") {
+			return storagetest.ErrInjected
+		}
+		return call()
+	})
+	names, err := db.LabelNames(t.Context(), everything)
+	require.NoError(t, err)
+	require.Equal(t, []string{"__name__", "core", "host", "job"}, names)
+	for text, want := range map[string][]string{`mem`: {"2", "5"}, `cpu{host="h7"}`: {"0", "1", "3", "4"}, `absent`: nil} {
+		values, err := db.LabelValues(t.Context(), "core", selector(t, text, 0, format.MaxTime))
+		require.NoError(t, err)
+		require.ElementsMatch(t, want, values, text)
+	}
+	_, err = storagetest.Read(t.Context(), db, everything)
+	require.ErrorIs(t, err, storagetest.ErrInjected, "a fault must not pass for a shorter answer")
+	store.SetHook(nil)
+}
+
+func TestChargeCountsAndStops(t *testing.T) {
+	db, _ := openFleet(t)
+	var series, samples atomic.Int64
+	s := selector(t, `cpu{host=~"h1.*"}`, 0, format.MaxTime)
+	s.Charge = func(moreSeries, moreSamples int) error {
+		series.Add(int64(moreSeries))
+		samples.Add(int64(moreSamples))
+		return nil
+	}
+	contents, want := read(t, db, s), 0
+	for _, entries := range contents {
+		want += len(entries)
+	}
+	require.EqualValues(t, len(contents), series.Load())
+	require.EqualValues(t, want, samples.Load())
+
+	overBudget := errors.New("over budget")
+	s.Charge = func(int, int) error { return overBudget }
+	_, err := db.Select(t.Context(), s)
+	require.ErrorIs(t, err, overBudget)
+}

@@ -1,0 +1,233 @@
+package storage_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/prometheus/prometheus/model/labels"
+	"github.com/stretchr/testify/require"
+
+	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/storagetest"
+	"github.com/promtsd/promtsd/storage/table"
+	"github.com/promtsd/promtsd/storage/uid"
+	"github.com/promtsd/promtsd/translate"
+)
+
+// These tests lay out rows by hand, to reach states that a real TSD seldom does.
+// The integration tests repeat the usual ones against a real TSD.
+
+// site is tables that were there before promtsd.
+type site struct {
+	t      *testing.T
+	store  table.Store
+	layout format.Layout
+	uids   *uid.Table
+}
+
+var stockLayout = format.Layout{MetricWidth: 3, TagKeyWidth: 3, TagValueWidth: 3}
+
+func newSite(t *testing.T, layout format.Layout) *site {
+	t.Helper()
+	store := storagetest.Store(t)
+	createStockTables(t, store)
+	return siteOn(t, store, layout)
+}
+
+func siteOn(t *testing.T, store table.Store, layout format.Layout) *site {
+	t.Helper()
+	return &site{t, store, layout, uid.New(store.Table("tsdb-uid"), uid.Options{Layout: layout, Alphabet: translate.NewAlphabet("")})}
+}
+
+func (s *site) key(host int, at int64) []byte {
+	s.t.Helper()
+	var id []byte
+	for kind, name := range []string{"cpu", "host", fmt.Sprint("h", host)} {
+		ids, err := s.uids.Assign(s.t.Context(), uid.Kind(kind), []string{name})
+		require.NoError(s.t, err)
+		id = format.AppendUID(id, ids[0], s.uids.Width(uid.Kind(kind)))
+	}
+	return s.layout.RowKey(nil, format.TSUID(id), at)
+}
+
+func (s *site) putCell(key []byte, cell table.Cell) {
+	s.t.Helper()
+	cell.Family = format.Family
+	require.NoError(s.t, s.store.Table("tsdb").Mutate(s.t.Context(), []table.Mutation{{Key: key, Put: []table.Cell{cell}}}))
+}
+
+func seconds(at, value int64) format.Point {
+	return format.Point{T: at, Bits: uint64(value), Kind: format.Integer, Origin: format.Seconds}
+}
+
+func (s *site) put(host int, stamp int64, p format.Point) {
+	s.t.Helper()
+	cell, split := format.AppendStockCell(nil, []format.Point{p}, format.Base(p.T))
+	s.putCell(s.key(host, p.T), table.Cell{Qualifier: cell[:split], Value: cell[split:], Timestamp: stamp})
+}
+
+func (s *site) cells(key []byte) (cells []string) {
+	s.t.Helper()
+	require.NoError(s.t, s.store.Table("tsdb").Get(s.t.Context(), [][]byte{key}, table.Filter{}, func(_ int, row table.Row) error {
+		for _, cell := range row.Cells {
+			cells = append(cells, fmt.Sprintf("%x=%x", cell.Qualifier, cell.Value))
+		}
+		return nil
+	}))
+	return cells
+}
+
+func host(n int) labels.Labels {
+	return labels.FromStrings("__name__", "cpu", "host", fmt.Sprint("h", n))
+}
+
+func TestAttachRefusesAWrongLayout(t *testing.T) {
+	s := newSite(t, format.Layout{MetricWidth: 3, TagKeyWidth: 3, TagValueWidth: 4, SaltWidth: 1, SaltBuckets: 12})
+	for n := range 100 {
+		s.put(n, 1, seconds(epoch, 1))
+	}
+	open := func(f storage.Format) error {
+		db, err := storage.Open(t.Context(), s.store, storage.Options{Format: f})
+		if err != nil {
+			return err
+		}
+		return db.Close(t.Context())
+	}
+	require.ErrorContains(t, open(storage.Format{}), "set tsd.storage.uid.width.tagv = 4")
+	const likely = "likely tsd.storage.salt.width = 1 and tsd.storage.salt.buckets = 12"
+	require.ErrorContains(t, open(storage.Format{TagValueWidth: new(4)}), likely)
+	require.ErrorContains(t, open(storage.Format{TagValueWidth: new(4), SaltWidth: new(1), SaltBuckets: new(6)}), likely)
+	exists, err := s.store.Exists(t.Context(), "tsdb-journal")
+	require.NoError(t, err)
+	require.False(t, exists, "a refused start must leave nothing behind")
+
+	require.NoError(t, open(storage.Format{TagValueWidth: new(4), SaltWidth: new(1), SaltBuckets: new(12)}))
+	require.NoError(t, open(storage.Format{}), "the schema record remembers")
+	require.ErrorContains(t, open(storage.Format{SaltWidth: new(0)}), `the tables have tsd.storage.salt.width = "1"`)
+}
+
+func TestNewerFormatIsRefused(t *testing.T) {
+	store := storagetest.Store(t)
+	require.NoError(t, storagetest.OpenOn(t, store, storage.Options{}).Close(t.Context()))
+	schema := table.Mutation{Key: []byte{0xf0}, Put: []table.Cell{{Family: "j", Value: []byte(`{"version":2,"partitions":"changed"}`)}}}
+	require.NoError(t, store.Table("tsdb-journal").Mutate(t.Context(), []table.Mutation{schema}))
+	_, err := storage.Open(t.Context(), store, storage.Options{})
+	require.ErrorContains(t, err, "format version 2")
+}
+
+func TestReadOnlyWritesNothingAndSeesALaterWriter(t *testing.T) {
+	s := newSite(t, stockLayout)
+	s.put(1, 1, seconds(epoch, 1))
+	watched := &storagetest.Faulty{Store: s.store}
+	watched.SetHook(func(name string, write bool, call func() error) error {
+		if write {
+			t.Errorf("wrote to %s", name)
+		}
+		return call()
+	})
+	reader := storagetest.OpenOn(t, watched, storage.Options{ReadOnly: true, Lease: 50 * time.Millisecond})
+	require.Len(t, read(t, reader, everything), 1)
+	_, err := reader.Resolve(t.Context(), []labels.Labels{host(2)})
+	require.ErrorIs(t, err, storage.ErrReadOnly)
+
+	storagetest.Write(t, storagetest.OpenOn(t, s.store, storage.Options{}), host(2), seconds(epoch, 2))
+	require.Eventually(t, func() bool { return len(read(t, reader, everything)) == 2 }, time.Minute, 10*time.Millisecond)
+}
+
+func TestDuplicatesResolveToTheLatestWriteAndDamageIsNamed(t *testing.T) {
+	s := newSite(t, stockLayout)
+	s.put(1, 20, seconds(epoch, 1))
+	s.put(1, 10, format.FloatPoint(epoch, 2))
+	s.putCell(s.key(1, epoch), table.Cell{Qualifier: []byte{0x33, 0x00, 0x33, 0x10}, Value: []byte{1}})
+	orphan := s.key(1, epoch)
+	orphan[len(orphan)-1] = 99
+	s.putCell(orphan, table.Cell{Qualifier: []byte{0x32, 0x00}, Value: []byte{1}})
+	db := storagetest.OpenOn(t, s.store, storage.Options{})
+	require.Equal(t, storagetest.Contents{host(1).String(): {{T: epoch, Bits: 1, Kind: format.Integer, Seconds: true}}}, read(t, db, everything))
+	selection, err := db.Select(t.Context(), everything)
+	require.NoError(t, err)
+	warnings := fmt.Sprint(selection.Warnings())
+	require.Contains(t, warnings, "cell 33003310 of row")
+	require.Contains(t, warnings, "tagv UID 000063 has no name")
+}
+
+func TestSharedTablesGetATSDsOwnCells(t *testing.T) {
+	s := newSite(t, stockLayout)
+	s.put(1, 1, seconds(epoch, 42))
+	s.putCell(s.key(1, epoch), table.Cell{Qualifier: []byte{1, 3, 0x20}, Value: []byte("{}")})
+	db := storagetest.OpenOn(t, s.store, storage.Options{})
+	storagetest.Write(t, db, host(1), seconds(epoch, 42), seconds(epoch+1000, 43), seconds(epoch+2000, 44))
+	require.NoError(t, db.Flush(t.Context()))
+	require.Equal(t, []string{"010320=7b7d", "3200=2a", "3210=2b", "3220=2c"}, s.cells(s.key(1, epoch)))
+
+	storagetest.Write(t, db, host(1), seconds(epoch+1000, 300))
+	require.NoError(t, db.Flush(t.Context()))
+	require.Equal(t, []string{"010320=7b7d", "320032113220=2a012c2c00"}, s.cells(s.key(1, epoch)))
+}
+
+func TestTakeOver(t *testing.T) {
+	s := newSite(t, stockLayout)
+	for n := range 40 {
+		for hour := range int64(3) {
+			s.put(n, 1, seconds(epoch+hour*20*format.Hour, hour))
+		}
+	}
+	db := storagetest.OpenOn(t, s.store, storage.Options{Lease: 50 * time.Millisecond})
+	storagetest.Write(t, db, host(100), seconds(epoch, 1))
+	want := read(t, db, everything)
+	require.Len(t, want, 41)
+
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	var stopped, resumed storage.TakeOverProgress
+	err := db.TakeOver(ctx, 20, func(p storage.TakeOverProgress) {
+		stopped = p
+		cancel()
+	})
+	require.ErrorIs(t, err, context.Canceled)
+	require.True(t, db.Status().Shared)
+	require.Equal(t, want, read(t, db, everything))
+	require.NoError(t, db.TakeOver(t.Context(), 0, func(p storage.TakeOverProgress) { resumed = p }))
+	require.Positive(t, stopped.Rows)
+	require.Equal(t, storage.TakeOverProgress{Rows: 120, Fraction: 1}, resumed, "no row is read twice")
+	require.False(t, db.Status().Shared)
+	require.Equal(t, want, read(t, db, everything))
+
+	require.NoError(t, db.UndoTakeOver(t.Context()))
+	require.True(t, db.Status().Shared)
+	require.Equal(t, want, read(t, db, everything))
+}
+
+func TestAStrangersWriteMakesTablesShared(t *testing.T) {
+	store := &storagetest.Faulty{Store: storagetest.Store(t)}
+	db := storagetest.OpenOn(t, store, storage.Options{Lease: 20 * time.Millisecond})
+	s := siteOn(t, store, stockLayout)
+	storagetest.Write(t, db, host(1), seconds(epoch, 1))
+	require.NoError(t, db.Flush(t.Context()))
+	s.put(1, time.Now().UnixMilli()+5, seconds(epoch+1000, 1)) // as a TSD's compaction would
+	scans := make(chan struct{})
+	store.SetHook(func(name string, _ bool, call func() error) error {
+		if name == "tsdb" {
+			select {
+			case scans <- struct{}{}:
+			default:
+			}
+		}
+		return call()
+	})
+	for range 2 {
+		select {
+		case <-scans:
+		case <-time.After(time.Minute):
+			t.Fatal("the tables are no longer watched")
+		}
+	}
+	require.False(t, db.Status().Shared)
+
+	s.put(2, 0, seconds(epoch, 1))
+	require.Eventually(t, func() bool { return db.Status().Shared }, time.Minute, 10*time.Millisecond)
+	require.Len(t, read(t, db, everything), 2)
+}
