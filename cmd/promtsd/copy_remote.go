@@ -35,7 +35,8 @@ type remoteEnd struct {
 	client
 	matchers []*prompb.LabelMatcher
 	progress *progress
-	answered bool
+	// What its replies have shown so far.
+	answered, streams bool
 }
 
 // permanent marks an error that trying again will not cure.
@@ -103,7 +104,7 @@ func (e *remoteEnd) read(ctx context.Context, span timeRange, function string, v
 		return err
 	}
 	defer response.Body.Close()
-	set, err := readSeriesSet(response, span)
+	set, err := e.seriesSet(response, span)
 	if err != nil {
 		return fmt.Errorf("reading from %s: %w", e.flag, err)
 	}
@@ -118,9 +119,9 @@ func (e *remoteEnd) read(ctx context.Context, span timeRange, function string, v
 	return nil
 }
 
-func readSeriesSet(response *http.Response, span timeRange) (promstorage.SeriesSet, error) {
+func (e *remoteEnd) seriesSet(response *http.Response, span timeRange) (promstorage.SeriesSet, error) {
 	contentType := response.Header.Get("Content-Type")
-	if strings.HasPrefix(contentType, "application/x-streamed-protobuf") {
+	if e.streams = strings.HasPrefix(contentType, "application/x-streamed-protobuf"); e.streams {
 		return remote.NewChunkedSeriesSet(remote.NewChunkedReader(response.Body, maxReadBytes, nil), response.Body, span.start, span.end, func(error) {}), nil
 	}
 	if !strings.HasPrefix(contentType, "application/x-protobuf") {
@@ -144,11 +145,21 @@ func readSeriesSet(response *http.Response, span timeRange) (promstorage.SeriesS
 	return remote.FromQueryResult(false, reply.Results[0]), nil
 }
 
-// mayHold reports false only if the endpoint has no series in span.
+// mayHold reports false only if the endpoint has no sample in span. A stream is
+// read up to its first sample. An endpoint that would build its whole answer
+// first is asked only for labels, which is less exact.
 func (e *remoteEnd) mayHold(ctx context.Context, span timeRange) (bool, error) {
-	found := permanent{errors.New("found a series")}
+	found, function := permanent{errors.New("found a series")}, query.LabelsOnly
+	if e.streams {
+		function = ""
+	}
 	err := e.retry(ctx, func() error {
-		return e.read(ctx, span, query.LabelsOnly, func(promstorage.Series) error { return found })
+		return e.read(ctx, span, function, func(series promstorage.Series) error {
+			if it := series.Iterator(nil); function == "" && it.Next() == chunkenc.ValNone {
+				return it.Err()
+			}
+			return found
+		})
 	})
 	// A refusal may only mean too many series. If not, it will come again.
 	if errors.Is(err, found) || isRefusal(err) {
