@@ -105,6 +105,11 @@ func (it *iterator) decodeHistogram() chunkenc.ValueType {
 		it.fail(err)
 		return chunkenc.ValNone
 	}
+	// A sender's "no counter reset" is about a neighbour that may be deleted, or
+	// not here yet. Without it, the engine compares the samples themselves.
+	if it.decoded.ResetHint == prompb.Histogram_NO {
+		it.decoded.ResetHint = prompb.Histogram_UNKNOWN
+	}
 	if it.decoded.IsFloatHistogram() {
 		return chunkenc.ValFloatHistogram
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"runtime"
 	"slices"
@@ -180,6 +181,11 @@ func (q *splitQuery) evaluate(ctx context.Context, index int, shards [][]promsto
 			break
 		}
 		group.Go(func() (err error) {
+			defer func() { // As in the engine, a bug fails the query and not the server.
+				if cause := recover(); cause != nil {
+					err = fmt.Errorf("unexpected error: %v", cause)
+				}
+			}()
 			results[i], err = q.evaluateShard(ctx, index, shard)
 			return err
 		})
