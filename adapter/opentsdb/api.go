@@ -54,7 +54,7 @@ func New(options Options) *API {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	a := &API{
 		options:       options,
-		engine:        tsdquery.NewEngine(options.DB, options.SkipUnknownValues),
+		engine:        tsdquery.NewEngine(options.DB, options.Budgets.Limits(), options.SkipUnknownValues),
 		jsonDialect:   options.Ingester.Dialect("opentsdb_http", parseJSONKey),
 		telnetDialect: options.Ingester.Dialect("opentsdb_telnet", parseTelnetKey),
 		importDialect: options.Ingester.Dialect("opentsdb_import", importKeyParser(options.DB.Alphabet())),

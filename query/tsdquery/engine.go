@@ -19,6 +19,7 @@ import (
 // Engine answers OpenTSDB's queries.
 type Engine struct {
 	db          *storage.DB
+	limits      query.Limits
 	aggregators map[string]aggregator
 	// skipUnknownValues is tsd.query.skip_unresolved_tagvs.
 	skipUnknownValues bool
@@ -26,18 +27,29 @@ type Engine struct {
 
 // NewEngine returns an engine. Unless skipUnknownValues is set, a literal_or
 // that lists a value with no UID fails its request, as in stock.
-func NewEngine(db *storage.DB, skipUnknownValues bool) *Engine {
-	return &Engine{db: db, aggregators: aggregators(), skipUnknownValues: skipUnknownValues}
+func NewEngine(db *storage.DB, limits query.Limits, skipUnknownValues bool) *Engine {
+	return &Engine{db: db, limits: limits, aggregators: aggregators(), skipUnknownValues: skipUnknownValues}
 }
 
-// heldCost is what a point counts for, in samples, while it waits decoded in
-// memory. The budget is sized for samples that stay in their stored form.
-const heldCost = 4
+// account is a request's budget, with the points that it holds decoded.
+type account struct {
+	*query.Budget
+	limits query.Limits
+	held   atomic.Int64
+}
+
+func (a *account) hold(points float64) error {
+	if a.held.Add(int64(min(points, 1<<48))) > int64(a.limits.HeldSamples()) {
+		return a.limits.HeldSamplesError()
+	}
+	return nil
+}
 
 // series is one selected series after downsampling and rate. Of the margins it
 // keeps only the two points next to the range.
 type series struct {
 	storage.Match
+	rowKey      []byte
 	points      []format.Point
 	hasFloats   bool
 	annotations []storage.Annotation
@@ -56,8 +68,9 @@ func (e *Engine) Run(ctx context.Context, budget *query.Budget, request *Request
 			return nil, err
 		}
 	}
+	spent := &account{Budget: budget, limits: e.limits}
 	err = inParallel(ctx, len(answers), func(ctx context.Context, _ *struct{}, i int) error {
-		return e.evaluate(ctx, budget, &answers[i])
+		return e.evaluate(ctx, spent, &answers[i])
 	})
 	if err != nil {
 		return nil, err
@@ -149,16 +162,15 @@ func (e *Engine) choose(ctx context.Context, budget *query.Budget, a *answer) (*
 	return selection, err
 }
 
-func (e *Engine) evaluate(ctx context.Context, budget *query.Budget, a *answer) error {
-	selection, err := e.choose(ctx, budget, a)
+func (e *Engine) evaluate(ctx context.Context, spent *account, a *answer) error {
+	selection, err := e.choose(ctx, spent.Budget, a)
 	if err != nil {
 		return err
 	}
 	if a.downsampler.fills() {
 		// Charged before any is made, so that a billion buckets cost nothing.
 		first, stop := a.fillRange()
-		buckets := min(float64(max(0, stop-first)/a.downsampler.millis+1)*float64(len(selection.Series)), math.MaxInt64/4/heldCost)
-		if err := budget.Charge(0, heldCost*int(buckets)); err != nil {
+		if err := spent.hold(float64(max(0, stop-first)/a.downsampler.millis+1) * float64(len(selection.Series))); err != nil {
 			return err
 		}
 	}
@@ -181,7 +193,7 @@ func (e *Engine) evaluate(ctx context.Context, budget *query.Budget, a *answer) 
 		if a.downsampler.fills() {
 			return nil
 		}
-		return budget.Charge(0, heldCost*len(s.points))
+		return spent.hold(float64(len(s.points)))
 	})
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package tsdquery
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/binary"
@@ -14,14 +15,17 @@ import (
 
 // result is one group of series, and their aggregate.
 type result struct {
-	// members are in TSUID order, which first, last, diff and rounding depend on.
+	// members are in the order of their rows, salt included, which first, last, diff and rounding depend on.
 	members []*series
 	points  []format.Point
 }
 
 // group returns the groups in the order of their tag values' UIDs.
 func (a *answer) group(layout format.Layout, all []*series) []*result {
-	slices.SortFunc(all, func(x, y *series) int { return cmp.Compare(x.ID, y.ID) })
+	for _, s := range all {
+		s.rowKey = layout.RowKey(nil, s.ID, 0)
+	}
+	slices.SortFunc(all, func(x, y *series) int { return bytes.Compare(x.rowKey, y.rowKey) })
 	var results []*result
 	if a.Aggregator == noAggregator {
 		for i := range all {
