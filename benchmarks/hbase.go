@@ -1,0 +1,161 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"log"
+	"time"
+
+	"github.com/promtsd/promtsd/benchmarks/workload"
+	"github.com/promtsd/promtsd/tests/cluster"
+)
+
+// stockSenders keeps a TSD busy while each sender waits for its sync.
+const stockSenders = 16
+
+// useHBase gives a server the shared HBase, and a table name of its own.
+func (b *bench) useHBase(s *server) error {
+	if b.hbase == nil && b.hbaseErr == nil {
+		log.Print("starting and warming HBase")
+		b.hbase, b.hbaseErr = cluster.StartHBase(cluster.HBaseOptions{
+			JVM: cluster.JVM{Benchmark: true, Heap: "6g"},
+			// This codec needs a native library. Without Zstandard, promtsd's
+			// tables get Snappy, as stock's do.
+			Settings: map[string]string{"hbase.io.compress.zstd.codec": "org.apache.hadoop.io.compress.ZStandardCodec"},
+		})
+		if b.hbaseErr == nil {
+			b.hbaseErr = b.warmHBase()
+		}
+	}
+	s.hbase, s.table = b.hbase, cluster.TableName()
+	return b.hbaseErr
+}
+
+func (b *bench) warmHBase() error {
+	w := b.nodes(20 * time.Minute)
+	w.Targets = min(w.Targets, 250)
+	s := b.ownTables()
+	defer s.close()
+	s.fill(remoteWrite(w))
+	s.try(func() error {
+		family, err := s.hbase.Family(s.table, "t")
+		if err == nil && family["COMPRESSION"] != "SNAPPY" {
+			return fmt.Errorf("its table is compressed with %q, and stock's with SNAPPY", family["COMPRESSION"])
+		}
+		return err
+	})
+	return s.err
+}
+
+// installation describes a site's OpenTSDB on the server's table.
+func (s *server) installation(compaction bool) cluster.Stock {
+	return cluster.Stock{JVM: cluster.JVM{Benchmark: true, Heap: "5g"}, HBase: s.hbase, Table: s.table, Config: map[string]string{
+		"tsd.storage.enable_compaction": fmt.Sprint(compaction),
+		// By default a sync waits up to a second for its batch to fill.
+		"tsd.storage.flush_interval":      "20",
+		"tsd.core.tag.allow_specialchars": ":",
+	}}
+}
+
+// newStockTables gives a server empty tables, as OpenTSDB's script makes them.
+func (b *bench) newStockTables(s *server) error {
+	if err := b.useHBase(s); err != nil {
+		return err
+	}
+	return s.hbase.CreateStockTables(s.table)
+}
+
+// ownTables starts a promtsd that creates its tables.
+func (b *bench) ownTables() *server {
+	return b.start(promtsdName, func(s *server) (*cluster.Server, error) {
+		if err := b.useHBase(s); err != nil {
+			return nil, err
+		}
+		return s.launchPromtsd(roomyLimits, s.hbase.Flags(s.table)...)
+	})
+}
+
+// sharedTables starts a promtsd on the stock tables that find gives it.
+func (b *bench) sharedTables(find func(*server) error) *server {
+	s := b.start(promtsdName, func(s *server) (*cluster.Server, error) {
+		if err := find(s); err != nil {
+			return nil, err
+		}
+		config, err := tempFile([]byte(s.installation(false).ConfigText()))
+		if err != nil {
+			return nil, err
+		}
+		return s.launchPromtsd(roomyLimits, "--opentsdb.config="+config)
+	})
+	s.expectShared(1)
+	return s
+}
+
+func (s *server) expectShared(want float64) {
+	if got := s.gauge("promtsd_tables_shared"); got != want {
+		s.fail(fmt.Errorf("promtsd_tables_shared is %g, not %g", got, want))
+	}
+}
+
+// stock starts a TSD on fresh tables, with compaction off.
+func (b *bench) stock() *server { return b.start(stockName, b.launchStock) }
+
+func (b *bench) launchStock(s *server) (*cluster.Server, error) {
+	if err := b.newStockTables(s); err != nil {
+		return nil, err
+	}
+	s.count = s.countByOpenTSDB
+	s.importFile = func(path string) error {
+		_, err := s.installation(false).Tool("TextImporter", path)
+		return err
+	}
+	// A TSD queues its writes to a region in order, so this one ends last.
+	s.settle = func() error {
+		marker := fmt.Appendf(nil, `{"metric":"marker","timestamp":%d,"value":1,"tags":{"job":"node"}}`, time.Now().UnixMilli())
+		_, err := s.call(request{path: putPath, body: marker}, new(bytes.Buffer))
+		return err
+	}
+	return s.installation(false).StartTSD()
+}
+
+// warmStock starts a TSD and has it compile its write path, and assign the UIDs
+// of up to 250 hosts, on samples of the day before.
+func (b *bench) warmStock(format workload.Format) *server {
+	s, w := b.stock(), b.nodes(90*time.Second)
+	w.End, w.Targets = w.End.Add(-day), min(w.Targets, 250)
+	if format == workload.Import { // The importer is a new JVM each time.
+		w.Span = w.Interval
+	}
+	s.try(func() error { return newLoad(w, format, stockSenders, batchSamples).deliver(s) })
+	s.try(s.settle)
+	return s
+}
+
+// compactRows restarts a TSD with compaction on. Reading then makes it rewrite
+// each row as one cell, which is how a site's history is stored.
+func (s *server) compactRows(w workload.Workload) {
+	s.try(func() (err error) {
+		s.Close()
+		s.Server, err = s.installation(true).StartTSD()
+		return err
+	})
+	s.verify(w)
+	s.rest()
+}
+
+// compactFiles leaves the data table in one file a region, with no delete markers.
+func (s *server) compactFiles() {
+	s.try(func() error {
+		if err := s.hbase.Flush(s.table); err != nil {
+			return err
+		}
+		regions, err := s.hbase.Regions(s.table)
+		for _, region := range regions {
+			if err := s.hbase.Compact(region); err != nil {
+				return err
+			}
+		}
+		return err
+	})
+	s.rest()
+}

@@ -1,0 +1,111 @@
+package main
+
+import (
+	"time"
+
+	"github.com/promtsd/promtsd/benchmarks/workload"
+)
+
+const ingestMethod = `An hour by remote_write, and 20 minutes by /api/put, into the embedded store.`
+
+func ingestSuite(b *bench) {
+	l := remoteWrite(b.nodes(time.Hour))
+	ours, theirs := b.ingest(b.embedded(), "remote_write", l), b.ingest(b.victoria(), "", l)
+	b.compare("remote_write, embedded", throughput(2, 3), ours.rate, theirs.rate)
+	b.compare("Disk a sample", cost("bytes", 1, 0.7), ours.disk, theirs.disk)
+	b.compare("Disk a sample, the peer's saved caches left out", cost("bytes", 0, 0), ours.disk, theirs.diskNoCache)
+	b.compare("Peak memory, 100,000 series", cost("MB", 1.5, 1), ours.memory, theirs.memory)
+	b.within("Peak memory, 100,000 series", 700, ours.memory)
+
+	l = newLoad(b.nodes(20*time.Minute), workload.Put, usualSenders, batchSamples)
+	b.compare("/api/put, embedded", throughput(1.5, 2), b.ingest(b.embedded(), "put", l).rate, b.ingest(b.victoria(), "", l).rate)
+}
+
+const shapesMethod = `remote_write of 20 minutes of 40,000 series, changed in one way a row. Pods have 25 series with long labels, and
+churn replaces each every 5 minutes. One sample a request is 5 minutes of 2,000 series, from 16 senders.`
+
+func shapesSuite(b *bench) {
+	nodes, pods := b.nodes(20*time.Minute), b.pods(1600, 20*time.Minute, 15*time.Second)
+	nodes.Targets, pods.Lifetime = b.scaled(100), 0
+	churn, jitter, random, few := pods, nodes, nodes, nodes.First(5*time.Minute)
+	churn.Lifetime, jitter.Jitter, random.RandomFloats, few.Targets = 5*time.Minute, true, true, b.scaled(5)
+	for _, shape := range []struct {
+		name           string
+		w              workload.Workload
+		senders, batch int
+		weigh          bool
+	}{
+		{"Kubernetes labels", pods, usualSenders, batchSamples, true},
+		{"Pod churn", churn, usualSenders, batchSamples, true},
+		{"Jittered times", jitter, usualSenders, batchSamples, true},
+		{"Random floats", random, usualSenders, batchSamples, true},
+		{"One sample a request", few, 16, 1, false},
+		{"One sender", nodes, 1, batchSamples, false},
+		{"50 senders", nodes, 50, batchSamples, false},
+	} {
+		l := newLoad(shape.w, workload.RemoteWrite, shape.senders, shape.batch)
+		ours, theirs := b.ingest(b.embedded(), shape.name, l), b.ingest(b.victoria(), "", l)
+		b.compare(shape.name, throughput(0, 2), ours.rate, theirs.rate)
+		if shape.weigh {
+			b.compare(shape.name+": disk a sample", cost("bytes", 0, 1), ours.disk, theirs.disk)
+		}
+	}
+}
+
+const (
+	hbaseMillionMethod = `10 minutes of 1,000,000 series by remote_write, first scrape included, against the hour of 100,000.`
+	millionMethod      = hbaseMillionMethod + ` VictoriaMetrics gets only the first 2 minutes, which can only lower its peak.`
+)
+
+func (b *bench) million(span time.Duration) workload.Workload {
+	w := b.nodes(span)
+	w.Targets *= 10
+	return w
+}
+
+func millionSuite(b *bench) {
+	ours := b.millionRows((*bench).embedded)
+	theirs := b.ingest(b.victoria(), "", remoteWrite(b.million(10*time.Minute).First(2*time.Minute)))
+	b.compare("Peak memory, 1,000,000 series", cost("MB", 1.5, 1), ours.memory, theirs.memory)
+}
+
+func (b *bench) millionRows(start backend) ingestion {
+	usual := b.ingest(start(b), "usual", remoteWrite(b.nodes(time.Hour)))
+	large := b.ingest(start(b), "large", remoteWrite(b.million(10*time.Minute)))
+	b.compare("remote_write, 1,000,000 series", throughput(0.5, 0), large.rate, usual.rate.named("100,000 series"))
+	b.within("Peak memory, 1,000,000 series", 3000, large.memory)
+	return large
+}
+
+const hbaseIngestMethod = `On its own tables promtsd gets an hour by remote_write, and 20 minutes by each of OpenTSDB's protocols. The stock
+TSD, and promtsd on shared tables, get the first 2 million samples of those. OpenTSDB's protocols have 16 senders, and import one file.
+The TSD has compaction off, a 20 ms flush interval and an untimed warm-up that assigns its UIDs. remote_write is compared with its
+/api/put?sync. Its telnet is timed until a synced put that follows the last line is stored, and its import, which skips HBase's log, until
+the process exits.`
+
+func hbaseIngestSuite(b *bench) {
+	long := b.nodes(20 * time.Minute)
+	short := long.First(long.Interval * time.Duration(min(max(2_000_000/long.Series(), 2), 20)))
+	for _, format := range []workload.Format{workload.Put, workload.Telnet, workload.Import} {
+		name, head := string(format), newLoad(short, format, stockSenders, batchSamples)
+		theirs := b.ingest(b.warmStock(format), "", head).rate
+		if format == workload.Put {
+			ours := b.ingest(b.ownTables(), "remote_write", remoteWrite(b.nodes(time.Hour)))
+			b.compare("remote_write, HBase", throughput(15, 20), ours.rate, theirs)
+			b.within("Peak memory, 100,000 series, HBase", 700, ours.memory)
+		}
+		own := b.ingest(b.ownTables(), name+" own", newLoad(long, format, stockSenders, batchSamples))
+		b.compare(name+", own tables", throughput(7, 10), own.rate, theirs)
+		shared := b.ingest(b.sharedTables(b.newStockTables), name+" shared", head)
+		b.compare(name+", shared tables", throughput(1, 0), shared.rate, theirs)
+	}
+}
+
+const firstScrapeMethod = `One scrape of 2,500 hosts: remote_write and its flush, against a warmed TSD's /api/put?sync.`
+
+func firstScrapeSuite(b *bench) {
+	w := b.million(15 * time.Second)
+	ours := b.ingest(b.ownTables(), "remote_write", remoteWrite(w))
+	theirs := b.ingest(b.warmStock(workload.Put), "", newLoad(w, workload.Put, stockSenders, batchSamples))
+	b.compare("First scrape of 1,000,000 series, HBase", throughput(3, 10), ours.rate, theirs.rate)
+}
