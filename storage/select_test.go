@@ -14,12 +14,13 @@ import (
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/storagetest"
+	"github.com/promtsd/promtsd/storage/table"
 )
 
 // openFleet writes 1,200 series over three hours, enough for the planner to have choices.
-func openFleet(t *testing.T) (*storage.DB, *storagetest.Faulty) {
+func openFleet(t *testing.T, on table.Store) (*storage.DB, *storagetest.Faulty) {
 	t.Helper()
-	store := &storagetest.Faulty{Store: storagetest.Store(t)}
+	store := &storagetest.Faulty{Store: on}
 	db := storagetest.OpenOn(t, store, storage.Options{})
 	var all []labels.Labels
 	for n := range 1200 {
@@ -48,8 +49,11 @@ func selector(t *testing.T, text string, start, end int64) storage.Selector {
 	return storage.Selector{Start: start, End: end, Matchers: matchers}
 }
 
-func TestIndexAndScanAgree(t *testing.T) {
-	db, _ := openFleet(t)
+func TestIndexAndScanAgree(t *testing.T) { checkIndexAgainstScan(t, storagetest.Store(t)) }
+
+func checkIndexAgainstScan(t *testing.T, store table.Store) {
+	t.Helper()
+	db, _ := openFleet(t, store)
 	var selectors []storage.Selector
 	for _, text := range []string{
 		`cpu`, `cpu{host="h7"}`, `cpu{job="node",host="h7"}`, `cpu{job="node"}`, `cpu{host=~"h1.?"}`, `cpu{host=~"h.*"}`, `{host="h7"}`,
@@ -71,7 +75,7 @@ func TestIndexAndScanAgree(t *testing.T) {
 }
 
 func TestLabelsAndSeriesNeedNoRows(t *testing.T) {
-	db, store := openFleet(t)
+	db, store := openFleet(t, storagetest.Store(t))
 	store.SetHook(func(name string, write bool, call func() error) error {
 		if !write && (name == "tsdb" || name == "tsdb-extra") {
 			return storagetest.ErrInjected
@@ -92,7 +96,7 @@ func TestLabelsAndSeriesNeedNoRows(t *testing.T) {
 }
 
 func TestChargeCountsAndStops(t *testing.T) {
-	db, _ := openFleet(t)
+	db, _ := openFleet(t, storagetest.Store(t))
 	var series, samples atomic.Int64
 	s := selector(t, `cpu{host=~"h1.*"}`, 0, format.MaxTime)
 	s.Charge = func(moreSeries, moreSamples int) error {

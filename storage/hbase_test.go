@@ -1,0 +1,76 @@
+//go:build integration
+
+package storage_test
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/hbase"
+	"github.com/promtsd/promtsd/storage/table"
+	"github.com/promtsd/promtsd/tests/cluster"
+)
+
+var sharedHBase cluster.SharedHBase
+
+func TestMain(m *testing.M) { os.Exit(sharedHBase.Run(m)) }
+
+// namespaced gives a test the usual table names to itself.
+type namespaced struct {
+	table.Store
+	prefix string
+}
+
+func (n namespaced) Table(name string) table.Table { return n.Store.Table(n.prefix + name) }
+
+func (n namespaced) Exists(ctx context.Context, name string) (bool, error) {
+	return n.Store.Exists(ctx, n.prefix+name)
+}
+
+func (n namespaced) Create(ctx context.Context, spec table.Spec) error {
+	spec.Name = n.prefix + spec.Name
+	return n.Store.Create(ctx, spec)
+}
+
+func realHBase(t *testing.T) table.Store {
+	t.Helper()
+	store, err := hbase.Open(t.Context(), hbase.Options{Quorum: sharedHBase.Get(t).Quorum})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, store.Close()) })
+	return namespaced{store, cluster.TableName()}
+}
+
+func TestFixturesOpenOnHBase(t *testing.T) {
+	if *writeFixtures {
+		store := realHBase(t)
+		writeFixture(t, store, storage.Options{})
+		var cells []byte
+		for _, name := range slices.Sorted(maps.Keys(tableFamilies)) {
+			require.NoError(t, store.Table(name).Scan(t.Context(), []table.Range{{}}, table.Filter{}, func(row table.Row) error {
+				for _, c := range row.Cells {
+					cells = fmt.Appendf(cells, "%s | %x | %s | %x | %x | %d\n", name, row.Key, c.Family, c.Qualifier, c.Value, c.Timestamp)
+				}
+				return nil
+			}))
+		}
+		require.NoError(t, os.WriteFile(fixturePath(storage.FormatVersion, "hbase.cells"), cells, 0o644))
+	}
+	for version := 1; version <= storage.FormatVersion; version++ {
+		requireHBaseFixture(t, realHBase(t), version)
+	}
+}
+
+func TestRetentionOnHBase(t *testing.T) {
+	for _, form := range []string{"stock", "shared"} {
+		checkRetention(t, realHBase(t), form)
+	}
+}
+
+func TestIndexAndScanAgreeOnHBase(t *testing.T) { checkIndexAgainstScan(t, realHBase(t)) }
