@@ -118,7 +118,7 @@ func TestLimitsReload(t *testing.T) {
 	require.Contains(t, reply, "line 2")
 	require.Contains(t, s.Get(t, "/metrics"), "promtsd_config_last_reload_successful 0")
 	require.Contains(t, s.Get(t, "/api/admin/status"), "line 2")
-	require.EqualValues(t, 1, s.Guard.Limits().MaxSeriesPerMetric)
+	require.Equal(t, 1, s.Guard.Limits().MaxSeriesPerMetric)
 
 	save("max_series_per_metric: 2\n")
 	require.Eventually(t, func() bool { return s.Guard.Limits().MaxSeriesPerMetric == 2 }, time.Minute, 50*time.Millisecond)

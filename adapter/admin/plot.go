@@ -90,7 +90,7 @@ func (c canvas) plot(times []time.Time, lines []line, axis charts.YAxisOption) (
 		SeriesColors: colors, TextColor: grey, BackgroundColor: charts.ColorTransparent,
 		AxisStrokeColor: grey.WithAlpha(110), AxisSplitLineColor: grey.WithAlpha(50),
 	})
-	option.Padding = charts.NewBox(0, 10, 4, 2)
+	option.Padding = charts.NewBox(2, 10, 12, 2)
 	option.Symbol = charts.Symbol{Shape: charts.SymbolNone}
 	if slices.ContainsFunc(lines, line.hasLonePoint) {
 		option.Symbol = charts.Symbol{Shape: charts.SymbolDot, Size: 2}
@@ -134,7 +134,7 @@ func (c canvas) timeLabels(times []time.Time) []string {
 // compact writes 1500000 as 1.5M.
 func compact(v float64) string {
 	suffix := ""
-	for _, next := range strings.Fields("k M G T P") {
+	for _, next := range []string{"k", "M", "G", "T", "P"} {
 		if math.Abs(v) < 1000 {
 			break
 		}

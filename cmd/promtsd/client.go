@@ -100,22 +100,15 @@ func (c *client) do(request *http.Request) (*http.Response, error) {
 
 // call sends a request with no body, and decodes the JSON reply unless reply is nil.
 func (c *client) call(ctx context.Context, method, path string, query url.Values, reply any) error {
-	request, err := c.request(ctx, method, path, query, nil)
-	if err != nil {
-		return err
-	}
-	response, err := c.do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if reply == nil {
+	return c.stream(ctx, method, path, query, nil, func(body io.Reader) error {
+		if reply == nil {
+			return nil
+		}
+		if err := json.NewDecoder(body).Decode(reply); err != nil {
+			return fmt.Errorf("%w (is %s a promtsd?)", err, c.flag)
+		}
 		return nil
-	}
-	if err := json.NewDecoder(response.Body).Decode(reply); err != nil {
-		return fmt.Errorf("cannot read the reply from %s (is --url a promtsd?): %w", c.base.Host, err)
-	}
-	return nil
+	})
 }
 
 func (c *client) unreachable(err error) error {

@@ -53,7 +53,7 @@ func explode(t *testing.T, flags ...string) {
 			stoppedAt, uidsAtStop, heapAtStop = sent+batch, usedUIDs(t, s), liveHeap(t, s)
 		}
 	}
-	limit := int(guard.DefaultLimits().MaxNewUIDsPerMetricPerDay)
+	limit := guard.DefaultLimits().MaxNewUIDsPerMetricPerDay
 	require.InDelta(t, limit, stoppedAt, batch)
 	require.Equal(t, uidsAtStop, usedUIDs(t, s))
 	heap := liveHeap(t, s)
