@@ -83,7 +83,7 @@ func (r *rateSum) evaluate(ctx context.Context, series []promstorage.Series, max
 			matrix = append(matrix, promql.Series{Metric: r.groupLabels(s.Labels()), Floats: points})
 		}
 	}
-	return &promql.Result{Value: matrix, Warnings: r.notACounter(series[0].Labels().Get(labels.MetricName))}
+	return &promql.Result{Value: matrix, Warnings: r.notACounter(series[0].Labels().Get(model.MetricNameLabel))}
 }
 
 func (r *rateSum) read(it chunkenc.Iterator, maxSamples int) bool {

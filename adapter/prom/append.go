@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/histogram"
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/prompb"
@@ -69,7 +70,7 @@ func (a *Appender) Append(_ promstorage.SeriesRef, series labels.Labels, _, t in
 
 func (a *Appender) add(series labels.Labels, p format.Point, blob []byte, invalid error) {
 	if invalid != nil {
-		a.request.Refuse(invalidSample(series.Get(labels.MetricName), invalid))
+		a.request.Refuse(invalidSample(series.Get(model.MetricNameLabel), invalid))
 		return
 	}
 	a.request.AddLabels(series, p, blob)

@@ -41,7 +41,7 @@ type call struct {
 func (a *API) handler(answer endpoint) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		c := call{reply: a.replies.Get().(*reply), request: r}
-		c.begin(w)
+		c.begin(r.Context(), w)
 		err := parseForm(w, r)
 		if err == nil {
 			err = answer(r.Context(), &c)
@@ -85,7 +85,7 @@ func (a *API) budgeted(answer endpoint) endpoint {
 			return err
 		}
 		defer budget.End()
-		c.source = query.Source{DB: a.options.DB, Charge: budget.Charge}
+		c.ctx, c.source = ctx, query.Source{DB: a.options.DB, Charge: budget.Charge}
 		return budget.Explain(answer(ctx, c))
 	}
 }

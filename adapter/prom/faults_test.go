@@ -8,6 +8,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"net/http/httptest"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -169,6 +170,37 @@ func TestTimeoutNamesItsFlag(t *testing.T) {
 	for name, got := range s.reads("m") {
 		require.Equal(t, http.StatusServiceUnavailable, got.status, name)
 		require.Contains(t, got.body, "--query.timeout=50ms", name)
+	}
+}
+
+// stalled is a client that takes no reply until the query's time is up.
+type stalled struct {
+	http.ResponseWriter
+	wait time.Duration
+}
+
+func (w stalled) Write(p []byte) (int, error) {
+	time.Sleep(w.wait)
+	return len(p), nil
+}
+
+func TestASlowReaderIsCutOff(t *testing.T) {
+	const timeout = 500 * time.Millisecond
+	s, _ := startFaulty(t, query.Limits{Timeout: timeout})
+	mux := http.NewServeMux()
+	s.api.Register(mux)
+	for _, request := range []*http.Request{
+		httptest.NewRequest(http.MethodGet, "/api/v1/query?query=m[1h]&time=1800003000", nil),
+		httptest.NewRequest(http.MethodPost, "/api/v1/read", bytes.NewReader(s.readBody(streamed, s.selectAll("m")))),
+	} {
+		response := httptest.NewRecorder()
+		aborted := func() (aborted bool) {
+			defer func() { aborted = recover() != nil }()
+			mux.ServeHTTP(stalled{response, timeout}, request)
+			return false
+		}()
+		// On a busy machine the time can be up before the first byte.
+		require.True(t, aborted || response.Code == http.StatusServiceUnavailable, request.URL)
 	}
 }
 

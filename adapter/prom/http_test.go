@@ -78,7 +78,7 @@ func TestGrafanaRequests(t *testing.T) {
 			path, form, _ := strings.Cut(request, "?")
 			posted := s.do(http.MethodPost, "/api/v1/"+path, []byte(form), "Content-Type", "application/x-www-form-urlencoded")
 			require.Equal(t, http.StatusOK, posted.status, "%s: %s", request, posted.body)
-			require.Equal(t, jsonType, posted.header.Get("Content-Type"))
+			require.Equal(t, "application/json", posted.header.Get("Content-Type"))
 			require.JSONEq(t, `{"status":"success","data":`+want+`}`, strings.Replace(posted.body, `,"warnings":["results truncated due to limit"]`, "", 1), request)
 			require.Equal(t, posted.body, s.do(http.MethodGet, "/api/v1/"+request, nil).body)
 		}

@@ -79,7 +79,7 @@ func (k nameKind) unescape(shown string) string {
 func legacyLabels(set labels.Labels, b *labels.ScratchBuilder) labels.Labels {
 	b.Reset()
 	set.Range(func(l labels.Label) {
-		if l.Name == labels.MetricName {
+		if l.Name == model.MetricNameLabel {
 			l.Value = metricName.escape(l.Value)
 		}
 		b.Add(labelName.escape(l.Name), l.Value)
@@ -94,12 +94,12 @@ func realMatchers(ctx context.Context, db *storage.DB, selector storage.Selector
 	for i, m := range selector.Matchers {
 		kind, value := m.Type, m.Value
 		switch {
-		case m.Name != labels.MetricName:
+		case m.Name != model.MetricNameLabel:
 		case kind == labels.MatchEqual, kind == labels.MatchNotEqual:
 			value = metricName.unescape(value)
 		default:
 			// The expression is about the names as shown: list those that it accepts.
-			names, err := db.LabelValues(ctx, labels.MetricName, storage.Selector{Start: selector.Start, End: selector.End})
+			names, err := db.LabelValues(ctx, model.MetricNameLabel, storage.Selector{Start: selector.Start, End: selector.End})
 			if err != nil {
 				return nil, query.StorageError(ctx, err)
 			}

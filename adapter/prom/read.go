@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 
 	"github.com/gogo/protobuf/proto"
 	"github.com/prometheus/prometheus/model/labels"
@@ -24,15 +25,26 @@ type readEncoder interface {
 	finish(queries int) error
 }
 
-// sentWriter notes whether the status has gone out.
+// sentWriter notes whether the status has gone out, and stops when the query's
+// time is up, so that a slow reader does not keep its turn.
 type sentWriter struct {
 	http.ResponseWriter
+	ctx  context.Context
 	sent bool
 }
 
-func (w *sentWriter) Write(p []byte) (int, error) {
-	w.sent = true
-	return w.ResponseWriter.Write(p)
+func (w *sentWriter) Write(p []byte) (written int, err error) {
+	for piece := range slices.Chunk(p, 16*sendBytes) {
+		if err := w.ctx.Err(); err != nil {
+			return written, err
+		}
+		w.sent = true
+		n, err := w.ResponseWriter.Write(piece)
+		if written += n; err != nil {
+			return written, err
+		}
+	}
+	return written, nil
 }
 
 func (a *API) serveRead(w http.ResponseWriter, r *http.Request) {
@@ -49,6 +61,7 @@ func (a *API) serveRead(w http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler)
 	}
 	status, _ := classify(err)
+	w.Header().Del("Content-Encoding")
 	http.Error(w, err.Error(), status)
 }
 
@@ -66,6 +79,7 @@ func (a *API) read(w *sentWriter, r *http.Request) error {
 		return err
 	}
 	defer budget.End()
+	w.ctx = ctx
 
 	reader := reader{API: a, legacy: isLegacyClient(r.UserAgent()), charge: budget.Charge}
 	// A stream must be in the order of its labels, which escaping would disturb.
@@ -79,7 +93,7 @@ func (a *API) read(w *sentWriter, r *http.Request) error {
 			return budget.Explain(err)
 		}
 	}
-	return reader.encoder.finish(len(request.Queries))
+	return budget.Explain(reader.encoder.finish(len(request.Queries)))
 }
 
 func decodeRead(w http.ResponseWriter, r *http.Request) (*prompb.ReadRequest, error) {

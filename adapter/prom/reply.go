@@ -1,6 +1,7 @@
 package prom
 
 import (
+	"context"
 	"math"
 	"net/http"
 	"strconv"
@@ -20,6 +21,7 @@ const sendBytes = 64 << 10
 type reply struct {
 	json            *jsoniter.Stream
 	w               http.ResponseWriter
+	ctx             context.Context // of the query, whose turn lasts while its reply is sent
 	status          int
 	started         bool
 	warnings, infos []string
@@ -29,8 +31,8 @@ func newReply() *reply {
 	return &reply{json: jsoniter.NewStream(jsoniter.ConfigDefault, nil, 4096)}
 }
 
-func (r *reply) begin(w http.ResponseWriter) {
-	r.w, r.status = w, http.StatusOK
+func (r *reply) begin(ctx context.Context, w http.ResponseWriter) {
+	r.ctx, r.w, r.status = ctx, w, http.StatusOK
 	r.raw(`{"status":"success","data":`)
 }
 
@@ -84,6 +86,9 @@ func list[T any](r *reply, items []T, write func(T)) {
 		}
 		write(item)
 		if r.json.Buffered() >= sendBytes {
+			if r.ctx.Err() != nil { // The client has left, or reads too slowly to keep its turn.
+				panic(http.ErrAbortHandler)
+			}
 			r.send()
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/gogo/protobuf/proto"
 	"github.com/golang/snappy"
+	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/prompb"
 	"github.com/stretchr/testify/require"
@@ -118,7 +119,7 @@ func (s *server) data(path string, parameters ...string) string {
 // series has a sample every 15 s from base. Its labels are "metric name=value ...".
 func series(description string, values ...float64) prompb.TimeSeries {
 	words := strings.Fields(description)
-	pairs := []string{labels.MetricName, words[0]}
+	pairs := []string{model.MetricNameLabel, words[0]}
 	for _, word := range words[1:] {
 		name, value, _ := strings.Cut(word, "=")
 		pairs = append(pairs, name, value)

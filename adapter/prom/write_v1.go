@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/gogo/protobuf/proto"
+	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/prompb"
 
@@ -14,15 +15,15 @@ import (
 
 // The fields of a 1.0 WriteRequest, and of its TimeSeries.
 const (
-	requestShapeV1 shape = "b.b"
-	seriesV1             = 1
-	metadataV1           = 3
+	requestShapeV1 = shape("b.b")
+	seriesV1       = 1
+	metadataV1     = 3
 
-	seriesShapeV1 shape = "bbbb"
-	labelV1             = 1
-	sampleV1            = 2
-	exemplarV1          = 3
-	histogramV1         = 4
+	seriesShapeV1 = shape("bbbb")
+	labelV1       = 1
+	sampleV1      = 2
+	exemplarV1    = 3
+	histogramV1   = 4
 )
 
 func (d *decoder) requestV1(body []byte) error {
@@ -142,7 +143,7 @@ func (parse keyParser) metric(key []byte) string {
 		return ""
 	}
 	b.Sort()
-	return strings.Clone(b.Labels().Get(labels.MetricName))
+	return strings.Clone(b.Labels().Get(model.MetricNameLabel))
 }
 
 // typeName spells a metric type, of either version, as the HTTP API does.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/gogo/protobuf/proto"
+	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/prompb"
 	writev2 "github.com/prometheus/prometheus/prompb/io/prometheus/write/v2"
@@ -17,16 +18,16 @@ import (
 
 // The fields of a 2.0 Request, and of its TimeSeries.
 const (
-	requestShapeV2 shape = "...bb"
-	symbolV2             = 4
-	seriesV2             = 5
+	requestShapeV2 = shape("...bb")
+	symbolV2       = 4
+	seriesV2       = 5
 
-	seriesShapeV2 shape = ".bbbb"
-	refsV2              = 1
-	sampleV2            = 2
-	histogramV2         = 3
-	exemplarV2          = 4
-	metadataV2          = 5
+	seriesShapeV2 = shape(".bbbb")
+	refsV2        = 1
+	sampleV2      = 2
+	histogramV2   = 3
+	exemplarV2    = 4
+	metadataV2    = 5
 )
 
 var (
@@ -211,7 +212,7 @@ func (d *decoder) keyV2(metadata description, native bool) ([]byte, error) {
 func (d *decoder) describe(metadata description, native bool) error {
 	for i := 0; i < len(d.refs); i += 2 {
 		name := &d.symbols[d.refs[i+1]]
-		if string(d.symbols[d.refs[i]].text) != labels.MetricName || name.described == metadata {
+		if string(d.symbols[d.refs[i]].text) != model.MetricNameLabel || name.described == metadata {
 			continue
 		}
 		if err := d.checkRefs(metadata.help, metadata.unit); err != nil {

@@ -28,11 +28,9 @@ func (c *cli) addDelete() {
 		}
 		query.Del("dry_run")
 		if !*confirmed {
-			if err := c.listSome(ctx, server, query); err != nil {
-				return err
-			}
+			err := c.listSome(ctx, server, query) // It has a query's budget, and the counts have none.
 			fmt.Fprintf(c.stdout, "Would delete %d samples of %d series. Add --yes to delete them.\n", found.Data.Samples, found.Data.Series)
-			return nil
+			return err
 		}
 		if err := server.call(ctx, http.MethodPost, deleteSeriesPath, query, nil); err != nil {
 			return err
