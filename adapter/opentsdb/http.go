@@ -58,9 +58,6 @@ func statusOf(err error) int {
 	if overdrawn, ok := errors.AsType[*query.BudgetError](err); ok && !overdrawn.Temporary() {
 		return http.StatusRequestEntityTooLarge
 	}
-	if errors.Is(err, storage.ErrReadOnly) {
-		return http.StatusForbidden
-	}
 	return httpio.WriteStatus(err)
 }
 
@@ -73,6 +70,7 @@ func startJSON(w http.ResponseWriter, status int) io.Writer {
 func writeJSON[T any](w http.ResponseWriter, status int, value T) error {
 	encoded, err := json.Marshal(value)
 	if err == nil {
+		w.Header().Set("Content-Length", strconv.Itoa(len(encoded)))
 		_, _ = startJSON(w, status).Write(encoded) // A client that left needs no reply.
 	}
 	return err

@@ -82,6 +82,9 @@ func parseLine(line []byte) lineEntry {
 
 // splitLineKey reads a key from parseLine, and passes each name through spell.
 func splitLineKey(key []byte, spell func(string) string) (string, tagSet, error) {
+	if bytes.IndexByte(key, '\r') >= 0 {
+		return "", nil, errors.New("a carriage return stands inside the line: end lines with LF or CRLF")
+	}
 	metric, rest := cutField(key)
 	tags := tagSet{}
 	for len(rest) > 0 {

@@ -17,23 +17,24 @@ import (
 
 // put stores a batch of points. It always waits for storage, so ?sync adds nothing.
 func (a *API) put(w http.ResponseWriter, r *http.Request) error {
-	ctx, params := r.Context(), r.Form
+	params := r.Form
 	timeout, err := intParam(params, "sync_timeout", 0)
 	if err != nil {
 		return err
-	}
-	if timeout > 0 && params.Has("sync") {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, time.Duration(timeout)*time.Millisecond)
-		defer cancel()
 	}
 	body, err := readText(w, r)
 	if err != nil {
 		return err
 	}
 	defer body.Release()
-	result, err := a.storePoints(ctx, httpio.Sender(r), body.Bytes)
-	if err != nil {
+	timedOut := func() bool { return false }
+	if timeout > 0 && params.Has("sync") {
+		timedOut = failAfter(w, time.Duration(timeout)*time.Millisecond)
+	}
+	result, err := a.storePoints(r.Context(), httpio.Sender(r), body.Bytes)
+	if timedOut() {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	status := http.StatusOK
@@ -58,6 +59,25 @@ func (a *API) put(w http.ResponseWriter, r *http.Request) error {
 	fmt.Fprint(out, "}")
 	_ = out.Flush() // A sender that left needs no reply.
 	return nil
+}
+
+// failAfter answers 503 once the time is up, while the commit, which cannot be
+// called back, goes on. Leave w alone until timedOut has said false.
+func failAfter(w http.ResponseWriter, patience time.Duration) (timedOut func() bool) {
+	answered := make(chan struct{})
+	timer := time.AfterFunc(patience, func() {
+		defer close(answered)
+		w.Header().Set("Connection", "close")
+		writeError(w, fmt.Errorf("storage did not answer within the sync_timeout of %s; sending the points again is harmless", patience))
+		_ = http.NewResponseController(w).Flush()
+	})
+	return func() bool {
+		if timer.Stop() {
+			return false
+		}
+		<-answered
+		return true
+	}
 }
 
 // putScratch is the memory of one put.

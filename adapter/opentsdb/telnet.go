@@ -137,7 +137,7 @@ func (s *telnetSession) execute(ctx context.Context, data []byte) (rest []byte, 
 		switch {
 		case s.skipping:
 			s.skipping = false
-		case string(command) == "put":
+		case string(command) == "put", string(command) == "\ufeffput": // The first line of a file from Windows.
 			s.batch = append(s.batch, parseLine(arguments))
 		case len(command) > 0:
 			// Storing first makes the answer to a command an acknowledgement.

@@ -44,7 +44,7 @@ func awaitPoints(t *testing.T, s *adaptertest.Server, m, want string) {
 
 func TestTelnetGoesOnAfterBadLines(t *testing.T) {
 	s := adaptertest.Start(t)
-	said := converse(t, s, "put m 1700000000 1 a=b\r\n\n  put  m\t1700000001.5   2.5  a=b a=b \n"+
+	said := converse(t, s, "\ufeffput m 1700000000 1 a=b\r\n\n  put  m\t1700000001.5   2.5  a=b a=b \n"+
 		"put m 1\nput m x 1 a=b\nput m 1 inf a=b\nput m 1 1 a\nput m 1 1 a=\nput m 1 1 a=b a=c\nnonsense here\ndiediedie\n"+
 		"put m 1 1 a="+strings.Repeat("x", 3*opentsdb.MaxLineBytes)+"\nput m 1700000002 3 a=b\nput m 1700000003 4 a")
 	requireLike(t, `put: illegal argument: not enough arguments...

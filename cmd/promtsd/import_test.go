@@ -87,6 +87,8 @@ func TestImportReportsBadLinesAcrossBatches(t *testing.T) {
 	_, faults, err = importFile(t, s, "cut.gz", packed.String()[:5000])
 	require.ErrorContains(t, err, "unexpected EOF")
 	require.Equal(t, 1, strings.Count(faults, "\n"), "the line that was cut must not be sent")
+	_, faults, _ = importFile(t, s, "mac.txt", "m 1 1 a=b\rm 2 2 a=b\r")
+	require.Contains(t, faults, "LF or CRLF")
 	_, _, err = importFile(t, s, "misnamed.txt", packed.String())
 	require.ErrorContains(t, err, ".gz")
 	_, _, err = runCLI(t, "", "import", "--url", s.URL, "absent.txt")

@@ -84,8 +84,9 @@ type keyPattern struct {
 }
 
 const (
-	backtrackTimeout = time.Second
-	maxFilterBytes   = 1 << 20
+	backtrackTimeout     = time.Second
+	maxBacktrackingBytes = 16 << 10
+	maxFilterBytes       = 1 << 20
 )
 
 func (c *conditions) add(f Filter) error {
@@ -143,6 +144,9 @@ func (c *conditions) add(f Filter) error {
 
 // addBacktracking takes Java's look-arounds and back-references, which Go's regexp lacks.
 func (c *conditions) addBacktracking(key, text string) error {
+	if len(text) > maxBacktrackingBytes {
+		return invalid("The regular expression on %s is not in Go's syntax, and is over the limit of %d bytes for any other", key, maxBacktrackingBytes)
+	}
 	pattern, err := regexp2.Compile(text)
 	if err != nil {
 		return invalid("Invalid regular expression on %s: %v", key, err)

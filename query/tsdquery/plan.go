@@ -10,8 +10,8 @@ import (
 	"github.com/prometheus/prometheus/model/labels"
 )
 
-// maxSubQueries bounds one request.
-const maxSubQueries = 10_000
+// maxParts bounds the sub-queries of a request, and their filters in all.
+const maxParts = 10_000
 
 // window is the range that was asked for, inclusive, and the whole hours from
 // scanStart up to scanEnd that stock reads for it. Points in the margin take
@@ -46,13 +46,17 @@ type plan struct {
 
 // plan checks a request, and returns a plan for each distinct sub-query.
 func (r *Request) plan(functions map[string]aggregator, now time.Time) ([]*plan, error) {
+	filters := 0
+	for _, q := range r.Queries {
+		filters += len(q.Filters)
+	}
 	switch {
 	case r.Start == "":
 		return nil, invalid("Missing start time")
 	case len(r.Queries) == 0:
 		return nil, invalid("Missing queries")
-	case len(r.Queries) > maxSubQueries:
-		return nil, invalid("A request may have at most %d sub queries", maxSubQueries)
+	case max(len(r.Queries), filters) > maxParts:
+		return nil, invalid("A request may have at most %d sub queries, and as many filters in all", maxParts)
 	}
 	zone, err := loadZone(r.Timezone, time.UTC)
 	if err != nil {

@@ -37,8 +37,8 @@ func TestLayouts(t *testing.T) {
 		// wrong is a setting that promtsd must refuse, since the rows say otherwise.
 		wrong [2]string
 	}{
-		"salted": {
-			map[string]string{"tsd.storage.salt.width": "1", "tsd.storage.salt.buckets": "20"},
+		"salted and compacted": {
+			map[string]string{"tsd.storage.salt.width": "1", "tsd.storage.salt.buckets": "20", "tsd.storage.enable_compaction": "true"},
 			[2]string{"tsd.storage.salt.width", "0"},
 		},
 		"wide and random": {
@@ -95,6 +95,10 @@ func TestNewTablesFollowTheConfiguration(t *testing.T) {
 	require.GreaterOrEqual(t, len(regions), 4)
 	stock := s.RunTSD(t)
 	requireSame(t, stock, ours, "ours", len(lines))
+
+	report, err := s.Fsck()
+	require.NoError(t, err)
+	require.Equal(t, [2]int{len(lines), 0}, [2]int{report.Datapoints, report.Errors}, report.Output)
 
 	t.Run("a stock writer is noticed", func(t *testing.T) {
 		put(t, stock, fmt.Sprint("ours ", time.Now().Unix()-5, " 1 host=intruder"))
@@ -166,6 +170,15 @@ func TestSharedTables(t *testing.T) {
 		require.Equal(t, 1, countPoints(parseAnswer(t, got.body)))
 		require.Contains(t, got.body, `"warnings":[`)
 		require.Regexp(t, `(?m)^promtsd_damaged_cells_total [1-9]`, get(t, ours, "/metrics"))
+	})
+
+	t.Run("an orphaned UID is named", func(t *testing.T) {
+		put(t, stock, fmt.Sprint("orphans ", epoch, " 1 host=kept"), fmt.Sprint("orphans ", epoch, " 2 host=gone"))
+		_, err := s.Tool("UidManager", "delete", "tagv", "gone")
+		require.NoError(t, err)
+		got := do(t, ours, http.MethodPost, "/api/query", rawQuery("orphans"))
+		require.Equal(t, 1, countPoints(parseAnswer(t, got.body)))
+		require.Regexp(t, `"warnings":\["series \w+ .*has no name`, got.body)
 	})
 
 	t.Run("racing for UIDs", func(t *testing.T) {
