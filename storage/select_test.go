@@ -95,6 +95,19 @@ func TestLabelsAndSeriesNeedNoRows(t *testing.T) {
 	store.SetHook(nil)
 }
 
+func TestASeriesIsNotListedBetweenItsSamples(t *testing.T) {
+	db := storagetest.Open(t)
+	storagetest.Write(t, db, host(1), format.FloatPoint(epoch, 1), format.FloatPoint(epoch+9*format.Day, 1))
+	for range 2 {
+		for day, want := range map[int64]int{0: 1, 4: 0, 9: 1} {
+			selection, err := db.Select(t.Context(), storage.Selector{Start: epoch + day*format.Day, End: epoch + day*format.Day, LabelsOnly: true})
+			require.NoError(t, err)
+			require.Len(t, selection.Series, want)
+		}
+		require.NoError(t, db.Flush(t.Context()))
+	}
+}
+
 func TestChargeCountsAndStops(t *testing.T) {
 	db, _ := openFleet(t, storagetest.Store(t))
 	var series, samples atomic.Int64

@@ -122,8 +122,17 @@ func (s *Series) snapshot(records *recordList) Unflushed {
 // Empty reports that there is no point.
 func (u *Unflushed) Empty() bool { return len(u.points) == 0 }
 
-// Overlaps reports whether the points' span meets the range.
-func (u *Unflushed) Overlaps(start, end int64) bool { return u.Earliest <= end && u.Last >= start }
+// Overlaps reports whether a point may lie in the range. It errs by at most an hour.
+func (u *Unflushed) Overlaps(start, end int64) bool {
+	if u.Earliest > end || u.Last < start {
+		return false
+	}
+	found := u.Earliest >= start-format.Hour || u.Last <= end+format.Hour
+	if !found {
+		u.EachHour(func(base int64) { found = found || base <= end && base+format.Hour > start })
+	}
+	return found
+}
 
 // EachHour calls visit with the start of each hour that has a point other than
 // a deletion, perhaps more than once.
