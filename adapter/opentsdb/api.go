@@ -81,7 +81,7 @@ func New(options Options) *API {
 		"api/promtsd/uids":      {methods: "GET POST", handle: a.uids},
 		"api/promtsd/take-over": {methods: "POST DELETE", handle: a.takeOver},
 	}
-	for _, path := range strings.Fields(`api/query/exp api/query/gexp api/search api/uid api/config api/rollup api/histogram
+	for path := range strings.FieldsSeq(`api/query/exp api/query/gexp api/search api/uid api/config api/rollup api/histogram
 		api/tree api/serializers api/stats/jvm api/stats/threads api/stats/query api/stats/region_clients
 		suggest version stats aggregators dropcaches logs diediedie`) {
 		a.routes[path] = route{}

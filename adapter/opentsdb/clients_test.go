@@ -69,7 +69,7 @@ func TestHTTPSenders(t *testing.T) {
 		"tcollector": {`[{"metric": "tcollector", "timestamp": 1700000000, "value": 5.0, "tags": {"host": "a"}}]`, "5.0", []string{"Authorization: Basic dTpw"}},
 		"telegraf": {
 			gzipped(t, "[{\"metric\":\"telegraf\",\"timestamp\":1700000000,\"value\":\"5\",\"tags\":{}}\n]"), "5",
-			[]string{"Content-Encoding: gzip", "Content-Type: applicaton/json"},
+			[]string{"Content-Encoding: gzip", "Content-Type: applicaton/json"}, //nolint:misspell // As early releases send it.
 		},
 		"scollector":             {gzipped(t, `[{"metric":"scollector","timestamp":1700000000,"value":0.5,"tags":{"host":"a"}}]`), "0.5", []string{"Content-Encoding: gzip"}},
 		"remote__storage_.total": {`[{"metric":"remote__storage_.total","timestamp":1700000000,"value":100000000000000000000,"tags":{"at":"a_.9090"}}]`, "1.0E20", nil},

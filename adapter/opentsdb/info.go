@@ -51,11 +51,11 @@ type stat struct {
 }
 
 func (s stat) line() string {
-	line := fmt.Sprintf("%s %d %s", s.Metric, s.Timestamp, s.Value)
+	line := fmt.Appendf(nil, "%s %d %s", s.Metric, s.Timestamp, s.Value)
 	for _, key := range slices.Sorted(maps.Keys(s.Tags)) {
-		line += " " + key + "=" + s.Tags[key]
+		line = fmt.Appendf(line, " %s=%s", key, s.Tags[key])
 	}
-	return line
+	return string(line)
 }
 
 // stats returns those of stock's statistics that mean the same here.

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/stretchr/testify/require"
 )
@@ -68,7 +69,7 @@ func FuzzScanPoints(f *testing.F) {
 			}
 			require.NoError(t, json.Unmarshal(p.metric, &metric))
 			b.Sort()
-			require.Equal(t, labels.NewBuilder(labels.FromMap(tags)).Set(labels.MetricName, metric).Labels().Map(), labels.NewBuilder(b.Labels()).Labels().Map())
+			require.Equal(t, labels.NewBuilder(labels.FromMap(tags)).Set(model.MetricNameLabel, metric).Labels().Map(), labels.NewBuilder(b.Labels()).Labels().Map())
 		}
 	})
 }

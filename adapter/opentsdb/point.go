@@ -7,6 +7,7 @@ import (
 	"math"
 	"strconv"
 
+	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 
 	"github.com/promtsd/promtsd/storage/format"
@@ -146,10 +147,10 @@ func (s tagSet) add(key, value string) error {
 }
 
 func (s tagSet) build(metric string, b *labels.ScratchBuilder) error {
-	if _, reserved := s[labels.MetricName]; reserved {
-		return fmt.Errorf("invalid tag: the key %s is reserved for the metric's name", labels.MetricName)
+	if _, reserved := s[model.MetricNameLabel]; reserved {
+		return fmt.Errorf("invalid tag: the key %s is reserved for the metric's name", model.MetricNameLabel)
 	}
-	b.Add(labels.MetricName, metric)
+	b.Add(model.MetricNameLabel, metric)
 	for key, value := range s {
 		b.Add(key, value)
 	}

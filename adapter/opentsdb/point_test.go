@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/stretchr/testify/require"
 
@@ -75,8 +76,8 @@ func FuzzLine(f *testing.F) {
 		}
 		value, err := strconv.ParseFloat(strings.TrimRight(fields[2], "fFdD"), 64)
 		require.NoError(t, err)
-		require.True(t, value == entry.point.Float())
-		want := map[string]string{labels.MetricName: fields[0]}
+		require.Zero(t, value-entry.point.Float())
+		want := map[string]string{model.MetricNameLabel: fields[0]}
 		for _, field := range fields[3:] {
 			key, value, _ := strings.Cut(field, "=")
 			want[key] = value

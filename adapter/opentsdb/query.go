@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 
 	"github.com/promtsd/promtsd/query"
@@ -160,6 +161,6 @@ func (l *lastRequest) parseParams(r *http.Request) error {
 
 func metricAndTags(series labels.Labels) (string, map[string]string) {
 	tags := series.Map()
-	delete(tags, labels.MetricName)
-	return series.Get(labels.MetricName), tags
+	delete(tags, model.MetricNameLabel)
+	return series.Get(model.MetricNameLabel), tags
 }

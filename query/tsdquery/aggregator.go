@@ -116,7 +116,7 @@ func sum[N number](values []N) (total N) {
 // which would round differently from Java.
 func squareSum[N number](values []N) (total N) {
 	for _, value := range values {
-		total += N(value * value)
+		total += N(value * value) //nolint:unconvert // See above.
 	}
 	return total
 }

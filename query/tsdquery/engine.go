@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/model/value"
 
@@ -125,8 +126,8 @@ func (e *Engine) resolve(ctx context.Context, p *plan) (a answer, err error) {
 }
 
 func (e *Engine) requireNames(ctx context.Context, metrics, keys, values []string) error {
-	if slices.Contains(keys, labels.MetricName) {
-		return unknownName(uid.TagKey, labels.MetricName) // Only the hidden placeholder has that key.
+	if slices.Contains(keys, model.MetricNameLabel) {
+		return unknownName(uid.TagKey, model.MetricNameLabel) // Only the hidden placeholder has that key.
 	}
 	for i, kind := range []uid.Kind{uid.Metric, uid.TagKey, uid.TagValue} {
 		names := [][]string{metrics, keys, values}[i]

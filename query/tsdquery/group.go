@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 
 	"github.com/promtsd/promtsd/storage/format"
@@ -79,7 +80,7 @@ func aggregate(ctx context.Context, p *plan, results []*result) error {
 	})
 }
 
-func (r *result) metric() string { return r.members[0].Labels.Get(labels.MetricName) }
+func (r *result) metric() string { return r.members[0].Labels.Get(model.MetricNameLabel) }
 
 // tags returns, sorted by key, the tags that have one value in the group even
 // if some series lack them, and the keys that have several.
@@ -99,5 +100,5 @@ func (r *result) tags() (shared []Pair, aggregated []string) {
 			aggregated = append(aggregated, pair.Key)
 		}
 	}
-	return slices.DeleteFunc(shared, func(p Pair) bool { return p.Value == "" || p.Key == labels.MetricName }), aggregated
+	return slices.DeleteFunc(shared, func(p Pair) bool { return p.Value == "" || p.Key == model.MetricNameLabel }), aggregated
 }

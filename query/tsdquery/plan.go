@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 )
 
@@ -121,7 +122,7 @@ func (p *plan) compile(functions map[string]aggregator) error {
 	if len(p.TSUIDs) > 0 {
 		return nil
 	}
-	p.matchers = []*labels.Matcher{labels.MustNewMatcher(labels.MatchEqual, labels.MetricName, p.Metric)}
+	p.matchers = []*labels.Matcher{labels.MustNewMatcher(labels.MatchEqual, model.MetricNameLabel, p.Metric)}
 	keys := map[string]bool{}
 	for _, filter := range p.Filters {
 		if err := p.add(filter); err != nil {

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 
 	"github.com/promtsd/promtsd/query"
@@ -84,9 +85,9 @@ func (e *Engine) lookupMatchers(ctx context.Context, metric string, pairs []Pair
 			anyKeyValues = append(anyKeyValues, pair.Value)
 		}
 	}
-	matchers = []*labels.Matcher{labels.MustNewMatcher(labels.MatchNotEqual, labels.MetricName, "")}
+	matchers = []*labels.Matcher{labels.MustNewMatcher(labels.MatchNotEqual, model.MetricNameLabel, "")}
 	if !isAny(metric) {
-		metrics, matchers[0] = []string{metric}, labels.MustNewMatcher(labels.MatchEqual, labels.MetricName, metric)
+		metrics, matchers[0] = []string{metric}, labels.MustNewMatcher(labels.MatchEqual, model.MetricNameLabel, metric)
 	}
 	if err := e.requireNames(ctx, metrics, slices.Sorted(maps.Keys(allowed)), values); err != nil {
 		return nil, nil, err
@@ -109,7 +110,7 @@ func (e *Engine) lookupMatchers(ctx context.Context, metric string, pairs []Pair
 func hasValues(series labels.Labels, values []string) bool {
 	for _, value := range values {
 		has := false
-		series.Range(func(l labels.Label) { has = has || l.Value == value && l.Name != labels.MetricName })
+		series.Range(func(l labels.Label) { has = has || l.Value == value && l.Name != model.MetricNameLabel })
 		if !has {
 			return false
 		}
