@@ -130,32 +130,3 @@ func (b *bench) warmStock(format workload.Format) *server {
 	s.try(s.settle)
 	return s
 }
-
-// compactRows restarts a TSD with compaction on. Reading then makes it rewrite
-// each row as one cell, which is how a site's history is stored.
-func (s *server) compactRows(w workload.Workload) {
-	s.try(func() (err error) {
-		s.Close()
-		s.Server, err = s.installation(true).StartTSD()
-		return err
-	})
-	s.verify(w)
-	s.rest()
-}
-
-// compactFiles leaves the data table in one file a region, with no delete markers.
-func (s *server) compactFiles() {
-	s.try(func() error {
-		if err := s.hbase.Flush(s.table); err != nil {
-			return err
-		}
-		regions, err := s.hbase.Regions(s.table)
-		for _, region := range regions {
-			if err := s.hbase.Compact(region); err != nil {
-				return err
-			}
-		}
-		return err
-	})
-	s.rest()
-}

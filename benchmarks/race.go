@@ -27,7 +27,7 @@ func (b *bench) race(phase string, entrants ...entrant) []figure {
 		}
 		warm := warmUp
 		if e.hbase != nil { // A JVM compiles as it goes.
-			warm *= 2
+			warm *= 4
 		}
 		if _, f.err = e.repeat(warm, &reply); f.err == nil {
 			f.Answer, f.err = e.tally(reply.Bytes())

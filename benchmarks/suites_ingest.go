@@ -6,7 +6,16 @@ import (
 	"github.com/promtsd/promtsd/benchmarks/workload"
 )
 
-const ingestMethod = `An hour by remote_write, and 20 minutes by /api/put, into the embedded store.`
+const ingestMethod = `An hour by remote_write, and 20 minutes (10 above scale 5) by /api/put, into the embedded store.`
+
+// textStretch is the workload of the text protocols, whose bodies are ten times
+// the size of remote_write's and must fit in memory.
+func (b *bench) textStretch() workload.Workload {
+	if b.scale > 5 {
+		return b.nodes(10 * time.Minute)
+	}
+	return b.nodes(20 * time.Minute)
+}
 
 func ingestSuite(b *bench) {
 	l := remoteWrite(b.nodes(time.Hour))
@@ -17,7 +26,7 @@ func ingestSuite(b *bench) {
 	b.compare("Peak memory, 100,000 series", cost("MB", 1.5, 1), ours.memory, theirs.memory)
 	b.within("Peak memory, 100,000 series", 700, ours.memory)
 
-	l = newLoad(b.nodes(20*time.Minute), workload.Put, usualSenders, batchSamples)
+	l = newLoad(b.textStretch(), workload.Put, usualSenders, batchSamples)
 	b.compare("/api/put, embedded", throughput(1.5, 2), b.ingest(b.embedded(), "put", l).rate, b.ingest(b.victoria(), "", l).rate)
 }
 
@@ -77,14 +86,14 @@ func (b *bench) millionRows(start backend) ingestion {
 	return large
 }
 
-const hbaseIngestMethod = `On its own tables promtsd gets an hour by remote_write, and 20 minutes by each of OpenTSDB's protocols. The stock
-TSD, and promtsd on shared tables, get the first 2 million samples of those. OpenTSDB's protocols have 16 senders, and import one file.
+const hbaseIngestMethod = `On its own tables promtsd gets an hour by remote_write, and 20 minutes (10 above scale 5) by each of OpenTSDB's protocols. The stock
+TSD, and promtsd on shared tables, get the first 2 million samples of those, in 2 to 20 scrapes. OpenTSDB's protocols have 16 senders, and import one file.
 The TSD has compaction off, a 20 ms flush interval and an untimed warm-up that assigns its UIDs. remote_write is compared with its
 /api/put?sync. Its telnet is timed until a synced put that follows the last line is stored, and its import, which skips HBase's log, until
 the process exits.`
 
 func hbaseIngestSuite(b *bench) {
-	long := b.nodes(20 * time.Minute)
+	long := b.textStretch()
 	short := long.First(long.Interval * time.Duration(min(max(2_000_000/long.Series(), 2), 20)))
 	for _, format := range []workload.Format{workload.Put, workload.Telnet, workload.Import} {
 		name, head := string(format), newLoad(short, format, stockSenders, batchSamples)
