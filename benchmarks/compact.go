@@ -15,17 +15,30 @@ import (
 	"github.com/promtsd/promtsd/benchmarks/workload"
 )
 
-// compactRows restarts a TSD with compaction on. Reading then makes it rewrite
-// each row of the hour as one cell, which is how a site's history is stored.
-func (s *server) compactRows(w workload.Workload) {
+// scannerLease is how long HBase keeps a scanner that its client has left open.
+const scannerLease = 15 * time.Second
+
+// fillCompacted loads a TSD and restarts it with compaction on. Reading then makes
+// it rewrite each row as one cell, which is how a site's history is stored.
+func (s *server) fillCompacted(w workload.Workload) *server {
+	s.try(func() error { return newLoad(w, workload.Put, stockSenders, batchSamples).deliver(s) })
 	s.try(func() (err error) {
+		site := s.installation()
+		site.Config["tsd.storage.enable_compaction"] = "true"
 		s.Close()
-		s.Server, err = s.installation(true).StartTSD()
+		s.Server, err = site.StartTSD()
 		return err
 	})
 	s.verify(w)
 	s.rest()
-	s.try(func() error { return eventually(s.oneCellARow) })
+	s.try(func() error {
+		// While the scanners above are open, the dead cells survive a major
+		// compaction, and would slow every scan of the table.
+		defer time.Sleep(scannerLease + 2*time.Second)
+		return eventually(s.oneCellARow)
+	})
+	s.compactFiles()
+	return s
 }
 
 func (s *server) oneCellARow() error {

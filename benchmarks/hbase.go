@@ -19,9 +19,13 @@ func (b *bench) useHBase(s *server) error {
 		log.Print("starting and warming HBase")
 		b.hbase, b.hbaseErr = cluster.StartHBase(cluster.HBaseOptions{
 			JVM: cluster.JVM{Benchmark: true, Heap: "6g"},
-			// This codec needs a native library. Without Zstandard, promtsd's
-			// tables get Snappy, as stock's do.
-			Settings: map[string]string{"hbase.io.compress.zstd.codec": "org.apache.hadoop.io.compress.ZStandardCodec"},
+			Settings: map[string]string{
+				// This codec needs a native library. Without Zstandard, promtsd's
+				// tables get Snappy, as stock's do.
+				"hbase.io.compress.zstd.codec":        "org.apache.hadoop.io.compress.ZStandardCodec",
+				"hbase.client.scanner.timeout.period": fmt.Sprint(scannerLease.Milliseconds()),
+				"hbase.server.thread.wakefrequency":   "1000",
+			},
 		})
 		if b.hbaseErr == nil {
 			b.hbaseErr = b.warmHBase()
@@ -48,9 +52,9 @@ func (b *bench) warmHBase() error {
 }
 
 // installation describes a site's OpenTSDB on the server's table.
-func (s *server) installation(compaction bool) cluster.Stock {
+func (s *server) installation() cluster.Stock {
 	return cluster.Stock{JVM: cluster.JVM{Benchmark: true, Heap: "5g"}, HBase: s.hbase, Table: s.table, Config: map[string]string{
-		"tsd.storage.enable_compaction": fmt.Sprint(compaction),
+		"tsd.storage.enable_compaction": "false",
 		// By default a sync waits up to a second for its batch to fill.
 		"tsd.storage.flush_interval":      "20",
 		"tsd.core.tag.allow_specialchars": ":",
@@ -81,7 +85,7 @@ func (b *bench) sharedTables(find func(*server) error) *server {
 		if err := find(s); err != nil {
 			return nil, err
 		}
-		config, err := tempFile([]byte(s.installation(false).ConfigText()))
+		config, err := tempFile([]byte(s.installation().ConfigText()))
 		if err != nil {
 			return nil, err
 		}
@@ -106,7 +110,7 @@ func (b *bench) launchStock(s *server) (*cluster.Server, error) {
 	}
 	s.count = s.countByOpenTSDB
 	s.importFile = func(path string) error {
-		_, err := s.installation(false).Tool("TextImporter", path)
+		_, err := s.installation().Tool("TextImporter", path)
 		return err
 	}
 	// A TSD queues its writes to a region in order, so this one ends last.
@@ -115,7 +119,7 @@ func (b *bench) launchStock(s *server) (*cluster.Server, error) {
 		_, err := s.call(request{path: putPath, body: marker}, new(bytes.Buffer))
 		return err
 	}
-	return s.installation(false).StartTSD()
+	return s.installation().StartTSD()
 }
 
 // warmStock starts a TSD and has it compile its write path, and assign the UIDs

@@ -38,7 +38,7 @@ func (b *bench) profiled(s *server, phase string, work func() error) error {
 	if err := errors.Join(conn.(*net.TCPConn).CloseWrite(), conn.SetDeadline(time.Now().Add(patience))); err != nil {
 		return err
 	}
-	response, err := http.ReadResponse(bufio.NewReader(conn), nil) //nolint:bodyclose // readReply closes it.
+	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
 	if err != nil {
 		return err
 	}

@@ -136,7 +136,7 @@ func (s *sender) post(body []byte) error {
 	if err := s.write(s.header, body); err != nil {
 		return err
 	}
-	response, err := http.ReadResponse(s.replies, nil) //nolint:bodyclose // readReply closes it.
+	response, err := http.ReadResponse(s.replies, nil)
 	if err != nil {
 		return err
 	}

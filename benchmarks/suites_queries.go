@@ -127,10 +127,7 @@ func hbaseQueriesSuite(b *bench) {
 	own := b.ownTables().fill(remoteWrite(w))
 	own.compactFiles()
 
-	stock := b.stock()
-	stock.try(func() error { return newLoad(w, workload.Put, stockSenders, batchSamples).deliver(stock) })
-	stock.compactRows(w)
-	stock.compactFiles()
+	stock := b.stock().fillCompacted(w)
 	attached := b.sharedTables(func(s *server) error {
 		s.hbase, s.table = stock.hbase, stock.table
 		return stock.err
