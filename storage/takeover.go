@@ -131,7 +131,7 @@ func (t *takeOver) indexRows(ctx context.Context, rowsPerSecond int) error {
 	err := db.data.Scan(ctx, []table.Range{{Start: t.at.Next}}, table.Filter{Family: format.Family, KeysOnly: true}, func(row table.Row) error {
 		var base int64
 		var ok bool
-		if id, base, ok = db.layout.ParseKey(id[:0], row.Key); ok && holdsPoints(row) && base <= format.MaxTime {
+		if id, base, ok = db.layout.ParseKey(id[:0], row.Key); ok && !isGlobal(db.layout, id) && base <= format.MaxTime {
 			series := format.TSUID(id)
 			if day := db.layout.RowPrefix(nil, 0, db.layout.Metric(series), base-base%format.Day); !bytes.Equal(day, listedDay) {
 				listed, listedDay = map[format.TSUID]bool{}, day
@@ -159,6 +159,10 @@ func (t *takeOver) indexRows(ctx context.Context, rowsPerSecond int) error {
 	}
 	return entries.Write(ctx)
 }
+
+// isGlobal reports the row of global annotations. A series' row is indexed even
+// if it holds only annotations.
+func isGlobal(layout format.Layout, id []byte) bool { return layout.Metric(borrowID(id)) == 0 }
 
 // placeOf estimates what share of the data table lies before a key.
 func (db *DB) placeOf(key []byte) float64 {
