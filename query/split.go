@@ -8,6 +8,7 @@ import (
 	"math"
 	"runtime"
 	"slices"
+	"sort"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,6 +41,9 @@ type splitQuery struct {
 	// evaluates, so each shard needs its own.
 	prepare func() (promql.Query, error)
 
+	// answer is set if nothing is left for the engine.
+	answer *promql.Result
+
 	mutex    sync.Mutex
 	warnings annotations.Annotations
 	held     atomic.Int64 // samples in the shards' results
@@ -53,7 +57,10 @@ func (q *splitQuery) Exec(ctx context.Context) *promql.Result {
 			return &promql.Result{Err: err, Warnings: q.warnings}
 		}
 	}
-	result := q.Query.Exec(ctx)
+	result := q.answer
+	if result == nil {
+		result = q.Query.Exec(ctx)
+	}
 	if len(q.warnings) > 0 {
 		result.Warnings.Merge(q.warnings)
 	}
@@ -77,12 +84,13 @@ func (q *splitQuery) split(ctx context.Context, index int, a aggregation) error 
 	size := int(max(int64(q.engine.shardCost)/max(cost, 1), 1))
 	// Series that differ only in name can collide once it is dropped, and the
 	// engine has to see both to say so.
-	if len(series) <= size || !sameName(series) {
+	if len(series) == 0 || !sameName(series) {
 		return nil
 	}
 	how, _ := mergeOf(a.node.Op)
 	shards := cutShards(series, a.node, size, how.wholeGroups)
 	if len(shards) == 1 {
+		q.answerWhole(ctx, a, shards[0])
 		return nil
 	}
 	results, err := q.evaluate(ctx, index, shards)
@@ -95,6 +103,25 @@ func (q *splitQuery) split(ctx context.Context, index int, a aggregation) error 
 	a.node.Op, a.node.Param = how.op, nil
 	a.node.Expr = &parser.VectorSelector{Series: results, PosRange: a.node.Expr.PositionRange()}
 	return nil
+}
+
+// answerWhole spares the engine a graph that is one rateSum and nothing else.
+func (q *splitQuery) answerWhole(ctx context.Context, a aggregation, series []promstorage.Series) {
+	whole := statement(q)
+	if whole.Expr != parser.Expr(a.node) || whole.Interval == 0 {
+		return
+	}
+	if quick := newRateSum(a, stepsOf(whole)); quick != nil {
+		q.answer = quick.evaluate(ctx, series, q.engine.options.MaxSamples)
+	}
+	if q.answer == nil || q.answer.Err != nil {
+		return
+	}
+	if matrix := asMatrix(q.answer.Value); matrix.TotalSamples() > q.engine.options.MaxSamples {
+		q.answer = nil // The engine has the error for this.
+	} else {
+		sort.Sort(matrix)
+	}
 }
 
 func (q *splitQuery) selectSeries(ctx context.Context, start, end int64, matchers []*labels.Matcher) ([]promstorage.Series, error) {

@@ -182,7 +182,10 @@ func (db *DB) indexAnnotatedRow(ctx context.Context, id format.TSUID, t int64) e
 	entries := db.index.Builder()
 	entries.AddHour(id, t)
 	entries.AddDay(id, t)
-	return entries.Write(ctx)
+	if err := entries.Write(ctx); err != nil {
+		return err
+	}
+	return db.announceIndexChange(ctx)
 }
 
 // stockJSON is byte for byte what a TSD would store. To edit an annotation, a

@@ -88,6 +88,10 @@ type DB struct {
 	index   *index.Index
 	journal *journal.Journal
 
+	seriesMemo  memo[listing]
+	namesMemo   memo[string]
+	metricsMemo memo[uint64]
+
 	flushers []flusher // by partition
 	peers    peers
 	trouble  atomic.Pointer[error]

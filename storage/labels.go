@@ -24,7 +24,7 @@ func (db *DB) LabelNames(ctx context.Context, selector Selector) ([]string, erro
 	case db.shared() && len(selector.Matchers) == 0:
 		names, err = db.allNames(ctx, uid.TagKey)
 	case db.listedByIndex(selector):
-		names, err = db.listUIDs(ctx, selector, uid.TagKey, index.TagKeys, func(id format.TSUID, add func(uint64)) {
+		names, err = db.listUIDs(ctx, selector, uid.TagKey, "", index.TagKeys, func(id format.TSUID, add func(uint64)) {
 			for key := range db.layout.Tags(id) {
 				add(key)
 			}
@@ -55,7 +55,7 @@ func (db *DB) LabelValues(ctx context.Context, name string, selector Selector) (
 			return nil, err
 		}
 		row := func(day int64, metric uint64) index.Row { return index.TagValues(day, metric, keys[0]) }
-		return db.listUIDs(ctx, selector, uid.TagValue, row, func(id format.TSUID, add func(uint64)) {
+		return db.listUIDs(ctx, selector, uid.TagValue, name, row, func(id format.TSUID, add func(uint64)) {
 			for key, value := range db.layout.Tags(id) {
 				if key == keys[0] {
 					add(value)
@@ -97,13 +97,13 @@ func (db *DB) allNames(ctx context.Context, kind uid.Kind) ([]string, error) {
 
 func (db *DB) listMetrics(ctx context.Context, selector Selector) ([]string, error) {
 	row := func(day int64, _ uint64) index.Row { return index.Metrics(day) }
-	names, err := db.listUIDs(ctx, selector, uid.Metric, row, func(id format.TSUID, add func(uint64)) { add(db.layout.Metric(id)) })
+	names, err := db.listUIDs(ctx, selector, uid.Metric, "", row, func(id format.TSUID, add func(uint64)) { add(db.layout.Metric(id)) })
 	condition, _ := translate.Conditions(selector.Matchers)
 	return slices.DeleteFunc(names, func(name string) bool { return !condition.Accepts(name) }), err
 }
 
 // listUIDs unites one of the index's lists with what the view has yet to add to it.
-func (db *DB) listUIDs(ctx context.Context, selector Selector, kind uid.Kind,
+func (db *DB) listUIDs(ctx context.Context, selector Selector, kind uid.Kind, label string,
 	row func(day int64, metric uint64) index.Row, inSeries func(id format.TSUID, add func(uint64)),
 ) ([]string, error) {
 	_, q, err := db.beginSearch(ctx, selector)
@@ -111,27 +111,35 @@ func (db *DB) listUIDs(ctx context.Context, selector Selector, kind uid.Kind,
 		return nil, err
 	}
 	inView := map[uint64]bool{}
-	var snapshots []journal.Unflushed
-	for _, metric := range q.metrics {
-		snapshots = db.journal.Search(snapshots[:0], metric, journal.Unindexed, q.passes)
-		for i := range snapshots {
-			if snapshots[i].Overlaps(q.selector.Start, q.selector.End) {
-				inSeries(snapshots[i].ID, func(id uint64) { inView[id] = true })
-			}
+	for _, u := range q.snapshotView(journal.Unindexed) {
+		if u.Overlaps(q.selector.Start, q.selector.End) {
+			inSeries(u.ID, func(id uint64) { inView[id] = true })
 		}
 	}
-	if err := q.findDays(ctx); err != nil {
-		return nil, err
+	listed, _, err := db.namesMemo.get(q, kind.String()+label, func() ([]string, bool, error) {
+		if err := q.findDays(ctx); err != nil {
+			return nil, false, err
+		}
+		if q.anyMetric || kind == uid.Metric {
+			q.metrics = []uint64{index.AnyMetric}
+		}
+		ids, err := db.index.UIDs(ctx, q.newSource(q.days, format.Day, func(day int64, metric uint64) []index.Row {
+			return []index.Row{row(day, metric)}
+		}).rows)
+		if err != nil {
+			return nil, false, wrap("read the index", err)
+		}
+		names, err := db.sortedNames(ctx, kind, ids, nil)
+		return names, true, err
+	})
+	if err != nil || len(inView) == 0 {
+		return slices.Clone(listed), err
 	}
-	if q.anyMetric || kind == uid.Metric {
-		q.metrics = []uint64{index.AnyMetric}
-	}
-	ids, err := db.index.UIDs(ctx, q.newSource(q.days, format.Day, func(day int64, metric uint64) []index.Row {
-		return []index.Row{row(day, metric)}
-	}).rows)
-	if err != nil {
-		return nil, wrap("read the index", err)
-	}
-	names, err := db.uids.Names(ctx, kind, sortedSet(slices.AppendSeq(ids, maps.Keys(inView))))
-	return slices.DeleteFunc(sortedSet(names), func(name string) bool { return name == "" }), err
+	return db.sortedNames(ctx, kind, slices.Collect(maps.Keys(inView)), listed)
+}
+
+// sortedNames returns the union of the UIDs' names and some others.
+func (db *DB) sortedNames(ctx context.Context, kind uid.Kind, ids []uint64, others []string) ([]string, error) {
+	names, err := db.uids.Names(ctx, kind, ids)
+	return slices.DeleteFunc(sortedSet(append(names, others...)), func(name string) bool { return name == "" }), err
 }

@@ -53,7 +53,7 @@ func (q *search) isShort() bool {
 // wholeMetrics lists every series of the metrics.
 func (q *search) wholeMetrics() *source {
 	starts, span, row := q.days, format.Day, index.DaySeries
-	if q.isShort() {
+	if q.byHour() {
 		starts, span, row = nil, format.Hour, index.HourSeries
 		for base := format.Base(q.selector.Start); base <= q.selector.End; base += format.Hour {
 			starts = append(starts, base)
@@ -75,41 +75,91 @@ func (q *search) withTerm(t *term) *source {
 
 func (q *search) termRows(t *term) int { return len(q.days) * len(q.metrics) * len(t.values) }
 
-// useIndex finds the candidates on our own tables.
+// byHour reports that the hourly sets may list the candidates. They lag the view
+// even for series that the day's sets list, so all of the view is searched with
+// them. A selector that requires a tag is spared that.
+func (q *search) byHour() bool { return q.isShort() && q.only == nil && len(q.terms) == 0 }
+
+// useIndex finds the series on our own tables.
 func (q *search) useIndex(ctx context.Context) error {
-	// The hourly sets lag the view even for series that the day's sets list.
-	scope := journal.Unindexed
-	if q.isShort() && !slices.ContainsFunc(q.terms, func(t term) bool { return t.values != nil }) {
-		scope = journal.Everything
-	}
-	if _, err := q.searchView(ctx, scope); err != nil {
+	snapshots := q.snapshotView(journal.Scope(q.byHour()))
+	listings, err := q.listings(ctx)
+	if err != nil {
 		return err
 	}
-	if err := q.findDays(ctx); err != nil {
+	candidates := make([]candidate, len(listings))
+	q.found, q.sorted = make([]*candidate, len(listings)), len(listings)
+	if len(snapshots) > 0 {
+		q.known = make(map[format.TSUID]*candidate, max(len(listings), len(snapshots)))
+	}
+	for i := range candidates {
+		c := &candidates[i]
+		if c.listing, q.found[i] = listings[i], c; len(snapshots) > 0 {
+			q.known[c.ID] = c
+		}
+	}
+	if err := q.considerView(ctx, snapshots); err != nil || q.selector.LabelsOnly {
 		return err
 	}
+	for _, c := range q.found {
+		if !c.viewed {
+			c.unflushed = q.db.journal.Unflushed(c.ID)
+		}
+	}
+	// Only now are the days of every point that has left the view sure to be listed.
+	return q.findDays(ctx)
+}
+
+// listings returns, in order, the series that the index lists and that match.
+func (q *search) listings(ctx context.Context) ([]listing, error) {
+	read := func() ([]listing, bool, error) {
+		if err := q.readIndex(ctx); err != nil {
+			return nil, false, err
+		}
+		q.sort()
+		listings := make([]listing, len(q.found))
+		for i, c := range q.found {
+			listings[i] = c.listing
+		}
+		clear(q.known)
+		return listings, len(q.warnings) == 0, nil
+	}
+	if q.only != nil || q.selector.Keep != nil { // these are no part of a memo's key
+		listings, _, err := read()
+		return listings, err
+	}
+	listings, remembered, err := q.db.seriesMemo.get(q, "", read)
+	if remembered {
+		err = q.charge(len(listings), 0)
+	}
+	return listings, err
+}
+
+func (q *search) readIndex(ctx context.Context) error {
 	if q.only != nil && q.isShort() && !q.selector.LabelsOnly {
 		for id := range q.only {
 			q.consider([]byte(id)).hasRows(q.selector.Start, q.selector.End)
 		}
-		return nil
+		return q.judge(ctx)
+	}
+	if err := q.findDays(ctx); err != nil {
+		return err
 	}
 	src, err := q.chooseSource(ctx)
 	if err != nil {
 		return wrap("read the index", err)
 	}
-	if src.span == format.Hour && scope != journal.Everything {
-		if _, err := q.searchView(ctx, journal.Everything); err != nil {
-			return err
-		}
-	}
-	return q.db.index.Series(ctx, src.rows, func(i int) uint64 { return src.metrics[i] }, func(i int, id []byte) error {
+	err = q.db.index.Series(ctx, src.rows, func(i int) uint64 { return src.metrics[i] }, func(i int, id []byte) error {
 		if !q.passes(borrowID(id)) {
 			return nil
 		}
 		q.consider(id).hasRows(max(src.starts[i], q.selector.Start), min(src.starts[i]+src.span-1, q.selector.End))
 		return q.judgeIfMany(ctx)
 	})
+	if err != nil {
+		return err
+	}
+	return q.judge(ctx)
 }
 
 // borrowID views bytes as a TSUID, which must not outlive them.

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -68,7 +69,7 @@ func (db *DB) expire(ctx context.Context, cutoff int64) error {
 			}
 		}
 		if end == day+format.Day {
-			if err := db.index.DropDay(ctx, day); err != nil {
+			if err := cmp.Or(db.index.DropDay(ctx, day), db.announceIndexChange(ctx)); err != nil {
 				return err
 			}
 		}

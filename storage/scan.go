@@ -51,10 +51,7 @@ func (db *DB) scanRanges(metrics []uint64, first, last int64) [][]table.Range {
 
 // scan finds the candidates on shared tables, where only rows know the series.
 func (q *search) scan(ctx context.Context) error {
-	outOfRange, err := q.searchView(ctx, journal.Everything)
-	if err != nil {
-		return err
-	}
+	snapshots := q.snapshotView(journal.Everything)
 	q.scanned, q.prefetched = true, !q.selector.LabelsOnly
 	kept := 0
 	deliver := func(ctx context.Context, rows []fetchedRow) error {
@@ -62,9 +59,6 @@ func (q *search) scan(ctx context.Context) error {
 		defer q.mu.Unlock()
 		for i := range rows {
 			c := q.consider([]byte(rows[i].id))
-			if !c.viewed {
-				c.unflushed, c.viewed = outOfRange[c.ID], true
-			}
 			c.hasRows(rows[i].base, rows[i].base)
 			rows[i].owner = c
 		}
@@ -85,12 +79,15 @@ func (q *search) scan(ctx context.Context) error {
 		return nil
 	}
 	filter := table.Filter{Family: format.Family, KeysOnly: q.selector.LabelsOnly, KeyPattern: q.keyPattern()}
-	group, ctx := errgroup.WithContext(ctx)
+	group, scanning := errgroup.WithContext(ctx)
 	group.SetLimit(readWorkers())
 	for _, ranges := range q.db.scanRanges(q.metrics, q.selector.Start, q.selector.End) {
-		group.Go(func() error { return q.scanRows(ctx, ranges, filter, q.passes, deliver) })
+		group.Go(func() error { return q.scanRows(scanning, ranges, filter, q.passes, deliver) })
 	}
-	return group.Wait()
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return q.considerView(ctx, snapshots)
 }
 
 // scanRows hands the wanted rows of each table to deliver, in batches.

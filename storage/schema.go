@@ -39,7 +39,7 @@ type schema struct {
 	Foreign bool `json:"foreign"`
 	// Indexing is how far an unfinished take-over has come.
 	Indexing *indexing `json:"indexing,omitempty"`
-	// Revision counts the changes to the last three.
+	// Revision rises with each change to the last three, or announced of the index.
 	Revision int `json:"revision"`
 
 	stored []byte
@@ -191,6 +191,12 @@ func (db *DB) changeSchema(ctx context.Context, change func(*schema) error) erro
 			return err
 		}
 	}
+}
+
+// announceIndexChange has other adapters forget what they read of the index,
+// after a change that no flush made.
+func (db *DB) announceIndexChange(ctx context.Context) error {
+	return db.changeSchema(ctx, func(*schema) error { return nil })
 }
 
 // refreshSchema picks up what other adapters have changed.

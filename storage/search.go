@@ -15,6 +15,8 @@ import (
 type search struct {
 	*Selection
 	shared bool
+	// version is the index's as the search began.
+	version uint64
 	// metrics is sorted. anyMetric says that the selector does not narrow it.
 	metrics   []uint64
 	anyMetric bool
@@ -37,7 +39,7 @@ func (db *DB) beginSearch(ctx context.Context, selector Selector) (*Selection, *
 	if selector.Start > selector.End {
 		return s, nil, nil
 	}
-	q := &search{Selection: s, shared: db.shared()}
+	q := &search{Selection: s, shared: db.shared(), version: db.indexVersion()}
 	name, required := translate.Conditions(selector.Matchers)
 	if possible, err := q.resolveTerms(ctx, required); err != nil || !possible {
 		return s, nil, err
@@ -95,26 +97,26 @@ func (q *search) resolveTerms(ctx context.Context, required []translate.Conditio
 // resolveMetrics also follows the journal for them, and finds the days in range.
 func (q *search) resolveMetrics(ctx context.Context, name translate.Condition) (err error) {
 	db := q.db
-	names, listed := name.Values()
+	names, named := name.Values()
 	switch {
 	case len(q.selector.TSUIDs) > 0:
-		listed, q.only = true, map[format.TSUID]bool{}
+		named, q.only = true, map[format.TSUID]bool{}
 		for _, id := range q.selector.TSUIDs {
 			if db.layout.ValidID(len(id)) {
 				q.only[id], q.metrics = true, append(q.metrics, db.layout.Metric(id))
 			}
 		}
 		q.metrics = sortedSet(q.metrics)
-	case listed:
+	case named:
 		q.metrics, err = db.lookUp(ctx, uid.Metric, names)
 	}
-	if err != nil || listed && len(q.metrics) == 0 {
+	if err != nil || named && len(q.metrics) == 0 {
 		return err
 	}
 	if err := db.journal.Follow(ctx, q.metrics...); err != nil {
 		return err
 	}
-	if listed {
+	if named {
 		return nil
 	}
 	q.anyMetric = len(name.Matchers) == 0
@@ -130,13 +132,17 @@ func (q *search) resolveMetrics(ctx context.Context, name translate.Condition) (
 	}
 	// A metric leaves the view only once it is in the index.
 	inView := db.journal.Metrics()
-	if err := q.findDays(ctx); err != nil {
+	listed, _, err := db.metricsMemo.get(q, "", func() ([]uint64, bool, error) {
+		if err := q.findDays(ctx); err != nil {
+			return nil, false, err
+		}
+		metrics, err := db.index.UIDs(ctx, q.eachDay(index.Metrics))
+		return metrics, true, wrap("read the index", err)
+	})
+	if q.metrics = sortedSet(append(inView, listed...)); err != nil || q.anyMetric {
 		return err
 	}
-	if q.metrics, err = db.index.UIDs(ctx, q.eachDay(index.Metrics)); err != nil {
-		return wrap("read the index", err)
-	}
-	q.metrics, err = db.accepted(ctx, uid.Metric, sortedSet(append(q.metrics, inView...)), name)
+	q.metrics, err = db.accepted(ctx, uid.Metric, q.metrics, name)
 	return err
 }
 
@@ -186,30 +192,32 @@ func (t *term) passes(layout format.Layout, id format.TSUID) bool {
 	return false
 }
 
-// searchView makes candidates of the view's series that have a point in range.
-// With journal.Everything it also returns the snapshots of the rest, which may
-// hold deletions.
-func (q *search) searchView(ctx context.Context, scope journal.Scope) (map[format.TSUID]journal.Unflushed, error) {
-	rest := map[format.TSUID]journal.Unflushed{}
+// snapshotView returns snapshots of the view's series that may match.
+func (q *search) snapshotView(scope journal.Scope) []journal.Unflushed {
 	var snapshots []journal.Unflushed
 	for _, metric := range q.metrics {
-		snapshots = q.db.journal.Search(snapshots[:0], metric, scope, q.passes)
-		if len(q.known) == 0 {
-			q.known = make(map[format.TSUID]*candidate, len(snapshots))
+		snapshots = q.db.journal.Search(snapshots, metric, scope, q.passes)
+	}
+	return snapshots
+}
+
+// considerView gives the snapshots to the series already known, and makes
+// candidates of the others that have a point in range.
+func (q *search) considerView(ctx context.Context, snapshots []journal.Unflushed) error {
+	for _, u := range snapshots {
+		c := q.known[u.ID]
+		if c == nil && u.Overlaps(q.selector.Start, q.selector.End) {
+			c = q.consider([]byte(u.ID))
 		}
-		for _, u := range snapshots {
-			if !u.Overlaps(q.selector.Start, q.selector.End) {
-				rest[u.ID] = u
-				continue
-			}
-			c := q.consider([]byte(u.ID))
-			c.unflushed, c.viewed = u, true
-			if err := q.judgeIfMany(ctx); err != nil {
-				return nil, err
-			}
+		if c == nil || c.rejected {
+			continue
+		}
+		c.unflushed, c.viewed = u, true
+		if err := q.judgeIfMany(ctx); err != nil {
+			return err
 		}
 	}
-	return rest, nil
+	return q.judge(ctx)
 }
 
 func (s *Selection) judgeIfMany(ctx context.Context) error {

@@ -48,6 +48,8 @@ type Selection struct {
 	db       *DB
 	selector Selector
 	found    []*candidate // in the order of Series
+	// sorted is how many of found were found in order.
+	sorted int
 	// days are those in range that have rows, if that is known.
 	days []int64
 	// scanned says that a scan found the series; prefetched, that it kept their rows.
@@ -59,15 +61,20 @@ type Selection struct {
 	warnings []string
 }
 
-// candidate is a series that may match.
-type candidate struct {
+// listing is a series and where its rows are.
+type listing struct {
 	Match
-	rejected bool
 	// first and last bound the bases of its rows; it has none if first is above last.
 	first, last int64
-	unflushed   journal.Unflushed
-	viewed      bool
-	rows        []storedRow
+}
+
+// candidate is a series that may match.
+type candidate struct {
+	listing
+	rejected  bool
+	unflushed journal.Unflushed
+	viewed    bool
+	rows      []storedRow
 }
 
 // Select finds series. It sees every write acknowledged before it began.
@@ -84,13 +91,10 @@ func (db *DB) Select(ctx context.Context, selector Selector) (*Selection, error)
 	} else {
 		err = search.useIndex(ctx)
 	}
-	if err == nil {
-		err = s.judge(ctx)
-	}
 	if err != nil {
 		return nil, err
 	}
-	slices.SortFunc(s.found, func(a, b *candidate) int { return labels.Compare(a.Labels, b.Labels) })
+	s.sort()
 	s.Series = make([]Match, len(s.found))
 	for i, c := range s.found {
 		s.Series[i] = c.Match
@@ -99,11 +103,17 @@ func (db *DB) Select(ctx context.Context, selector Selector) (*Selection, error)
 	return s, nil
 }
 
+func (s *Selection) sort() {
+	if len(s.found) > s.sorted {
+		slices.SortFunc(s.found, func(a, b *candidate) int { return labels.Compare(a.Labels, b.Labels) })
+	}
+}
+
 // consider returns the candidate for a series.
 func (s *Selection) consider(id []byte) *candidate {
 	c := s.known[format.TSUID(id)]
 	if c == nil {
-		c = &candidate{Match: Match{ID: format.TSUID(id)}, first: format.MaxTime, last: -1}
+		c = &candidate{listing: listing{Match: Match{ID: format.TSUID(id)}, first: format.MaxTime, last: -1}}
 		s.known[c.ID], s.pending = c, append(s.pending, c)
 	}
 	return c
@@ -139,10 +149,7 @@ func (s *Selection) judge(ctx context.Context) error {
 			c.rows, c.unflushed = nil, journal.Unflushed{}
 			continue
 		}
-		if c.Labels = ls; !c.viewed && !s.selector.LabelsOnly {
-			c.unflushed = s.db.journal.Unflushed(c.ID)
-		}
-		s.found = append(s.found, c)
+		c.Labels, s.found = ls, append(s.found, c)
 	}
 	s.pending = s.pending[:0]
 	return s.charge(len(s.found)-before, 0)

@@ -66,7 +66,12 @@ func (d *Stored) Decode(run *format.Run) error {
 
 // decodeAll gives samples and exemplars together.
 func (d *Stored) decodeAll(run *format.Run) error {
+	count := d.unflushed.Count
+	for _, row := range d.rows {
+		count += row.points
+	}
 	run.Reset()
+	run.Points = slices.Grow(run.Points, count)
 	for _, row := range d.rows {
 		for qualifier, value := range row.all() {
 			if !format.HoldsPoints(qualifier) {
@@ -79,7 +84,10 @@ func (d *Stored) decodeAll(run *format.Run) error {
 	}
 	d.unflushed.Read(run)
 	points := format.Clip(run.Settle(run.Points), d.selector.Start, d.selector.End)
-	run.Points = run.Points[:copy(run.Points, points)]
+	if len(points) > 0 && &points[0] != &run.Points[0] {
+		copy(run.Points, points)
+	}
+	run.Points = run.Points[:len(points)]
 	return nil
 }
 

@@ -68,7 +68,7 @@ func (c *cache) find(r *Request, epoch uint64, misses []int) []int {
 		}
 		if found {
 			next = place + 1
-			if hit := &known[place]; hit.series == nil || int64(hit.hour) == r.run.Points[i].T/format.Hour && !hit.series.Evicted() {
+			if hit := &known[place]; hit.series == nil || int64(hit.hour) == r.run.Points[i].T/format.Hour {
 				e.series = hit.series
 				continue
 			}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -151,6 +152,13 @@ func (d *disk) openFile(path string, open func() (vfs.File, error)) (vfs.File, e
 }
 
 func (d *disk) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	// Pebble syncs the folder only after it has made a marker, so a power cut
+	// could keep the marker and lose the new manifest that it names.
+	if strings.HasPrefix(d.PathBase(name), "marker.") {
+		if err := d.insist(name, func() error { return syncFolder(d.FS, d.PathDir(name)) }); err != nil {
+			return nil, err
+		}
+	}
 	return d.openFile(name, func() (vfs.File, error) { return d.FS.Create(name, category) })
 }
 
@@ -171,6 +179,14 @@ func (d *disk) OpenDir(name string) (vfs.File, error) {
 	return &file{File: f, disk: d, path: name}, nil
 }
 
+func syncFolder(fs vfs.FS, path string) error {
+	folder, err := fs.OpenDir(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
+}
+
 func (d *disk) Unwrap() vfs.FS { return d.FS }
 
 type file struct {
@@ -187,6 +203,9 @@ func (f *file) Write(p []byte) (written int, err error) {
 	})
 	return written, err
 }
+
+// Preallocate is a hint, which would have even an empty log take its full size.
+func (*file) Preallocate(_, _ int64) error { return nil }
 
 func (f *file) Sync() error     { return f.disk.check(f.File.Sync()) }
 func (f *file) SyncData() error { return f.disk.check(f.File.SyncData()) }

@@ -6,6 +6,7 @@
 package embedded
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -31,9 +32,10 @@ type Options struct {
 
 // Store is the embedded back end.
 type Store struct {
-	db   *pebble.DB
-	disk *disk
-	lock *pebble.Lock
+	db      *pebble.DB
+	disk    *disk
+	lock    *pebble.Lock
+	options Options
 
 	// swapping makes each read-then-write one step.
 	swapping sync.Mutex
@@ -44,8 +46,13 @@ type Store struct {
 	calls  sync.WaitGroup
 }
 
-// Keys that begin with catalogPrefix map a table's name to its own prefix.
-const catalogPrefix = 0
+const (
+	// Keys that begin with catalogPrefix map a table's name to its own prefix.
+	catalogPrefix = 0
+	// Transient tables have prefixes from here on, and files of their own.
+	transientPrefix = 0x80
+	mostTables      = 126
+)
 
 var errClosed = errors.New("the embedded store is closed")
 
@@ -74,8 +81,8 @@ func open(options Options) (*Store, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	s := &Store{disk: newDisk(options), lock: lock, tables: map[string]byte{}}
-	if s.db, err = pebble.Open(options.Path, s.pebbleOptions(options)); err != nil {
+	s := &Store{disk: newDisk(options), lock: lock, options: options, tables: map[string]byte{}}
+	if s.db, err = pebble.Open(options.Path, s.pebbleOptions()); err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
 	if err := s.readCatalog(); err != nil {
@@ -106,14 +113,11 @@ func prepareFolder(options Options) error {
 	if err := fs.MkdirAll(options.Path, 0o750); err != nil {
 		return err
 	}
-	parent, err := fs.OpenDir(fs.PathDir(options.Path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(parent.Sync(), parent.Close())
+	return syncFolder(fs, fs.PathDir(options.Path))
 }
 
-func (s *Store) pebbleOptions(options Options) *pebble.Options {
+func (s *Store) pebbleOptions() *pebble.Options {
+	options := s.options
 	o := &pebble.Options{
 		FS:                 s.disk,
 		Lock:               s.lock,
@@ -129,6 +133,8 @@ func (s *Store) pebbleOptions(options Options) *pebble.Options {
 	o.TargetFileSizes[0] = 8 << 20
 	o.Levels[0].BlockSize = 16 << 10
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
+	o.Experimental.SpanPolicyFunc = pebble.MakeStaticSpanPolicyFunc(bytes.Compare,
+		pebble.KeyRange{Start: []byte{transientPrefix}, End: []byte{0xff}}, pebble.SpanPolicy{PreferFastCompression: true})
 	return o
 }
 
@@ -186,10 +192,13 @@ func (s *Store) Create(ctx context.Context, spec table.Spec) error {
 		return nil
 	}
 	// Only this method writes the map, and swapping excludes its other calls.
-	if len(s.tables) >= 254 {
-		return errors.New("the embedded store holds at most 254 tables")
+	if len(s.tables) >= mostTables {
+		return fmt.Errorf("the embedded store holds at most %d tables", mostTables)
 	}
 	prefix := byte(len(s.tables) + 1)
+	if spec.Transient {
+		prefix += transientPrefix
+	}
 	err := s.write(func(b *pebble.Batch) error {
 		return b.Set(append([]byte{catalogPrefix}, spec.Name...), []byte{prefix}, nil)
 	})
@@ -234,18 +243,29 @@ func (s *Store) Close() error {
 		return nil
 	}
 	s.calls.Wait()
-	err := s.disk.await(func() error {
-		// An empty log makes the next start quick.
-		if err := s.db.Flush(); err != nil && !errors.Is(err, pebble.ErrReadOnly) {
-			return errors.Join(err, s.db.Close())
-		}
-		return errors.Join(s.db.Close(), s.lock.Close())
-	})
+	err := s.disk.await(s.shutDown)
 	if err != nil {
 		// Pebble is left as a crash would leave it, holding the lock until we exit.
 		s.disk.fail(err)
 	}
 	return err
+}
+
+// shutDown leaves no log to replay, and no deleted journal record on disk.
+func (s *Store) shutDown() error {
+	if s.options.ReadOnly {
+		return errors.Join(s.db.Close(), s.lock.Close())
+	}
+	err := errors.Join(s.db.Flush(), s.db.Compact(context.Background(), []byte{transientPrefix}, []byte{0xff}, false), s.db.Close())
+	if err != nil {
+		return err
+	}
+	// Pebble keeps its flushed logs for reuse, and deletes them only as it opens.
+	db, err := pebble.Open(s.options.Path, s.pebbleOptions())
+	if err != nil {
+		return err
+	}
+	return errors.Join(db.Close(), s.lock.Close())
 }
 
 // pebbleLogger keeps Pebble from ending the process.

@@ -79,6 +79,10 @@ func (b *Builder) Full() bool { return b.members >= fullMembers }
 
 // Write stores the additions and empties the builder.
 func (b *Builder) Write(ctx context.Context) error {
+	if len(b.sets) == 0 {
+		return nil
+	}
+	defer b.index.changes.Add(1)
 	var batch []table.Mutation
 	for day := range b.days {
 		batch = append(batch, table.Mutation{Key: Row(daysRow), Put: []table.Cell{{Family: Family, Qualifier: dayPrefix(day * format.Day)}}})

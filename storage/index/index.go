@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/table"
@@ -79,9 +80,13 @@ func TagValues(t int64, metric, key uint64) Row { return row(t, tagValuesRow, me
 
 // Index is the index table.
 type Index struct {
-	rows   table.Table
-	layout format.Layout
+	rows    table.Table
+	layout  format.Layout
+	changes atomic.Uint64
 }
+
+// Changes rises after each change that this process makes to the sets.
+func (x *Index) Changes() uint64 { return x.changes.Load() }
 
 // New returns the index stored in rows.
 func New(rows table.Table, layout format.Layout) *Index { return &Index{rows: rows, layout: layout} }
@@ -173,6 +178,7 @@ func (x *Index) Days(ctx context.Context, start, end int64) ([]int64, error) {
 
 // DropDay removes a day from the index.
 func (x *Index) DropDay(ctx context.Context, day int64) error {
+	defer x.changes.Add(1)
 	if err := x.rows.DeleteRanges(ctx, []table.Range{table.Prefix(dayPrefix(day))}); err != nil {
 		return err
 	}

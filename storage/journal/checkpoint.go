@@ -146,6 +146,7 @@ func (p *Partition) adopt(next *checkpoint) {
 	if next.Flushes == previous.Flushes {
 		return
 	}
+	p.journal.flushes.Add(1)
 	p.stamps[int(next.Flushes)%len(p.stamps)] = next.Stamp
 	// After a long absence, the cursor that covered a record may be gone too.
 	longAgo := int64(0)

@@ -47,6 +47,7 @@ type Journal struct {
 	partitions []*Partition
 	committer  committer
 	bytes      atomic.Int64
+	flushes    atomic.Uint64
 	series     atomic.Int64
 	// stamp is the highest stamp, in Unix microseconds, of any record seen.
 	stamp     atomic.Int64
@@ -95,6 +96,9 @@ func Splits(partitions int) [][]byte {
 
 // Partitions lists the partitions.
 func (j *Journal) Partitions() []*Partition { return j.partitions }
+
+// Flushes rises whenever flushed points are about to leave the view.
+func (j *Journal) Flushes() uint64 { return j.flushes.Load() }
 
 // Bytes is the size of the view.
 func (j *Journal) Bytes() int64 { return j.bytes.Load() }

@@ -29,19 +29,21 @@ type Partition struct {
 	stamps     [32]int64         // of the last flushes
 	seen       map[uint64]uint64 // by writer: every record up to here is flushed or in the view
 	records    recordList
-	series     map[format.TSUID]*Series
+	series     map[format.TSUID]*series
 	metrics    map[uint64]*metric
 	bytes      int64
 	// unknown is the latest instant that rows may hold beyond what series remember.
 	unknown  int64
 	window   window
 	arrivals []Arrival
+	// prefetched only keeps the compiler from dropping prefetch's loads.
+	prefetched byte
 }
 
 // metric lists the series of one metric.
 type metric struct {
-	all       []*Series
-	unindexed []*Series
+	all       []*series
+	unindexed []*series
 	unsorted  bool
 }
 
@@ -62,26 +64,27 @@ func newPartition(j *Journal, number byte) *Partition {
 		following:  make(chan struct{}, 1),
 		checkpoint: &checkpoint{Newest: none},
 		seen:       map[uint64]uint64{},
-		series:     map[format.TSUID]*Series{},
+		series:     map[format.TSUID]*series{},
 		metrics:    map[uint64]*metric{},
 		unknown:    none,
 		window:     window{share: float64(int(number)+1) / float64(j.options.Partitions)},
 	}
 }
 
-// Series returns the view's state for a series, which it creates if need be.
+// Series returns the series with a TSUID.
 func (j *Journal) Series(id []byte) *Series {
 	p := j.partitionOf(format.UID(id[:j.options.Layout.MetricWidth]))
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.find(id)
+	s := p.find(id)
+	return &Series{id: s.id, state: s, partition: p.number}
 }
 
-func (p *Partition) find(id []byte) *Series {
+func (p *Partition) find(id []byte) *series {
 	if s := p.series[format.TSUID(id)]; s != nil {
 		return s
 	}
-	s := newSeries(format.TSUID(id), p.number)
+	s := newSeries(format.TSUID(id))
 	uid := p.journal.options.Layout.Metric(s.id)
 	m := p.metrics[uid]
 	if m == nil {
@@ -116,7 +119,7 @@ func (p *Partition) setBytes(size int64) {
 	p.bytes = size
 }
 
-func (p *Partition) add(s *Series, record uint64, run *format.Run, point format.Point) int {
+func (p *Partition) add(s *series, record uint64, run *format.Run, point format.Point) int {
 	size := s.add(record, run, point)
 	if !s.unindexed && s.needsIndex() {
 		m := p.metrics[p.journal.options.Layout.Metric(s.id)]
@@ -129,9 +132,10 @@ func (p *Partition) applyOwn(id recordID, parts []part) {
 	p.apply(id, func(record uint64) (size int, newest int64) {
 		for _, part := range parts {
 			run := &part.batch.run
+			p.prefetch(part)
 			for _, i := range part.entries {
-				s := part.batch.series[i]
-				if s.Evicted() {
+				s := part.batch.series[i].state
+				if s.evicted {
 					s = p.find([]byte(s.id))
 				}
 				size += p.add(s, record, run, run.Points[i])
@@ -142,11 +146,27 @@ func (p *Partition) applyOwn(id recordID, parts []part) {
 	})
 }
 
+// prefetch reads the memory that a part's points will be added to. These loads
+// do not wait for each other as adding does, so their cache misses overlap.
+func (p *Partition) prefetch(part part) {
+	var sum byte
+	for _, i := range part.entries {
+		s := part.batch.series[i].state
+		sum += byte(len(s.points)) + byte(s.count)
+	}
+	for _, i := range part.entries {
+		if points := part.batch.series[i].state.points; len(points) > 0 {
+			sum += points[len(points)-1] + points[:cap(points)][min(len(points)+12, cap(points)-1)]
+		}
+	}
+	p.prefetched = sum
+}
+
 func (p *Partition) applyFollowed(d *decoded) {
 	listening := p.journal.listening.Load()
 	p.journal.sawStamp(d.id.stamp)
 	p.apply(d.id, func(record uint64) (size int, newest int64) {
-		var s *Series
+		var s *series
 		for i, point := range d.run.Points {
 			if len(d.series[i]) > 0 {
 				s = p.find(d.series[i])
@@ -214,7 +234,7 @@ func (p *Partition) trim(flushed func(recordID) bool) {
 			case s.idleSince == 0:
 				s.idleSince = now
 			case now-s.idleSince > uint32(idleLife.Seconds()) || p.window.to-s.flushed.newest > idleLife.Milliseconds():
-				s.evicted.Store(true)
+				s.evicted = true
 				delete(p.series, s.id)
 				p.journal.series.Add(-1)
 				p.unknown = max(p.unknown, s.flushed.newest)
@@ -245,7 +265,7 @@ func (p *Partition) trim(flushed func(recordID) bool) {
 }
 
 // trimSeries drops the points of records that are gone, and returns their newest time.
-func (p *Partition) trimSeries(s *Series, gone []bool, firstKept int, scratch *format.Run) int64 {
+func (p *Partition) trimSeries(s *series, gone []bool, firstKept int, scratch *format.Run) int64 {
 	points, newest, whole := s.points, s.last, s.record < p.records.first+uint64(firstKept)
 	s.sizeHint = uint16(min(len(points)+len(points)/16, math.MaxInt16))
 	s.clearPoints()

@@ -41,7 +41,7 @@ type Plan struct {
 // Planned is a series of a plan.
 type Planned struct {
 	Unflushed
-	series *Series
+	series *series
 	memory flushMemory
 }
 
@@ -111,7 +111,7 @@ func (p *Partition) snapshot(at *checkpoint, resumed bool) (*Plan, error) {
 	for _, uid := range slices.Sorted(maps.Keys(p.metrics)) {
 		m := p.metrics[uid]
 		if m.unsorted {
-			slices.SortFunc(m.all, func(a, b *Series) int { return cmp.Compare(a.id, b.id) })
+			slices.SortFunc(m.all, func(a, b *series) int { return cmp.Compare(a.id, b.id) })
 			m.unsorted = false
 		}
 		for _, s := range m.all {

@@ -4,18 +4,16 @@ import (
 	"encoding/binary"
 	"errors"
 
-	"github.com/klauspost/compress/s2"
-
 	"github.com/promtsd/promtsd/storage/format"
 )
 
 // A record's key is partition | writer | sequence, and its value is its stamp
-// and then blocks, each compressed and after its length. A block is entries: a
-// TSUID after its length, or length 0 for the same series again, and a point.
-// Records name series in full, so that each can be read and deleted alone.
+// and then blocks, each after its length. A block is entries: a TSUID and a
+// point, each coded against the one before. Numbering series would save a third
+// of the bytes, but then a record could not be read or deleted alone.
 const (
 	recordKeySize = 1 + 8 + 8
-	// A block is closed once it has this many bytes, before compression.
+	// A block is closed once it has this many bytes.
 	blockBytes = 1 << 20
 	// A record takes no more blocks once it has this many bytes.
 	recordBytes = 4 << 20
@@ -41,7 +39,11 @@ type Batch struct {
 
 	byPartition [][]int32
 	blocks      []block
-	raw, packed []byte
+	encoded     []byte
+	ids         idCoder
+	// prefetched sums bytes that were read only to bring them into the cache, in
+	// the order in which they lie.
+	prefetched byte
 }
 
 // block is a run of one partition's entries of a batch.
@@ -77,38 +79,32 @@ func (b *Batch) encode(partitions int) {
 	}
 	for i, s := range b.series {
 		b.byPartition[s.partition] = append(b.byPartition[s.partition], int32(i))
+		b.prefetched += s.id[len(s.id)-1]
 	}
-	b.blocks, b.packed = b.blocks[:0], b.packed[:0]
+	b.blocks, b.encoded = b.blocks[:0], b.encoded[:0]
 	for partition, entries := range b.byPartition {
 		for len(entries) > 0 {
+			start := len(b.encoded)
 			count := b.encodeEntries(entries)
-			start := len(b.packed)
-			b.packed = append(b.packed, make([]byte, s2.MaxEncodedLen(len(b.raw)))...)
-			data := s2.Encode(b.packed[start:], b.raw)
-			b.packed = b.packed[:start+len(data)]
-			b.blocks = append(b.blocks, block{partition: partition, entries: entries[:count], data: data})
+			b.blocks = append(b.blocks, block{partition: partition, entries: entries[:count], data: b.encoded[start:]})
 			entries = entries[count:]
 		}
 	}
 }
 
-// encodeEntries writes one block's worth of entries to b.raw, and returns how many.
-func (b *Batch) encodeEntries(entries []int32) int {
+// encodeEntries appends one block's worth of entries to b.encoded, and returns how many.
+func (b *Batch) encodeEntries(entries []int32) (count int) {
 	var stream format.Stream
-	var previous *Series
-	raw, count := b.raw[:0], 0
-	for ; count < len(entries) && len(raw) < blockBytes; count++ {
-		i := entries[count]
-		if s := b.series[i]; s == previous {
-			raw = append(raw, 0)
-		} else {
-			raw = append(binary.AppendUvarint(raw, uint64(len(s.id))), s.id...)
+	b.ids.reset()
+	out, full := b.encoded, len(b.encoded)+blockBytes
+	for ; count < len(entries) && len(out) < full; count++ {
+		i, other := entries[count], false
+		if out, other = b.ids.append(out, b.series[i].id); other {
 			stream.Unrelated()
-			previous = s
 		}
-		raw = stream.Append(raw, &b.run, b.run.Points[i])
+		out = stream.Append(out, &b.run, b.run.Points[i])
 	}
-	b.raw = raw
+	b.encoded = out
 	return count
 }
 
@@ -130,36 +126,32 @@ func decodeRecord(key, value []byte, layout format.Layout) (*decoded, error) {
 		stamp:    int64(binary.BigEndian.Uint64(value)),
 	}}
 	for rest := value[8:]; len(rest) > 0; {
-		var data []byte
+		var entries []byte
 		var ok bool
-		if data, rest, ok = cutSized(rest); !ok {
-			return nil, errDamagedRecord
-		}
-		if size, err := s2.DecodedLen(data); err != nil || size > recordBytes {
-			return nil, errDamagedRecord
-		}
-		raw, err := s2.Decode(nil, data)
-		if err != nil || !d.decodeEntries(raw, layout) {
+		if entries, rest, ok = cutSized(rest); !ok || !d.decodeEntries(entries, layout) {
 			return nil, errDamagedRecord
 		}
 	}
 	return d, nil
 }
 
-func (d *decoded) decodeEntries(raw []byte, layout format.Layout) bool {
+func (d *decoded) decodeEntries(entries []byte, layout format.Layout) bool {
 	var stream format.Stream
-	for first := true; len(raw) > 0; first = false {
-		id, rest, ok := cutSized(raw)
-		if !ok || (first || len(id) > 0) && !layout.ValidID(len(id)) {
+	var ids idCoder
+	var kept []byte
+	for len(entries) > 0 {
+		id, rest, ok := ids.read(entries)
+		if !ok || !layout.ValidID(ids.length) {
 			return false
 		}
-		if len(id) > 0 {
+		if id != nil {
 			stream.Unrelated()
 		}
-		if raw, ok = stream.Read(&d.run, rest); !ok {
+		if entries, ok = stream.Read(&d.run, rest); !ok {
 			return false
 		}
-		d.series = append(d.series, id)
+		kept = append(kept, id...)
+		d.series = append(d.series, kept[len(kept)-len(id):])
 	}
 	return true
 }

@@ -3,9 +3,9 @@ package journal
 import (
 	"encoding/binary"
 	"math/rand/v2"
+	"strings"
 	"testing"
 
-	"github.com/klauspost/compress/s2"
 	"github.com/stretchr/testify/require"
 
 	"github.com/promtsd/promtsd/storage/format"
@@ -23,7 +23,7 @@ func recordOf(blocks ...[]byte) []byte {
 
 func TestRecordsRoundTrip(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
-	series := []*Series{newSeries("a", 0), newSeries("akv", 0), newSeries("bkvlw", 0)}
+	series := []*Series{{id: "a"}, {id: "a\x00\x00"}, {id: "bkvlw"}, {id: "akvlwmxnyoz"}, {id: "akvlwmxnYoz"}, {id: format.TSUID(strings.Repeat("long id", 41))}}
 	for round := range 200 {
 		var batch Batch
 		for range 1 + random.IntN(50) {
@@ -54,9 +54,9 @@ func TestRecordsRoundTrip(t *testing.T) {
 }
 
 func FuzzDecodeRecord(f *testing.F) {
-	f.Add([]byte("\x03akv\x08\x02\x01\x00\x00\x02"))
+	f.Add([]byte("\x07\x03\x00a\x01k\x01v\x08\x02\x01\x00\x00\x02"))
 	f.Fuzz(func(t *testing.T, entries []byte) {
-		for _, value := range [][]byte{entries, recordOf(s2.Encode(nil, entries))} {
+		for _, value := range [][]byte{entries, recordOf(entries)} {
 			if record, err := decodeRecord(recordKey(0, 1, 1), value, testLayout); err == nil {
 				require.Len(t, record.series, len(record.run.Points))
 				require.True(t, len(record.series) == 0 || len(record.series[0]) > 0)

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"math"
 	"slices"
-	"sync/atomic"
 
 	"github.com/promtsd/promtsd/storage/format"
 )
@@ -13,8 +12,17 @@ import (
 // none stands for no time and no hour.
 const none = -1
 
-// Series is the view's state for one series in use. Its partition's lock guards it.
+// Series is a series that points can be appended to. It is small and never
+// changes, so that encoding a batch touches none of the view's memory.
 type Series struct {
+	id        format.TSUID
+	state     *series
+	partition uint8
+}
+
+// series is the view's state for one series in use. Its partition's lock guards
+// it. It is laid out to fill two cache lines.
+type series struct {
 	id format.TSUID
 	// points are the unflushed ones as they arrived, each after the distance to
 	// its record's number. Bytes once written never change, so a reader needs
@@ -27,11 +35,10 @@ type Series struct {
 	flushed   flushMemory
 	count     uint32 // of points
 	heardHour int32  // in which another adapter last wrote
-	sizeHint  uint16 // what points grew to before the last flush
 	idleSince uint32 // Unix seconds; 0 while in use
-	partition uint8
+	sizeHint  uint16 // what points grew to before the last flush
 	unindexed bool
-	evicted   atomic.Bool
+	evicted   bool // the view has let the series go, as idle
 }
 
 // flushMemory is what spares a flush from reading rows and repeating the index.
@@ -44,26 +51,19 @@ type flushMemory struct {
 	readHour int32
 }
 
-// ID returns the series' TSUID.
-func (s *Series) ID() format.TSUID { return s.id }
-
-// Evicted reports that the view has let an idle series go. Appending to it
-// still works, but costs a look-up.
-func (s *Series) Evicted() bool { return s.evicted.Load() }
-
-func newSeries(id format.TSUID, partition byte) *Series {
-	s := &Series{id: id, partition: partition, heardHour: none, flushed: flushMemory{none, none, none}}
+func newSeries(id format.TSUID) *series {
+	s := &series{id: id, heardHour: none, flushed: flushMemory{none, none, none}}
 	s.clearPoints()
 	return s
 }
 
-func (s *Series) clearPoints() {
+func (s *series) clearPoints() {
 	s.points, s.stream, s.record, s.count = nil, format.Stream{}, 0, 0
 	s.earliest, s.last = math.MaxInt64, none
 }
 
 // add returns the number of bytes that the point took.
-func (s *Series) add(record uint64, run *format.Run, p format.Point) int {
+func (s *series) add(record uint64, run *format.Run, p format.Point) int {
 	before := len(s.points)
 	if before == 0 {
 		// The margin is for the whole word that Append writes before it cuts back.
@@ -78,7 +78,7 @@ func (s *Series) add(record uint64, run *format.Run, p format.Point) int {
 }
 
 // needsIndex reports points in a day for which the index may not list the series.
-func (s *Series) needsIndex() bool {
+func (s *series) needsIndex() bool {
 	day := int64(s.flushed.indexedHour) / 24 * format.Day
 	return s.last != none && (s.flushed.indexedHour == none || s.earliest < day || s.last >= day+format.Day)
 }
@@ -115,7 +115,7 @@ type Unflushed struct {
 	records *recordList
 }
 
-func (s *Series) snapshot(records *recordList) Unflushed {
+func (s *series) snapshot(records *recordList) Unflushed {
 	return Unflushed{ID: s.id, Earliest: s.earliest, Last: s.last, Count: int(s.count), points: s.points, records: records}
 }
 

@@ -42,7 +42,7 @@ type Spec struct {
 	Families []string
 	// Splits are the row keys at which regions begin, where there are regions.
 	Splits [][]byte
-	// Transient marks rows that are already compressed and soon deleted.
+	// Transient marks rows that are dense and soon deleted.
 	Transient bool
 }
 
