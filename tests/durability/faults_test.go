@@ -85,6 +85,12 @@ func TestFaults(t *testing.T) {
 	}
 	struck := map[string]int{}
 	for i, f := range plan {
+		if deadline, ok := t.Deadline(); ok && time.Until(deadline) < 150*time.Second {
+			// The final checks are worth more than a few more faults.
+			t.Errorf("-timeout left time for only %d of %d faults", i, len(plan))
+			plan = plan[:i]
+			break
+		}
 		s.awaitProgress()
 		start := time.Now()
 		for attempt := 1; !f.strike(s); attempt++ {

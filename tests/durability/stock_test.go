@@ -10,12 +10,16 @@ import (
 	"net/http"
 	"os"
 	"strconv"
+	"strings"
 	"testing"
+	"time"
 
 	promvalue "github.com/prometheus/prometheus/model/value"
 	"github.com/prometheus/prometheus/prompb"
 	"github.com/stretchr/testify/require"
 
+	"github.com/promtsd/promtsd/storage/hbase"
+	"github.com/promtsd/promtsd/storage/table"
 	"github.com/promtsd/promtsd/tests/cluster"
 )
 
@@ -138,29 +142,51 @@ func TestStockReadsWhatWeStored(t *testing.T) {
 	require.Len(t, want.requireInPromtsd(t, server.URL, "load")[0].Histograms, 1)
 }
 
+// awaitCompaction waits until every row is one cell. A TSD compacts the rows that
+// it has read seconds later, in two steps, which neither fsck nor a correction
+// may come between.
+func awaitCompaction(t *testing.T, stock cluster.Stock) {
+	store, err := hbase.Open(t.Context(), hbase.Options{Quorum: stock.HBase.Quorum})
+	require.NoError(t, err)
+	defer store.Close()
+	require.Eventually(t, func() bool {
+		widest := 0
+		err := store.Table(stock.Table).Scan(t.Context(), []table.Range{{}}, table.Filter{}, func(row table.Row) error {
+			widest = max(widest, len(row.Cells))
+			return nil
+		})
+		return err == nil && widest == 1
+	}, time.Minute, 50*time.Millisecond)
+}
+
 func TestWeShareTablesWithStock(t *testing.T) {
 	for name, config := range map[string]map[string]string{
 		"defaults":         nil,
 		"salt and appends": {"tsd.storage.salt.width": "1", "tsd.storage.salt.buckets": "7", "tsd.storage.enable_appends": "true", "tsd.storage.uid.width.tagv": "4"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			stock := shared.Stock(t, map[string]string{"tsd.storage.flush_interval": "10"})
-			maps.Copy(stock.Config, config)
+			stock := shared.Stock(t, config)
 			tsd := stock.RunTSD(t)
 			want := points{}
-			put := func(timestamp int64, number string) {
-				postJSON(t, tsd.URL+"/api/put?sync", fmt.Sprintf(`{"metric":"sys.load","timestamp":%d,"value":%s,"tags":{"instance":"localhost_x003A_9090"}}`, timestamp, number), http.StatusNoContent)
-				if timestamp < 1<<32 {
-					timestamp *= 1000
+			put := func(numbers map[int64]string) {
+				var body []string
+				for timestamp, number := range numbers {
+					body = append(body, fmt.Sprintf(`{"metric":"sys.load","timestamp":%d,"value":%s,"tags":{"instance":"localhost_x003A_9090"}}`, timestamp, number))
+					if timestamp < 1<<32 {
+						timestamp *= 1000
+					}
+					want[timestamp], _ = strconv.ParseFloat(number, 64)
 				}
-				want[timestamp], _ = strconv.ParseFloat(number, 64)
+				postJSON(t, tsd.URL+"/api/put?sync", "["+strings.Join(body, ",")+"]", http.StatusNoContent)
 			}
+			history := map[int64]string{}
 			for n, number := range []string{"0", "-129", "100000", "4294967296", "0.1", "-1.5e300"} {
-				put(hour/1000+int64(n)*1000, number)
-				put(hour+int64(n)*1000000+123, number)
+				history[hour/1000+int64(n)*1000], history[hour+int64(n)*1000000+123] = number, number
 			}
-			want.requireInTSD(t, tsd.URL, "sys.load") // This compacts the rows.
-			put(hour/1000+1, "5")
+			put(history)
+			want.requireInTSD(t, tsd.URL, "sys.load")
+			awaitCompaction(t, stock)
+			put(map[int64]string{hour/1000 + 1: "5"})
 
 			conf := t.TempDir() + "/opentsdb.conf"
 			require.NoError(t, os.WriteFile(conf, []byte(stock.ConfigText()), 0o600))
@@ -172,13 +198,13 @@ func TestWeShareTablesWithStock(t *testing.T) {
 			ours.write(t, server.URL, "sys.load")
 			maps.Copy(want, ours)
 			require.NoError(t, server.Terminate())
-			put(hour/1000+2, "6")
+			put(map[int64]string{hour/1000 + 2: "6"})
 			require.NoError(t, server.Restart())
 			want.requireInPromtsd(t, server.URL, `sys\.load`)
-			want.requireInTSD(t, tsd.URL, "sys.load")
 			if config == nil { // fsck does not count appended points.
 				requireCleanFsck(t, stock, len(want))
 			}
+			want.requireInTSD(t, tsd.URL, "sys.load")
 		})
 	}
 }
