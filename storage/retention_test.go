@@ -34,7 +34,8 @@ func checkRetention(t *testing.T, store table.Store, form string) {
 	options.Retention = 48 * time.Hour
 	db = storagetest.OpenOn(t, store, options)
 	if form == "shared" {
-		require.Never(t, func() bool { return len(read(t, db, everything)) != 2 }, 500*time.Millisecond, 50*time.Millisecond)
+		time.Sleep(5 * options.Lease) // the chore runs once a lease
+		require.Len(t, read(t, db, everything), 2)
 		return
 	}
 	require.Eventually(t, func() bool { return countRows(t, store, "tsdb", table.Range{}) == 1 }, time.Minute, 10*time.Millisecond)
