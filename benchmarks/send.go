@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	usualSenders = 4
+	usualSenders = 16
 	batchSamples = 2000
 	putPath      = "/api/put?sync"
 )

@@ -16,6 +16,7 @@ import (
 	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/promtsd/promtsd/storage/table"
@@ -128,11 +129,14 @@ func (s *Store) pebbleOptions() *pebble.Options {
 		// Journal records that are deleted within one memtable never reach a file.
 		MemTableSize:                32 << 20,
 		MemTableStopWritesThreshold: 3,
+		L0CompactionThreshold:       12,
 		L0StopWritesThreshold:       100,
 	}
 	o.TargetFileSizes[0] = 8 << 20
 	o.Levels[0].BlockSize = 16 << 10
-	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
+	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings {
+		return pebble.UniformDBCompressionSettings(sstable.ZstdCompression)
+	})
 	o.Experimental.SpanPolicyFunc = pebble.MakeStaticSpanPolicyFunc(bytes.Compare,
 		pebble.KeyRange{Start: []byte{transientPrefix}, End: []byte{0xff}}, pebble.SpanPolicy{PreferFastCompression: true})
 	return o

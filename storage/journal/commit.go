@@ -18,22 +18,22 @@ const commitTimeout = 10 * time.Second
 
 var errClosed = errors.New("the server is shutting down")
 
-// committer writes this adapter's records. Batches that arrive during one
-// commit share the next.
-//
-// It keeps one commit in flight, with at most one record a partition, so a
-// writer's records appear in sequence. After a failure a record may still land,
-// so the committer takes a new writer ID: no key is ever given other bytes.
-type committer struct {
-	journal *Journal
-	stopped chan struct{}
-
+// queue holds the batches that wait for a commit. Those that arrive during one
+// share the next.
+type queue struct {
 	mu      sync.Mutex
 	arrived sync.Cond
-	queue   []*waiter
+	waiting []*waiter
 	closed  bool
+	writing sync.WaitGroup
+}
 
-	writer  uint64
+// writer commits records under one ID. It keeps one commit in flight, with at
+// most one record a partition, so its records appear in sequence. After a failure
+// a record may still land, so it takes a new ID: no key is ever given other bytes.
+type writer struct {
+	journal *Journal
+	id      uint64
 	records []draft // by partition
 }
 
@@ -67,69 +67,77 @@ func (j *Journal) Append(b *Batch) error {
 	}
 	b.encode(len(j.partitions))
 	w := &waiter{batch: b, blocks: b.blocks, done: make(chan error, 1)}
-	c := &j.committer
-	c.mu.Lock()
-	if c.closed {
-		c.mu.Unlock()
+	if !j.queue.push(w) {
 		return errClosed
 	}
-	c.queue = append(c.queue, w)
-	c.mu.Unlock()
-	c.arrived.Signal()
-	return <-w.done
+	err := <-w.done
+	// Each caller does this work, so that the writer is free for the next commit.
+	for _, block := range b.blocks {
+		j.partitions[block.partition].applyCommitted()
+	}
+	return err
 }
 
-func (c *committer) start(j *Journal) {
-	c.journal, c.stopped, c.arrived.L = j, make(chan struct{}), &c.mu
-	c.becomeNewWriter()
-	go c.run()
+func (q *queue) start(j *Journal) {
+	q.arrived.L = &q.mu
+	q.writing.Go((&writer{journal: j}).run)
 }
 
-func (c *committer) stop() {
-	c.mu.Lock()
-	c.closed = true
-	c.mu.Unlock()
-	c.arrived.Signal()
-	<-c.stopped
+func (q *queue) stop() {
+	q.mu.Lock()
+	q.closed = true
+	q.mu.Unlock()
+	q.arrived.Signal()
+	q.writing.Wait()
 }
 
-func (c *committer) becomeNewWriter() {
+func (q *queue) push(w *waiter) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if !q.closed {
+		q.waiting = append(q.waiting, w)
+		q.arrived.Signal()
+	}
+	return !q.closed
+}
+
+// take adds the waiting batches to those in hand. It returns none only once closed.
+func (q *queue) take(inHand []*waiter) []*waiter {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for len(inHand) == 0 && len(q.waiting) == 0 && !q.closed {
+		q.arrived.Wait()
+	}
+	inHand, q.waiting = append(inHand, q.waiting...), nil
+	return inHand
+}
+
+func (c *writer) renew() {
 	// The top bit is clear so that records sort before their checkpoint.
-	c.writer = rand.Uint64() >> 1
-	c.records = make([]draft, len(c.journal.partitions))
+	c.id, c.records = rand.Uint64()>>1, make([]draft, len(c.journal.partitions))
 }
 
-func (c *committer) run() {
-	defer close(c.stopped)
-	var waiting []*waiter
-	for {
-		c.mu.Lock()
-		for len(waiting) == 0 && len(c.queue) == 0 && !c.closed {
-			c.arrived.Wait()
-		}
-		waiting, c.queue = append(waiting, c.queue...), nil
-		c.mu.Unlock()
-		if len(waiting) == 0 {
-			return
-		}
-		stamp := max(time.Now().UnixMicro(), c.journal.stamp.Load()+1)
-		c.journal.sawStamp(stamp)
+func (c *writer) run() {
+	c.renew()
+	queue := &c.journal.queue
+	for waiting := queue.take(nil); len(waiting) > 0; {
+		stamp := c.journal.nextStamp()
 		whole := c.draft(waiting, stamp)
 		err := c.commit(stamp)
 		if err != nil {
-			c.becomeNewWriter()
+			c.renew()
 			whole, err = len(waiting), fmt.Errorf("write the journal: %w", err)
 		}
 		for _, w := range waiting[:whole] {
 			w.done <- err
 		}
-		waiting = waiting[whole:]
+		waiting = queue.take(waiting[whole:])
 	}
 }
 
 // draft moves blocks into records, in order, until a record is full. It returns
 // how many waiters have none left.
-func (c *committer) draft(waiting []*waiter, stamp int64) int {
+func (c *writer) draft(waiting []*waiter, stamp int64) int {
 	for i, w := range waiting {
 		for ; len(w.blocks) > 0; w.blocks = w.blocks[1:] {
 			block := w.blocks[0]
@@ -146,14 +154,14 @@ func (c *committer) draft(waiting []*waiter, stamp int64) int {
 	return len(waiting)
 }
 
-func (c *committer) commit(stamp int64) error {
+func (c *writer) commit(stamp int64) error {
 	mutations := make([]table.Mutation, 0, len(c.records))
 	cells := make([]table.Cell, len(c.records))
 	for i := range c.records {
 		if record := &c.records[i]; len(record.parts) > 0 {
 			record.sequence++
 			cells[i] = table.Cell{Family: Family, Value: record.value}
-			mutations = append(mutations, table.Mutation{Key: recordKey(byte(i), c.writer, record.sequence), Put: cells[i : i+1]})
+			mutations = append(mutations, table.Mutation{Key: recordKey(byte(i), c.id, record.sequence), Put: cells[i : i+1]})
 		}
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), commitTimeout)
@@ -163,9 +171,8 @@ func (c *committer) commit(stamp int64) error {
 	}
 	for i := range c.records {
 		if record := &c.records[i]; len(record.parts) > 0 {
-			c.journal.partitions[i].applyOwn(recordID{c.writer, record.sequence, stamp}, record.parts)
-			clear(record.parts)
-			record.parts = record.parts[:0]
+			c.journal.partitions[i].addCommitted(committed{recordID{c.id, record.sequence, stamp}, record.parts})
+			record.parts = nil
 		}
 	}
 	return nil

@@ -24,8 +24,8 @@ type idCoder struct {
 func (c *idCoder) reset() { c.last, c.length = c.last[:0], 0 }
 
 func (c *idCoder) resize(length int) {
-	if c.length = length; length > len(c.last) {
-		c.last = append(c.last, make([]byte, length-len(c.last))...)
+	if c.length = length; length+8 > len(c.last) { // whole words are read
+		c.last = append(c.last, make([]byte, length+8-len(c.last))...)
 	}
 }
 
@@ -35,20 +35,28 @@ func (c *idCoder) append(dst []byte, id format.TSUID) ([]byte, bool) {
 	if resized {
 		c.resize(len(id))
 	}
-	last, changes, count, previous := c.last[:len(id)], c.changes[:0], 0, 0
-	for at := 0; at < len(id); at++ {
-		if at+8 <= len(id) {
-			same := bits.TrailingZeros64(binary.LittleEndian.Uint64([]byte(id[at:at+8]))^binary.LittleEndian.Uint64(last[at:])) / 8
-			if same == 8 {
-				at += 7
-				continue
-			}
-			at += same
-		} else if id[at] == last[at] {
-			continue
+	changes, count, previous := c.changes[:0], 0, 0
+	for start := 0; start < len(id); start += 8 {
+		var word uint64
+		old, whole := binary.LittleEndian.Uint64(c.last[start:]), start+8 <= len(id)
+		switch {
+		case whole:
+			word = binary.LittleEndian.Uint64([]byte(id[start : start+8]))
+		case len(id) >= 8: // the last eight bytes, moved into place
+			past := 8 * uint(start+8-len(id))
+			word = binary.LittleEndian.Uint64([]byte(id[len(id)-8:]))>>past | old>>(64-past)<<(64-past)
+		default:
+			padded := [8]byte(c.last)
+			copy(padded[:], id)
+			word = binary.LittleEndian.Uint64(padded[:])
 		}
-		changes = append(binary.AppendUvarint(changes, uint64(at-previous)), id[at])
-		last[at], previous, count = id[at], at, count+1
+		binary.LittleEndian.PutUint64(c.last[start:], word)
+		for diff := word ^ old; diff != 0; count++ {
+			shift := bits.TrailingZeros64(diff) &^ 7
+			at := start + shift/8
+			changes = append(binary.AppendUvarint(changes, uint64(at-previous)), byte(word>>shift))
+			diff, previous = diff&^(0xff<<shift), at
+		}
 	}
 	if c.changes = changes; resized {
 		dst = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(2*count+1)), uint64(len(id)))

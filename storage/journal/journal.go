@@ -45,7 +45,7 @@ type Journal struct {
 	rows       table.Table
 	options    Options
 	partitions []*Partition
-	committer  committer
+	queue      queue
 	bytes      atomic.Int64
 	flushes    atomic.Uint64
 	series     atomic.Int64
@@ -78,18 +78,20 @@ func Open(ctx context.Context, rows table.Table, options Options) (*Journal, err
 			p.unknown = max(p.unknown, time.Now().UnixMilli())
 		}
 	}
-	j.committer.start(j)
+	j.queue.start(j)
 	return j, nil
 }
 
 // Close waits for the commits under way, and refuses later ones.
-func (j *Journal) Close() { j.committer.stop() }
+func (j *Journal) Close() { j.queue.stop() }
 
-// Splits returns the keys at which the partitions begin.
+// Splits returns the keys at which the table's regions begin. A commit syncs
+// HBase's log once for each region, so they are fewer than the partitions.
 func Splits(partitions int) [][]byte {
+	const regions = 4
 	var splits [][]byte
-	for i := 1; i < partitions; i++ {
-		splits = append(splits, []byte{byte(i)})
+	for i := 1; i < regions; i++ {
+		splits = append(splits, []byte{byte(i * partitions / regions)})
 	}
 	return splits
 }
@@ -139,6 +141,12 @@ func follow(ctx context.Context, partitions []*Partition) error {
 		return fmt.Errorf("read the journal: %w", err)
 	}
 	return nil
+}
+
+// nextStamp follows the clock, but is above every stamp seen.
+func (j *Journal) nextStamp() int64 {
+	j.sawStamp(time.Now().UnixMicro() - 1)
+	return j.stamp.Add(1)
 }
 
 func (j *Journal) sawStamp(stamp int64) {

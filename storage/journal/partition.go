@@ -24,6 +24,11 @@ type Partition struct {
 	// swept is the checkpoint whose records are known to be deleted.
 	swept atomic.Uint32
 
+	// committed is this adapter's records on their way into the view. It borrows
+	// their batches, whose callers wait until it is empty.
+	committedMu sync.Mutex
+	committed   []committed
+
 	mu         sync.RWMutex
 	checkpoint *checkpoint
 	stamps     [32]int64         // of the last flushes
@@ -98,9 +103,8 @@ func (p *Partition) find(id []byte) *series {
 
 // apply lets fill add the points of a record, unless the view has it already.
 // fill returns the bytes that it added and the newest time among its points.
+// The caller holds the lock.
 func (p *Partition) apply(id recordID, fill func(record uint64) (int, int64)) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	if id.sequence <= p.seen[id.writer] {
 		return
 	}
@@ -126,6 +130,30 @@ func (p *Partition) add(s *series, record uint64, run *format.Run, point format.
 		s.unindexed, m.unindexed = true, append(m.unindexed, s)
 	}
 	return size
+}
+
+type committed struct {
+	id    recordID
+	parts []part
+}
+
+func (p *Partition) addCommitted(c committed) {
+	p.committedMu.Lock()
+	defer p.committedMu.Unlock()
+	p.committed = append(p.committed, c)
+}
+
+// applyCommitted returns once every record committed so far is in the view.
+func (p *Partition) applyCommitted() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.committedMu.Lock()
+	records := p.committed
+	p.committed = nil
+	p.committedMu.Unlock()
+	for _, c := range records {
+		p.applyOwn(c.id, c.parts)
+	}
 }
 
 func (p *Partition) applyOwn(id recordID, parts []part) {
@@ -165,6 +193,8 @@ func (p *Partition) prefetch(part part) {
 func (p *Partition) applyFollowed(d *decoded) {
 	listening := p.journal.listening.Load()
 	p.journal.sawStamp(d.id.stamp)
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.apply(d.id, func(record uint64) (size int, newest int64) {
 		var s *series
 		for i, point := range d.run.Points {
