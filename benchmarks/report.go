@@ -11,7 +11,7 @@ import (
 )
 
 const commonMethod = `Sizes are given at scale 1. Unless a suite says otherwise, the data is 250 hosts of 400 node exporter series, scraped
-every 15 s, and goes in time order from 4 senders, 2,000 samples a request. Bodies are built beforehand, and both sides get the same bytes
+every 15 s, and goes in time order from 16 senders, 2,000 samples a request. Bodies are built beforehand, and both sides get the same bytes
 where the protocol is the same. promtsd syncs before it answers, and is timed until SIGTERM has flushed it and it has exited.
 VictoriaMetrics answers before it syncs, and is timed until its buffers are flushed and searchable. Disk use is every file of the folder
 after a clean stop. After each load the samples are counted by query. A query's time is the median of runs that alternate between the

@@ -50,6 +50,7 @@ func shapesSuite(b *bench) {
 		{"Random floats", random, usualSenders, batchSamples, true},
 		{"One sample a request", few, 16, 1, false},
 		{"One sender", nodes, 1, batchSamples, false},
+		{"4 senders", nodes, 4, batchSamples, false},
 		{"50 senders", nodes, 50, batchSamples, false},
 	} {
 		l := newLoad(shape.w, workload.RemoteWrite, shape.senders, shape.batch)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
@@ -38,6 +39,14 @@ type rateSum struct {
 	out    [1]promql.Sample
 }
 
+// rateSumMemory outlives a shard, which over a long range is only a series or two.
+type rateSumMemory struct {
+	iterator chunkenc.Iterator
+	samples  []promql.FPoint
+}
+
+var rateSumMemories = sync.Pool{New: func() any { return new(rateSumMemory) }}
+
 type stepSum struct {
 	sum, compensation float64
 	seen              bool
@@ -62,7 +71,13 @@ func newRateSum(a aggregation, at steps) *rateSum {
 // meets a histogram, or too many samples: those are for the engine.
 func (r *rateSum) evaluate(ctx context.Context, series []promstorage.Series, maxSamples int) *promql.Result {
 	var matrix promql.Matrix
-	var it chunkenc.Iterator
+	memory := rateSumMemories.Get().(*rateSumMemory)
+	it := memory.iterator
+	r.samples = memory.samples
+	defer func() {
+		memory.iterator, memory.samples = it, r.samples
+		rateSumMemories.Put(memory)
+	}()
 	groups := newGrouper(r.node)
 	group := groups.hash(series[0].Labels())
 	for i, s := range series {
@@ -87,6 +102,16 @@ func (r *rateSum) evaluate(ctx context.Context, series []promstorage.Series, max
 }
 
 func (r *rateSum) read(it chunkenc.Iterator, maxSamples int) bool {
+	if own, ok := it.(*iterator); ok && !own.run.HasBlobs() && len(own.points) <= maxSamples {
+		samples := slices.Grow(r.samples[:0], len(own.points))
+		for _, p := range own.points {
+			if v := p.Float(); !value.IsStaleNaN(v) {
+				samples = append(samples, promql.FPoint{T: p.T, F: v})
+			}
+		}
+		r.samples = samples
+		return true
+	}
 	samples, kind := r.samples[:0], it.Next()
 	for ; kind == chunkenc.ValFloat && len(samples) < maxSamples; kind = it.Next() {
 		if t, v := it.At(); !value.IsStaleNaN(v) {

@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"strconv"
 	"syscall"
 	"time"
@@ -101,11 +100,7 @@ func (o *serveOptions) check() error {
 }
 
 func (o *serveOptions) serve(ctx context.Context, logger *slog.Logger) error {
-	// Most of the heap is large buffers with no pointers, which cost little to
-	// collect often and much to let double.
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(50)
-	}
+	go paceCollector(ctx)
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)

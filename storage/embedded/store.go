@@ -129,7 +129,7 @@ func (s *Store) pebbleOptions() *pebble.Options {
 		// Journal records that are deleted within one memtable never reach a file.
 		MemTableSize:                32 << 20,
 		MemTableStopWritesThreshold: 3,
-		L0CompactionThreshold:       12,
+		L0CompactionThreshold:       8,
 		L0StopWritesThreshold:       100,
 	}
 	o.TargetFileSizes[0] = 8 << 20

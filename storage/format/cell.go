@@ -57,6 +57,11 @@ func (r *Run) CountCell(qualifier, value []byte) (int, error) {
 		count, _ := binary.Uvarint(value)
 		return int(min(count, MaxCellPoints)), nil
 	}
+	if len(qualifier)%2 == 0 {
+		if count := countStock(qualifier, value); count > 0 {
+			return count, nil
+		}
+	}
 	r.Reset()
 	err := r.DecodeCell(qualifier, value, 0)
 	return len(r.Points), err

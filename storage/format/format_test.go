@@ -105,6 +105,8 @@ func TestStockCells(t *testing.T) {
 		var run format.Run
 		require.Error(t, run.DecodeCell(unhex(t, damaged[0]), unhex(t, damaged[1]), base), damaged)
 		require.Empty(t, run.Points)
+		_, err := run.CountCell(unhex(t, damaged[0]), unhex(t, damaged[1]))
+		require.Error(t, err, damaged)
 	}
 }
 
@@ -229,7 +231,15 @@ func FuzzDecoders(f *testing.F) {
 		var run, again format.Run
 		_, _ = new(format.Stream).Read(&again, value)
 		_ = format.ReadList(value, nil, func([]byte) error { return nil })
-		if !format.HoldsPoints(qualifier) || run.DecodeCell(qualifier, value, base) != nil || len(run.Points) > format.MaxCellPoints {
+		if !format.HoldsPoints(qualifier) {
+			return
+		}
+		err := run.DecodeCell(qualifier, value, base)
+		if count, countErr := again.CountCell(qualifier, value); len(qualifier)%2 == 0 {
+			require.Equal(t, err, countErr)
+			require.Len(t, run.Points, count)
+		}
+		if err != nil || len(run.Points) > format.MaxCellPoints {
 			return
 		}
 		again.Reset()

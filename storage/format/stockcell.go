@@ -17,6 +17,8 @@ const (
 	millisMark = 0xf0 // the top bits of a four-byte qualifier
 	floatFlag  = 0x8
 	lengthMask = 0x7
+	// millisDouble is the bits that are set in the qualifier of such a point.
+	millisDouble = millisMark<<24 | floatFlag | 7
 )
 
 // FitsStock reports whether a stock TSD can read the point unharmed.
@@ -82,13 +84,33 @@ func valueLength(flags byte) int { return int(flags&lengthMask) + 1 }
 
 var errShortCell = errors.New("the cell ends within a point")
 
+func millisOf(qualifier uint32) int64 { return int64(qualifier >> 6 & (1<<22 - 1)) }
+
+// countStock returns the number of points in a compacted cell that is plainly
+// sound, or 0 if it takes decoding to tell.
+func countStock(q, v []byte) int {
+	const numberFlags = 1<<0 | 1<<1 | 1<<3 | 1<<7 | 1<<(floatFlag|3) | 1<<(floatFlag|7)
+	count, size, seen := 0, 0, 0
+	for at := 0; at < len(q); count++ {
+		if at += 2; q[at-2] >= millisMark {
+			if at += 2; at > len(q) {
+				return 0
+			}
+		}
+		size, seen = size+valueLength(q[at-1]), seen|1<<(q[at-1]&0xf)
+	}
+	if count < 2 || seen&^numberFlags != 0 || size+1 != len(v) {
+		return 0
+	}
+	return count
+}
+
 // readQualifier reads one point's qualifier, and returns its size, or 0 if q
 // is too short.
 func readQualifier(q []byte, base int64) (p Point, flags byte, size int) {
 	switch {
 	case len(q) >= 4 && q[0] >= millisMark:
-		word := binary.BigEndian.Uint32(q)
-		return Point{T: base + int64(word>>6&(1<<22-1)), Origin: Millis}, q[3] & 0xf, 4
+		return Point{T: base + millisOf(binary.BigEndian.Uint32(q)), Origin: Millis}, q[3] & 0xf, 4
 	case len(q) >= 2 && q[0] < millisMark:
 		return Point{T: base + 1000*int64(binary.BigEndian.Uint16(q)>>4), Origin: Seconds}, q[1] & 0xf, 2
 	}
@@ -120,6 +142,17 @@ func decodeStock(points []Point, q, v []byte, base int64) ([]Point, error) {
 		return decodeLoneSecond(points, q, v, base)
 	}
 	for len(q) > 0 {
+		for len(q) >= 4 && len(v) >= 8 { // the usual point, without the calls
+			word := binary.BigEndian.Uint32(q)
+			if word&millisDouble != millisDouble {
+				break
+			}
+			points = append(points, Point{T: base + millisOf(word), Bits: binary.BigEndian.Uint64(v), Origin: Millis})
+			q, v = q[4:], v[8:]
+		}
+		if len(q) == 0 {
+			break
+		}
 		p, flags, size := readQualifier(q, base)
 		if size == 0 {
 			return points, errShortCell

@@ -1,0 +1,37 @@
+package main
+
+import (
+	"context"
+	"os"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+)
+
+// paceCollector lets the heap grow between collections by half, or by a fixed
+// amount if that is more, unless GOGC says otherwise. A large heap is mostly
+// buffers that cost little to collect and much to let double. A small one would
+// be collected during nearly every query.
+func paceCollector(ctx context.Context) {
+	const leastPercent, leastGrowth = 50, 96 << 20
+	if os.Getenv("GOGC") != "" {
+		return
+	}
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	ticker := time.NewTicker(250 * time.Millisecond)
+	defer ticker.Stop()
+	for current := 0; ; {
+		metrics.Read(live)
+		// Setting it stops the world, so it moves in steps.
+		percent := max(int(100*leastGrowth/max(live[0].Value.Uint64(), leastGrowth/8))/25*25, leastPercent)
+		if percent != current {
+			debug.SetGCPercent(percent)
+			current = percent
+		}
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
