@@ -19,9 +19,18 @@ type budget struct {
 	day         int64
 	own, others tally
 	lines       map[line]int64 // own, in detail
-	// underway counts the requests that are assigning each name, so that a name is charged once.
-	underway       map[storage.Name]int
+	// underway is the names that requests are assigning, so that each is charged once.
+	underway       map[storage.Name]order
 	underwayOfKind [len(uid.Kinds)]uint64
+}
+
+// order is the charge for one name that is underway.
+type order struct {
+	requests int
+	day      int64
+	line     line
+	// placed says that a request got as far as assigning, which may have spent a UID.
+	placed bool
 }
 
 type tally struct {
@@ -55,7 +64,7 @@ type purchase struct {
 	totals map[line]storage.Spend
 }
 
-func newBudget() budget { return budget{adapter: rand.Uint64(), underway: map[storage.Name]int{}} }
+func newBudget() budget { return budget{adapter: rand.Uint64(), underway: map[storage.Name]order{}} }
 
 func today() int64 { return time.Now().UnixMilli() / format.Day * format.Day }
 
@@ -97,7 +106,7 @@ func (g *Guard) appendIfNew(names []newName, name storage.Name, tag string) []ne
 	if g.db.UIDs().Cached(name.Kind, name.Text) != 0 {
 		return names
 	}
-	return append(names, newName{name, tag, g.budget.underway[name] > 0})
+	return append(names, newName{name, tag, g.budget.underway[name].requests > 0})
 }
 
 func (n newName) String() string {
@@ -158,17 +167,37 @@ func (g *Guard) spaceFull(name storage.Name, metric string) *Refusal {
 func (b *budget) charge(metric string, names []newName, p *purchase) {
 	for _, name := range names {
 		p.names = append(p.names, name.Name)
-		if b.underway[name.Name]++; name.paid {
+		if o, paid := b.underway[name.Name]; paid {
+			o.requests++
+			b.underway[name.Name] = o
 			continue
 		}
 		b.underwayOfKind[name.Kind]++
 		// Storing into a map replaces its key, and these must not pin a series' labels.
 		l := line{strings.Clone(metric), strings.Clone(name.tag), name.Kind}
+		b.underway[name.Name] = order{requests: 1, day: b.day, line: l}
 		b.own.add(l.metric, 1)
 		if b.lines[l]++; p.totals == nil {
 			p.totals = map[line]storage.Spend{}
 		}
 		p.totals[l] = storage.Spend{Day: b.day, Adapter: b.adapter, Metric: l.metric, Tag: l.tag, Kind: l.kind, Count: b.lines[l]}
+	}
+}
+
+// settle ends a purchase. A name that no request went on to assign is refunded,
+// or a sender's retries would use up the day's budget while writes fail.
+func (b *budget) settle(p *purchase, placed bool) {
+	for _, name := range p.names {
+		o := b.underway[name]
+		if o.requests, o.placed = o.requests-1, o.placed || placed; o.requests > 0 {
+			b.underway[name] = o
+			continue
+		}
+		delete(b.underway, name)
+		if b.underwayOfKind[name.Kind]--; !o.placed && o.day == b.day {
+			b.own.add(o.line.metric, -1)
+			b.lines[o.line]--
+		}
 	}
 }
 
@@ -178,16 +207,11 @@ func (g *Guard) spend(ctx context.Context, p *purchase, assign func() error) err
 	if len(p.names) == 0 {
 		return assign()
 	}
+	placed := false
 	defer func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		b := &g.budget
-		for _, name := range p.names {
-			if b.underway[name]--; b.underway[name] == 0 {
-				delete(b.underway, name)
-				b.underwayOfKind[name.Kind]--
-			}
-		}
+		g.budget.settle(p, placed)
 	}()
 	totals := make([]storage.Spend, 0, len(p.totals))
 	for _, total := range p.totals {
@@ -198,6 +222,7 @@ func (g *Guard) spend(ctx context.Context, p *purchase, assign func() error) err
 			return err
 		}
 	}
+	placed = true
 	return assign()
 }
 
