@@ -22,7 +22,7 @@ func (g *Guard) Assign(ctx context.Context, kind uid.Kind, names []string) ([]As
 	if err != nil {
 		return nil, err
 	}
-	if err := g.lockLoaded(ctx, nil); err != nil {
+	if err := g.lockLoaded(ctx, need{}); err != nil {
 		return nil, err
 	}
 	var charged purchase

@@ -127,7 +127,7 @@ func (g *Guard) Admit(ctx context.Context, candidates []Candidate) error {
 	if err != nil {
 		return err
 	}
-	if err := g.lockLoaded(ctx, hoursOf(valid)); err != nil {
+	if err := g.lockLoaded(ctx, needOf(limits, valid)); err != nil {
 		return err
 	}
 	var charged purchase
@@ -177,53 +177,37 @@ func (g *Guard) admit(limits *Limits, c *Candidate, names []newName, charged *pu
 	g.ledger.add(c.Base, c.Labels, hash)
 }
 
-func hoursOf(candidates []*Candidate) []int64 {
-	var bases []int64
-	for i, c := range candidates {
-		if i == 0 || c.Base != candidates[i-1].Base {
-			bases = append(bases, c.Base)
-		}
-	}
-	return bases
-}
-
 // lockLoaded takes g.mu, once it holds today's spending and the counts of the hours.
-func (g *Guard) lockLoaded(ctx context.Context, bases []int64) error {
+func (g *Guard) lockLoaded(ctx context.Context, n need) error {
 	for {
 		g.mu.Lock()
-		if g.ledger.use(bases) && g.budget.current() {
+		if g.ledger.use(n) && g.budget.current() {
 			return nil
 		}
 		g.mu.Unlock()
-		if err := g.load(ctx, bases); err != nil {
+		if err := g.load(ctx, n); err != nil {
 			return err
 		}
 	}
 }
 
-func (g *Guard) load(ctx context.Context, bases []int64) error {
+func (g *Guard) load(ctx context.Context, n need) (err error) {
 	g.loading.Lock()
 	defer g.loading.Unlock()
 	g.mu.Lock()
-	wanted, current := g.ledger.open(bases), g.budget.current()
+	held, wanted := g.ledger.hold(n)
+	current := g.budget.current()
 	g.mu.Unlock()
 	if !current {
-		if err := g.readSpending(ctx); err != nil {
-			return err
-		}
+		err = g.readSpending(ctx)
 	}
-	if len(wanted) == 0 {
-		return nil
-	}
-	if err := g.db.SeriesOfHours(ctx, withHoursBefore(wanted), g.count); err != nil {
-		return err
+	if err == nil && len(wanted) > 0 {
+		err = g.db.SeriesOfHours(ctx, withHoursBefore(wanted), g.count)
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for _, h := range wanted {
-		h.loaded = true
-	}
-	return nil
+	release(held, err == nil)
+	return err
 }
 
 // count adds a series that is already stored.
@@ -243,7 +227,7 @@ func (g *Guard) keepUp(ctx context.Context) {
 	for {
 		// A failure leaves counts low until those series write again, and storage reports it.
 		_ = g.db.Arrivals(ctx, g.count)
-		if g.lockLoaded(ctx, []int64{thisHour()}) == nil {
+		if g.lockLoaded(ctx, need{bases: []int64{thisHour()}}) == nil {
 			g.ledger.forgetIdle()
 			g.mu.Unlock()
 		}

@@ -3,7 +3,7 @@ package guard
 import (
 	"cmp"
 	"context"
-	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +18,10 @@ import (
 // ledger counts the active series of each hour of sample time that is being
 // written. It is a cache: any hour can be read again from storage. Series are
 // known by a hash, since a collision only makes a count one short.
+//
+// Backfill visits the same years once for each series, and reading them again
+// each time would be quadratic. So an hour that must give up its memory is
+// reduced to a ceiling on its count, which serves until a limit is within reach.
 type ledger struct {
 	limits *Limits
 	hours  map[int64]*hour
@@ -25,11 +29,43 @@ type ledger struct {
 
 // hour holds the series with a sample in it or in the hour before.
 type hour struct {
-	base    int64
-	loaded  bool
-	used    time.Time
+	base   int64
+	loaded bool
+	// held keeps the hour whole while a request that needs it is loading.
+	held bool
+	used time.Time
+	// Once the hour is reduced these are nil, and it has at most ceiling series.
 	series  map[uint64]presence
 	metrics map[string]*metricCount
+	ceiling int
+}
+
+func (h *hour) reduced() bool { return h.series == nil }
+
+// need is the hours that a caller asks the ledger about.
+type need struct {
+	bases []int64
+	// safeBelow is a count under which no limit can refuse any of the caller's
+	// series. With 0, no reduced hour serves.
+	safeBelow int
+}
+
+func (n need) servedBy(h *hour) bool { return h != nil && (!h.reduced() || h.ceiling < n.safeBelow) }
+
+func needOf(limits *Limits, candidates []*Candidate) need {
+	var bases []int64
+	tightest := math.MaxInt
+	for i, c := range candidates {
+		if i == 0 || c.Base != candidates[i-1].Base {
+			bases = append(bases, c.Base)
+		}
+		for _, limit := range [...]int{limits.MaxSeries, c.limits.MaxSeriesPerMetric, c.limits.MaxValuesPerTag} {
+			if limit > 0 {
+				tightest = min(tightest, limit)
+			}
+		}
+	}
+	return need{bases, tightest - len(candidates)}
 }
 
 type presence uint8
@@ -61,11 +97,11 @@ func (l *ledger) size(base int64) int {
 	return 0
 }
 
-// use reports whether the hours are all loaded.
-func (l *ledger) use(bases []int64) bool {
+// use reports whether the ledger can meet a need.
+func (l *ledger) use(n need) bool {
 	now, all := time.Now(), true
-	for _, base := range bases {
-		if h := l.hours[base]; h != nil && h.loaded {
+	for _, base := range n.bases {
+		if h := l.hours[base]; n.servedBy(h) && h.loaded {
 			h.used = now
 		} else {
 			all = false
@@ -74,19 +110,27 @@ func (l *ledger) use(bases []int64) bool {
 	return all
 }
 
-// open returns those of the hours that are yet to be loaded. They count from now on.
-func (l *ledger) open(bases []int64) (wanted []*hour) {
-	for _, base := range slices.Compact(slices.Sorted(slices.Values(bases))) {
+// hold keeps the needed hours until release, and also returns those of them that
+// are yet to be loaded. They count from now on.
+func (l *ledger) hold(n need) (held, wanted []*hour) {
+	for _, base := range slices.Compact(slices.Sorted(slices.Values(n.bases))) {
 		h := l.hours[base]
-		if h == nil {
+		if !n.servedBy(h) {
 			h = &hour{base: base, series: make(map[uint64]presence, l.size(base-format.Hour)), metrics: map[string]*metricCount{}}
 			l.hours[base] = h
 		}
-		if h.used = time.Now(); !h.loaded {
+		if h.held, held = true, append(held, h); !h.loaded {
 			wanted = append(wanted, h)
 		}
 	}
-	return wanted
+	return held, wanted
+}
+
+func release(held []*hour, loaded bool) {
+	now := time.Now()
+	for _, h := range held {
+		h.held, h.used, h.loaded = false, now, h.loaded || loaded
+	}
 }
 
 // withHoursBefore lists what must be read to load the hours, which ascend.
@@ -97,30 +141,40 @@ func withHoursBefore(hours []*hour) (bases []int64) {
 	return slices.Compact(bases)
 }
 
-// forgetIdle drops the hours used longest ago: all that are idle, and more if
-// backfill has brought many.
+// forgetIdle drops the hours that are idle, and reduces those used longest ago
+// if backfill has brought many.
 func (l *ledger) forgetIdle() {
 	const (
 		idleLife    = time.Hour
 		hourCost    = 32 // in series
 		spareSeries = 200_000
+		mostHours   = 20 * 365 * 24
 	)
-	total, largest := 0, 0
+	now, total, largest := time.Now(), 0, 0
+	var spare []*hour
 	for base, h := range l.hours {
-		if time.Since(h.used) > idleLife {
+		switch idle := now.Sub(h.used); {
+		case !h.held && idle > idleLife:
 			delete(l.hours, base)
-			continue
+		case !h.reduced():
+			total, largest = total+hourCost+len(h.series), max(largest, len(h.series))
+			// An hour that was just loaded has a request waiting for it.
+			if !h.held && idle > time.Second {
+				spare = append(spare, h)
+			}
 		}
-		total, largest = total+hourCost+len(h.series), max(largest, len(h.series))
 	}
 	room := 3*largest + spareSeries
 	if total <= room {
 		return
 	}
-	for _, h := range slices.SortedFunc(maps.Values(l.hours), func(a, b *hour) int { return a.used.Compare(b.used) }) {
-		// An hour that is loading, or was just loaded, has a request waiting for it.
-		if total > room && h.loaded && time.Since(h.used) > time.Second {
-			total -= hourCost + len(h.series)
+	slices.SortFunc(spare, func(a, b *hour) int { return a.used.Compare(b.used) })
+	for _, h := range spare {
+		if total <= room {
+			break
+		}
+		total -= hourCost + len(h.series)
+		if h.ceiling, h.series, h.metrics = len(h.series), nil, nil; !h.loaded || len(l.hours) > mostHours {
 			delete(l.hours, h.base)
 		}
 	}
@@ -129,7 +183,7 @@ func (l *ledger) forgetIdle() {
 // check returns the limit that one more series would break in its hour, if any.
 func (l *ledger) check(c *Candidate, metric string, hash uint64) *Refusal {
 	h, before := l.hours[c.Base], l.hours[c.Base-format.Hour]
-	if h.series[hash] != 0 || before != nil && before.series[hash]&inHour != 0 {
+	if h.reduced() || h.series[hash] != 0 || before != nil && before.series[hash]&inHour != 0 {
 		return nil
 	}
 	m := cmp.Or(h.metrics[metric], &metricCount{})
@@ -157,6 +211,10 @@ func (l *ledger) add(base int64, ls labels.Labels, hash uint64) {
 
 func (l *ledger) mark(h *hour, where presence, ls labels.Labels, hash uint64) {
 	if h == nil {
+		return
+	}
+	if h.reduced() {
+		h.ceiling++
 		return
 	}
 	was := h.series[hash]
@@ -208,7 +266,7 @@ type MetricActivity struct {
 // Active returns the counts that limit live series.
 func (g *Guard) Active(ctx context.Context) (Activity, error) {
 	base := thisHour()
-	if err := g.lockLoaded(ctx, []int64{base}); err != nil {
+	if err := g.lockLoaded(ctx, need{bases: []int64{base}}); err != nil {
 		return Activity{}, err
 	}
 	h := g.ledger.hours[base]
