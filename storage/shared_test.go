@@ -3,6 +3,7 @@ package storage_test
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -230,4 +231,31 @@ func TestAStrangersWriteMakesTablesShared(t *testing.T) {
 	s.put(2, 0, seconds(epoch, 1))
 	require.Eventually(t, func() bool { return db.Status().Shared }, time.Minute, 10*time.Millisecond)
 	require.Len(t, read(t, db, everything), 2)
+}
+
+func TestRowsThatExpireDuringAWatchAreNoStrangers(t *testing.T) {
+	raw := storagetest.Store(t)
+	first := storagetest.OpenOn(t, raw, storage.Options{})
+	storagetest.Write(t, first, host(1), seconds(epoch, 1))
+	require.NoError(t, first.Close(t.Context()))
+	siteOn(t, raw, stockLayout).put(1, time.Now().UnixMilli()+5, seconds(epoch+1000, 1)) // as a TSD's compaction would
+
+	// Retention deletes the row and then its index, after the watch has seen the row.
+	store := &storagetest.Faulty{Store: raw}
+	var expired atomic.Bool
+	store.SetHook(func(name string, write bool, call func() error) error {
+		if name == "tsdb-index" && !write && expired.CompareAndSwap(false, true) {
+			for _, name := range []string{"tsdb", "tsdb-index"} {
+				if err := raw.Table(name).DeleteRanges(t.Context(), []table.Range{{}}); err != nil {
+					t.Error(err)
+				}
+			}
+		}
+		return call()
+	})
+	db := storagetest.OpenOn(t, store, storage.Options{Lease: 20 * time.Millisecond})
+	watched := func() bool { return countRows(t, raw, "tsdb-journal", table.Prefix([]byte{0xf2})) > 0 }
+	require.Eventually(t, func() bool { return db.Status().Shared || watched() }, time.Minute, 10*time.Millisecond)
+	require.True(t, expired.Load())
+	require.False(t, db.Status().Shared)
 }

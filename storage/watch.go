@@ -76,9 +76,20 @@ func (db *DB) findStranger(ctx context.Context, since int64) (stranger []byte, e
 			if err != nil {
 				return err
 			}
+			if len(series) == 0 {
+				continue
+			}
+			// Retention may have taken a row since the scan, and then its index.
+			var keys [][]byte
 			for id := range series {
-				stranger = db.layout.RowKey(nil, id, of.base)
+				keys = append(keys, db.layout.RowKey(nil, id, of.base))
+			}
+			err = db.data.Get(ctx, keys, table.Filter{Family: format.Family, KeysOnly: true}, func(i int, _ table.Row) error {
+				stranger = keys[i]
 				return errEnough
+			})
+			if err != nil {
+				return err
 			}
 		}
 		clear(suspects)
