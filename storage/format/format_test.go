@@ -247,3 +247,20 @@ func FuzzDecoders(f *testing.F) {
 		requireSameRun(t, &run, &again)
 	})
 }
+
+// A flush deletes one instant for each point that leaves the stock cells, so
+// this must not take time in proportion to points times deletions.
+func TestSettleManyDeletionsOfOneInstant(t *testing.T) {
+	const count = 300_000
+	var run format.Run
+	for n := range int64(2 * count) {
+		run.Add(format.FloatPoint(base+n, 1), nil)
+	}
+	for n := range int64(count) {
+		run.Add(format.Point{T: base + 2*n, Bits: uint64(base + 2*n), Kind: format.Deletion}, nil)
+	}
+	run.Add(format.FloatPoint(base, 2), nil)
+	points := run.Settle(run.Points)
+	require.Len(t, points, count+1)
+	require.Equal(t, []format.Point{format.FloatPoint(base, 2), format.FloatPoint(base+1, 1), format.FloatPoint(base+3, 1)}, points[:3])
+}

@@ -180,15 +180,17 @@ func (r *Run) Settle(points []Point) []Point {
 
 // applyDeletions drops each deletion and the earlier points that it covers.
 func applyDeletions(points []Point) []Point {
-	byHour := map[int64][]Point{}
+	// Deletions of one instant can be as many as the points.
+	instants, byHour := map[int64]bool{}, map[int64][]Point{}
 	kept := len(points)
 	for _, p := range slices.Backward(points) {
 		hour := p.T / Hour
-		if p.Kind == Deletion {
+		switch {
+		case p.Kind == Deletion && p.T == int64(p.Bits):
+			instants[p.T] = true
+		case p.Kind == Deletion:
 			byHour[hour] = append(byHour[hour], p)
-			continue
-		}
-		if !slices.ContainsFunc(byHour[hour], func(d Point) bool { return d.T <= p.T && p.T <= int64(d.Bits) }) {
+		case !instants[p.T] && !slices.ContainsFunc(byHour[hour], func(d Point) bool { return d.T <= p.T && p.T <= int64(d.Bits) }):
 			kept--
 			points[kept] = p
 		}
