@@ -123,7 +123,7 @@ func TestRowsAndBatchesLargerThanACell(t *testing.T) {
 // A scan of the journal is no snapshot. Here it passes one writer, who then
 // commits, and is resumed in time to see another writer's correction.
 func TestAFlushKeepsTheOrderOfTwoWriters(t *testing.T) {
-	for range 8 { // writer IDs are random, and half of their orders show the hazard
+	for n := range int64(16) { // writer IDs are random, and half of their orders show the hazard
 		store, options := storagetest.Store(t), storage.Options{Lease: time.Hour}
 		first, second := storagetest.OpenOn(t, store, options), storagetest.OpenOn(t, store, options)
 		split := &splitScans{Store: store}
@@ -131,6 +131,7 @@ func TestAFlushKeepsTheOrderOfTwoWriters(t *testing.T) {
 		storagetest.Write(t, first, host(1), format.FloatPoint(epoch-1, 0))
 		storagetest.Write(t, second, host(1), format.FloatPoint(epoch-2, 0))
 		read(t, flusher, everything)
+		split.skip.Store(n % 2) // a plan scans twice
 		split.between.Store(new(func() {
 			storagetest.Write(t, first, host(1), format.FloatPoint(epoch, 1))
 			time.Sleep(time.Millisecond)
@@ -148,6 +149,7 @@ func TestAFlushKeepsTheOrderOfTwoWriters(t *testing.T) {
 type splitScans struct {
 	table.Store
 	between atomic.Pointer[func()]
+	skip    atomic.Int64 // scans to let pass before it
 }
 
 func (s *splitScans) Table(name string) table.Table {
@@ -167,7 +169,7 @@ func (t splitTable) Scan(ctx context.Context, ranges []table.Range, filter table
 	if err := t.Table.Scan(ctx, ranges[:last], filter, visit); err != nil {
 		return err
 	}
-	if last == 2 {
+	if last == 2 && t.store.skip.Add(-1) < 0 {
 		if between := t.store.between.Swap(nil); between != nil {
 			(*between)()
 		}
