@@ -86,43 +86,45 @@ func NewBudgets(limits Limits) *Budgets {
 // Limits returns the limits in force.
 func (b *Budgets) Limits() Limits { return b.limits }
 
-// Begin waits for the query's turn. The query must run under the returned
-// context, and call End when it is done.
-func (b *Budgets) Begin(ctx context.Context) (context.Context, *Budget, error) {
-	budget := &Budget{budgets: b}
+// Run waits for the query's turn and runs it. An error that came after the time
+// was up is replaced by the *BudgetError for the timeout.
+func (b *Budgets) Run(ctx context.Context, query func(context.Context, *Budget) error) error {
+	var timed context.Context
+	var cancel context.CancelFunc
 	if b.limits.Timeout > 0 {
-		budget.ctx, budget.cancel = context.WithTimeoutCause(ctx, b.limits.Timeout, b.timedOut)
+		timed, cancel = context.WithTimeoutCause(ctx, b.limits.Timeout, b.timedOut)
 	} else {
-		budget.ctx, budget.cancel = context.WithCancel(ctx)
+		timed, cancel = context.WithCancel(ctx)
 	}
-	if b.slots == nil {
-		return budget.ctx, budget, nil
-	}
-	select {
-	case b.slots <- struct{}{}:
-		return budget.ctx, budget, nil
-	case <-budget.ctx.Done():
-		budget.cancel()
-		if errors.Is(ctx.Err(), context.Canceled) {
-			return nil, nil, ctx.Err()
+	defer cancel()
+	if b.slots != nil {
+		select {
+		case b.slots <- struct{}{}:
+			defer func() { <-b.slots }()
+		case <-timed.Done():
+			if errors.Is(ctx.Err(), context.Canceled) {
+				return ctx.Err()
+			}
+			return &BudgetError{FlagMaxConcurrency, strconv.Itoa(b.limits.MaxConcurrent), "ran out of time while waiting for other queries"}
 		}
-		return nil, nil, &BudgetError{FlagMaxConcurrency, strconv.Itoa(b.limits.MaxConcurrent), "ran out of time while waiting for other queries"}
 	}
+	err := query(timed, &Budget{limits: &b.limits})
+	if err != nil && errors.Is(context.Cause(timed), b.timedOut) {
+		return b.timedOut
+	}
+	return err
 }
 
 // Budget is one query's account. Its methods are safe for concurrent use.
 type Budget struct {
-	budgets         *Budgets
-	ctx             context.Context
-	cancel          context.CancelFunc
+	limits          *Limits
 	series, samples atomic.Int64
-	ended           atomic.Bool
 }
 
 // Charge counts series and samples read, and returns a *BudgetError once
 // either is past its limit. It fits storage.Selector.Charge.
 func (b *Budget) Charge(series, samples int) error {
-	limits := &b.budgets.limits
+	limits := b.limits
 	if series != 0 && limits.MaxSeries > 0 && b.series.Add(int64(series)) > int64(limits.MaxSeries) {
 		return &BudgetError{FlagMaxSeries, strconv.Itoa(limits.MaxSeries), "selects too many series"}
 	}
@@ -135,20 +137,3 @@ func (b *Budget) Charge(series, samples int) error {
 // ChargeSeries is Charge for a read that streams: it holds few samples at a
 // time, so only its series count.
 func (b *Budget) ChargeSeries(series, _ int) error { return b.Charge(series, 0) }
-
-// Explain returns the *BudgetError for the timeout in place of an error that
-// came after the time was up, and any other error as it is.
-func (b *Budget) Explain(err error) error {
-	if err != nil && errors.Is(context.Cause(b.ctx), b.budgets.timedOut) {
-		return b.budgets.timedOut
-	}
-	return err
-}
-
-// End cancels the query's context and gives its turn to the next query.
-func (b *Budget) End() {
-	b.cancel()
-	if b.budgets.slots != nil && !b.ended.Swap(true) {
-		<-b.budgets.slots
-	}
-}

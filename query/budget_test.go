@@ -9,41 +9,38 @@ import (
 )
 
 func TestBudgetNamesTheLimitThatWasPassed(t *testing.T) {
-	_, budget, err := NewBudgets(Limits{MaxSeries: 2, MaxSamples: 10}).Begin(t.Context())
-	require.NoError(t, err)
-	defer budget.End()
-
-	require.NoError(t, budget.Charge(2, 10))
-	require.NoError(t, budget.ChargeSeries(0, 1000))
-	require.ErrorContains(t, budget.Charge(0, 1), "--query.max-samples=10")
-	require.ErrorContains(t, budget.Charge(1, 0), "--query.max-series=2")
+	err := NewBudgets(Limits{MaxSeries: 2, MaxSamples: 10}).Run(t.Context(), func(_ context.Context, budget *Budget) error {
+		require.NoError(t, budget.Charge(2, 10))
+		require.NoError(t, budget.ChargeSeries(0, 1000))
+		require.ErrorContains(t, budget.Charge(0, 1), "--query.max-samples=10")
+		return budget.Charge(1, 0)
+	})
+	require.ErrorContains(t, err, "--query.max-series=2")
 }
 
 func TestZeroLimitsAllowEverything(t *testing.T) {
-	ctx, budget, err := NewBudgets(Limits{}).Begin(t.Context())
-	require.NoError(t, err)
-	require.NoError(t, budget.Charge(1<<30, 1<<30))
-	require.NoError(t, ctx.Err())
-	budget.End()
-	require.Error(t, ctx.Err())
+	var ended func() error
+	require.NoError(t, NewBudgets(Limits{}).Run(t.Context(), func(ctx context.Context, budget *Budget) error {
+		require.NoError(t, ctx.Err())
+		ended = ctx.Err
+		return budget.Charge(1<<30, 1<<30)
+	}))
+	require.ErrorIs(t, ended(), context.Canceled)
 }
 
 func TestQueriesWaitForTheirTurn(t *testing.T) {
-	budgets := NewBudgets(Limits{MaxConcurrent: 1, Timeout: 50 * time.Millisecond})
-	ctx, first, err := budgets.Begin(t.Context())
-	require.NoError(t, err)
+	budgets := NewBudgets(Limits{MaxConcurrent: 1, Timeout: 200 * time.Millisecond})
+	second := func(context.Context, *Budget) error { return nil }
+	err := budgets.Run(t.Context(), func(ctx context.Context, _ *Budget) error {
+		require.ErrorContains(t, budgets.Run(t.Context(), second), "--query.max-concurrency=1")
 
-	_, _, err = budgets.Begin(t.Context())
-	require.ErrorContains(t, err, "--query.max-concurrency=1")
+		gone, leave := context.WithCancel(t.Context())
+		leave()
+		require.ErrorIs(t, budgets.Run(gone, second), context.Canceled)
 
-	gone, leave := context.WithCancel(t.Context())
-	leave()
-	_, _, err = budgets.Begin(gone)
-	require.ErrorIs(t, err, context.Canceled)
-
-	<-ctx.Done()
-	require.ErrorContains(t, first.Explain(ctx.Err()), "--query.timeout=50ms")
-	first.End()
-	first.End()
+		<-ctx.Done()
+		return ctx.Err()
+	})
+	require.ErrorContains(t, err, "--query.timeout=200ms")
 	require.Empty(t, budgets.slots)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/promtsd/promtsd/adapter/guard"
 	"github.com/promtsd/promtsd/adapter/httpio"
+	"github.com/promtsd/promtsd/query"
 	"github.com/promtsd/promtsd/storage"
 )
 
@@ -235,10 +236,5 @@ func (a *API) explore(r *http.Request, list func(context.Context) error) error {
 	case <-r.Context().Done():
 		return r.Context().Err()
 	}
-	ctx, budget, err := a.options.Budgets.Begin(r.Context())
-	if err != nil {
-		return err
-	}
-	defer budget.End()
-	return budget.Explain(list(ctx))
+	return a.options.Budgets.Run(r.Context(), func(ctx context.Context, _ *query.Budget) error { return list(ctx) })
 }

@@ -129,7 +129,7 @@ func (a *API) globalAnnotations(w http.ResponseWriter, r *http.Request) error {
 		return badRequest("Missing start time")
 	}
 	end := storage.Annotation{StartTime: cmp.Or(int64(n.EndTime), time.Now().UnixMilli())}.Start()
-	return a.budgeted(r, func(ctx context.Context, _ *query.Budget) error {
+	return a.options.Budgets.Run(r.Context(), func(ctx context.Context, _ *query.Budget) error {
 		notes, err := a.options.DB.Annotations(ctx, "", n.start(), end)
 		if err != nil {
 			return err

@@ -2,7 +2,6 @@ package opentsdb
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -123,6 +122,14 @@ func readJSON[T any](w http.ResponseWriter, r *http.Request, into *T) error {
 	return nil
 }
 
+// readRequest fills a request from the body of a POST, or else from the URL.
+func readRequest[T any](w http.ResponseWriter, r *http.Request, into *T, parseParams func(*T, *http.Request) error) error {
+	if r.Method == http.MethodPost {
+		return readJSON(w, r, into)
+	}
+	return parseParams(into, r)
+}
+
 // intParam reads a parameter that must be 0 or more.
 func intParam(params url.Values, name string, fallback int) (int, error) {
 	text := tsdquery.Last(params, name)
@@ -134,14 +141,4 @@ func intParam(params url.Values, name string, fallback int) (int, error) {
 		return 0, badRequest("Unable to convert '%s' to a whole number: %s", name, excerpt(text))
 	}
 	return int(n), nil
-}
-
-// budgeted runs a read under the limits that every query has.
-func (a *API) budgeted(r *http.Request, read func(context.Context, *query.Budget) error) error {
-	ctx, budget, err := a.options.Budgets.Begin(r.Context())
-	if err != nil {
-		return err
-	}
-	defer budget.End()
-	return budget.Explain(read(ctx, budget))
 }

@@ -71,7 +71,7 @@ func (a *API) parseQueryParams(r *http.Request) (*tsdquery.Request, error) {
 const maxWarningHeaders = 5
 
 func (a *API) runQuery(w http.ResponseWriter, r *http.Request, request *tsdquery.Request, write func(*tsdquery.Reply) error) error {
-	return a.budgeted(r, func(ctx context.Context, budget *query.Budget) error {
+	return a.options.Budgets.Run(r.Context(), func(ctx context.Context, budget *query.Budget) error {
 		reply, err := a.engine.Run(ctx, budget, request)
 		if err != nil {
 			return err
@@ -101,14 +101,9 @@ type lastRequest struct {
 	Resolve  tsdquery.Flag        `json:"resolveNames"`
 }
 
-func (a *API) last(w http.ResponseWriter, r *http.Request) (err error) {
+func (a *API) last(w http.ResponseWriter, r *http.Request) error {
 	var request lastRequest
-	if r.Method == http.MethodPost {
-		err = readJSON(w, r, &request)
-	} else {
-		err = request.parseParams(r)
-	}
-	if err != nil {
+	if err := readRequest(w, r, &request, (*lastRequest).parseParams); err != nil {
 		return err
 	}
 	if len(request.Queries) == 0 {
@@ -117,7 +112,7 @@ func (a *API) last(w http.ResponseWriter, r *http.Request) (err error) {
 	if request.BackScan < 0 {
 		return badRequest("Backscan must be zero or a positive number")
 	}
-	return a.budgeted(r, func(ctx context.Context, budget *query.Budget) error {
+	return a.options.Budgets.Run(r.Context(), func(ctx context.Context, budget *query.Budget) error {
 		reply := []lastPoint{}
 		for _, q := range request.Queries {
 			points, err := a.engine.LastPoints(ctx, budget, q, int(request.BackScan))

@@ -37,7 +37,7 @@ func (a *API) suggest(w http.ResponseWriter, r *http.Request) error {
 	case request.Max < 1:
 		return badRequest("The parameter 'max' must be greater than 0")
 	}
-	return a.budgeted(r, func(ctx context.Context, budget *query.Budget) error {
+	return a.options.Budgets.Run(r.Context(), func(ctx context.Context, budget *query.Budget) error {
 		names := []string{}
 		var overdrawn error
 		err := a.options.DB.UIDs().Search(ctx, kind, string(request.Q), func(name string, _ uint64) bool {
@@ -76,20 +76,15 @@ type lookupResult struct {
 	Tags   map[string]string `json:"tags"`
 }
 
-func (a *API) lookup(w http.ResponseWriter, r *http.Request) (err error) {
+func (a *API) lookup(w http.ResponseWriter, r *http.Request) error {
 	began, request := time.Now(), lookupRequest{Limit: defaultResults}
-	if r.Method == http.MethodPost {
-		err = readJSON(w, r, &request)
-	} else {
-		err = request.parseParams(r)
-	}
-	if err != nil {
+	if err := readRequest(w, r, &request, (*lookupRequest).parseParams); err != nil {
 		return err
 	}
 	if request.Metric == "" && len(request.Tags) == 0 {
 		return badRequest("Missing metric and tags. Please supply at least one value.")
 	}
-	return a.budgeted(r, func(ctx context.Context, budget *query.Budget) error {
+	return a.options.Budgets.Run(r.Context(), func(ctx context.Context, budget *query.Budget) error {
 		matches, err := a.engine.Lookup(ctx, budget, request.Metric, request.Tags, max(0, int(request.Limit)))
 		if refusal, ok := errors.AsType[*tsdquery.RequestError](err); ok && refusal.UnknownName {
 			return &apiError{Code: http.StatusNotFound, Message: "Unable to resolve one or more names", Details: refusal.Message}

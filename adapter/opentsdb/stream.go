@@ -27,7 +27,7 @@ func startStream(w http.ResponseWriter, contentType string) (finish func(error))
 // stream runs a read of any length. It takes a query's turn, but not its time
 // limit: it holds little memory, and ends when the client leaves.
 func (a *API) stream(w http.ResponseWriter, r *http.Request, contentType string, read func(*bufio.Writer, *query.Budget) error) error {
-	return a.budgeted(r, func(_ context.Context, budget *query.Budget) error {
+	return a.options.Budgets.Run(r.Context(), func(_ context.Context, budget *query.Budget) error {
 		finish, out := startStream(w, contentType), bufio.NewWriterSize(w, 64<<10)
 		err := read(out, budget)
 		_ = out.Flush() // It fails only when the client has left.

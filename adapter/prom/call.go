@@ -80,13 +80,10 @@ func (a *API) budgeted(answer endpoint) endpoint {
 			ctx, cancel = context.WithTimeout(ctx, timeout)
 			defer cancel()
 		}
-		ctx, budget, err := a.options.Budgets.Begin(ctx)
-		if err != nil {
-			return err
-		}
-		defer budget.End()
-		c.ctx, c.source = ctx, query.Source{DB: a.options.DB, Charge: budget.Charge}
-		return budget.Explain(answer(ctx, c))
+		return a.options.Budgets.Run(ctx, func(ctx context.Context, budget *query.Budget) error {
+			c.ctx, c.source = ctx, query.Source{DB: a.options.DB, Charge: budget.Charge}
+			return answer(ctx, c)
+		})
 	}
 }
 

@@ -74,26 +74,22 @@ func (a *API) read(w *sentWriter, r *http.Request) error {
 	if err != nil {
 		return badRequest("%.200v", err)
 	}
-	ctx, budget, err := a.options.Budgets.Begin(r.Context())
-	if err != nil {
-		return err
-	}
-	defer budget.End()
-	w.ctx = ctx
-
-	reader := reader{API: a, legacy: isLegacyClient(r.UserAgent()), charge: budget.Charge}
-	// A stream must be in the order of its labels, which escaping would disturb.
-	if form == prompb.ReadRequest_STREAMED_XOR_CHUNKS && !reader.legacy {
-		reader.encoder, reader.charge = &chunkEncoder{w: w}, budget.ChargeSeries
-	} else {
-		reader.encoder = &sampleEncoder{w: w, limits: a.options.Budgets.Limits()}
-	}
-	for index, q := range request.Queries {
-		if err := reader.answer(ctx, index, q); err != nil {
-			return budget.Explain(err)
+	return a.options.Budgets.Run(r.Context(), func(ctx context.Context, budget *query.Budget) error {
+		w.ctx = ctx
+		reader := reader{API: a, legacy: isLegacyClient(r.UserAgent()), charge: budget.Charge}
+		// A stream must be in the order of its labels, which escaping would disturb.
+		if form == prompb.ReadRequest_STREAMED_XOR_CHUNKS && !reader.legacy {
+			reader.encoder, reader.charge = &chunkEncoder{w: w}, budget.ChargeSeries
+		} else {
+			reader.encoder = &sampleEncoder{w: w, limits: a.options.Budgets.Limits()}
 		}
-	}
-	return budget.Explain(reader.encoder.finish(len(request.Queries)))
+		for index, q := range request.Queries {
+			if err := reader.answer(ctx, index, q); err != nil {
+				return err
+			}
+		}
+		return reader.encoder.finish(len(request.Queries))
+	})
 }
 
 func decodeRead(w http.ResponseWriter, r *http.Request) (*prompb.ReadRequest, error) {
