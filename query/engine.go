@@ -89,7 +89,7 @@ func (e *Engine) ParseSelector(text string) ([]*labels.Matcher, error) {
 	}
 	matchers, err := e.options.Parser.ParseMetricSelector(text)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf(`%w; a selector looks like sys.load{host="web1"} or, for any name, {"disk-io/read", host="web1"}`, err)
 	}
 	if !slices.ContainsFunc(matchers, func(m *labels.Matcher) bool { return !m.Matches("") }) {
 		return nil, errors.New("a selector needs at least one matcher that an empty label does not satisfy")

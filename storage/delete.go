@@ -3,13 +3,20 @@ package storage
 import (
 	"context"
 
+	"github.com/prometheus/prometheus/model/labels"
+
 	"github.com/promtsd/promtsd/storage/format"
 )
 
 // Deleted counts what a deletion removed, or would.
 type Deleted struct {
 	Series, Samples int
+	// Some holds up to MaxDeletedShown of the series.
+	Some []labels.Labels
 }
+
+// MaxDeletedShown bounds Deleted.Some.
+const MaxDeletedShown = 20
 
 // Delete removes the selected samples and exemplars, unflushed ones included.
 // Deletions go through the journal like points, one for each row, so they are as
@@ -27,7 +34,9 @@ func (db *DB) Delete(ctx context.Context, selector Selector, dryRun bool) (Delet
 	start, end := selection.selector.Start, selection.selector.End
 	var batch Batch
 	err = selection.each(ctx, (*Stored).decodeAll, func(m Match, run *format.Run) error {
-		deleted.Series++
+		if deleted.Series++; deleted.Series <= MaxDeletedShown {
+			deleted.Some = append(deleted.Some, m.Labels)
+		}
 		row := int64(-1)
 		for _, p := range run.Points {
 			if p.Kind != format.Exemplar {

@@ -12,7 +12,7 @@ import (
 )
 
 // deleteSeries answers 204, as Prometheus does. With dry_run=true it deletes
-// nothing, and answers with the counts.
+// nothing, and answers with the counts and some of the series.
 func (a *API) deleteSeries(ctx context.Context, c *call) error {
 	if !a.options.AdminAPI {
 		return httpio.Errorf(http.StatusForbidden, "deleting needs a server started with --web.enable-admin-api")
@@ -35,9 +35,12 @@ func (a *API) deleteSeries(ctx context.Context, c *call) error {
 		}
 		total.Series += deleted.Series
 		total.Samples += deleted.Samples
+		total.Some = append(total.Some, deleted.Some[:min(len(deleted.Some), storage.MaxDeletedShown-len(total.Some))]...)
 	}
 	if dryRun {
-		c.raw(fmt.Sprintf(`{"series":%d,"samples":%d}`, total.Series, total.Samples))
+		c.raw(fmt.Sprintf(`{"series":%d,"samples":%d,"some":`, total.Series, total.Samples))
+		list(c.reply, total.Some, c.labels)
+		c.raw(`}`)
 		return nil
 	}
 	a.options.Logger.Info("Deleted series", "selectors", c.request.Form["match[]"], "series", total.Series,

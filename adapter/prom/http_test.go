@@ -134,7 +134,7 @@ func TestDeleteSeries(t *testing.T) {
 	s := startWithData(t)
 	samples := func() string { return s.data("query", "query", "sum(count_over_time(up[1h]))", "time", "1800000030") }
 
-	require.JSONEq(t, `{"series":1,"samples":2}`, s.data(path, "match[]", `up{job="a"}`, "start", "1800000015", "dry_run", "true"))
+	require.JSONEq(t, `{"series":1,"samples":2,"some":[{"__name__":"up","job":"a"}]}`, s.data(path, "match[]", `up{job="a"}`, "start", "1800000015", "dry_run", "true"))
 	require.Equal(t, http.StatusBadRequest, s.form(path, "match[]", "up", "dry_run", "maybe").status)
 	require.Equal(t, http.StatusBadRequest, s.form(path).status)
 	require.Equal(t, http.StatusMethodNotAllowed, s.do(http.MethodGet, "/api/v1/"+path+"?match[]=up", nil).status)

@@ -4,9 +4,8 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"net/url"
 
-	"github.com/prometheus/prometheus/model/labels"
+	"github.com/promtsd/promtsd/storage"
 )
 
 const deleteSeriesPath = "/api/v1/admin/tsdb/delete_series"
@@ -22,38 +21,25 @@ func (c *cli) addDelete() {
 		query := span.query()
 		query.Set("match[]", *selector)
 		query.Set("dry_run", "true")
-		var found struct{ Data struct{ Series, Samples int } }
+		var found struct{ Data storage.Deleted }
 		if err := server.call(ctx, http.MethodPost, deleteSeriesPath, query, &found); err != nil {
 			return err
 		}
-		query.Del("dry_run")
 		if !*confirmed {
-			err := c.listSome(ctx, server, query) // It has a query's budget, and the counts have none.
+			for _, series := range found.Data.Some {
+				fmt.Fprintln(c.stdout, printable(series.String()))
+			}
+			if found.Data.Series > len(found.Data.Some) {
+				fmt.Fprintln(c.stdout, "...")
+			}
 			fmt.Fprintf(c.stdout, "Would delete %d samples of %d series. Add --yes to delete them.\n", found.Data.Samples, found.Data.Series)
-			return err
+			return nil
 		}
+		query.Del("dry_run")
 		if err := server.call(ctx, http.MethodPost, deleteSeriesPath, query, nil); err != nil {
 			return err
 		}
 		fmt.Fprintf(c.stdout, "Deleted %d samples of %d series.\n", found.Data.Samples, found.Data.Series)
 		return nil
 	})
-}
-
-// listSome prints the first few series that a query's selector matches.
-func (c *cli) listSome(ctx context.Context, server *client, query url.Values) error {
-	const most = 20
-	query.Set("limit", fmt.Sprint(most+1))
-	var reply struct{ Data []labels.Labels }
-	if err := server.call(ctx, http.MethodGet, "/api/v1/series", query, &reply); err != nil {
-		return err
-	}
-	for i, series := range reply.Data {
-		if i == most {
-			fmt.Fprintln(c.stdout, "...")
-			break
-		}
-		fmt.Fprintln(c.stdout, printable(series.String()))
-	}
-	return nil
 }
