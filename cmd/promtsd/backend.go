@@ -21,7 +21,7 @@ type backend struct {
 	quorum, znode string
 	options       storage.Options
 	// These record flags that were given, which win over opentsdb.conf.
-	tableChosen, modeChosen bool
+	tableChosen, modeChosen, pathChosen bool
 }
 
 // openStorage is a database and the store beneath it.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -56,7 +57,9 @@ func showCardinality(ctx context.Context, server *client, query url.Values, out 
 	section(out, "Metrics by series new this hour", all.ByGrowth, []string{"NEW", "METRIC"},
 		func(m admin.Metric) []string { return []string{count(m.NewSeries), m.Name} })
 	section(out, "Tags by UIDs spent, today and yesterday", all.ByUIDs, []string{"UIDS", "METRIC", "TAG"},
-		func(t admin.Tag) []string { return []string{count(t.NewUIDs), t.Metric, t.Name} })
+		func(t admin.Tag) []string {
+			return []string{count(t.NewUIDs), cmp.Or(t.Metric, "(assigned by name)"), cmp.Or(t.Name, "(the metric's name)")}
+		})
 
 	refusals, err := askAdmin[[]admin.Refusal](ctx, server, "refusals", query)
 	if err != nil {

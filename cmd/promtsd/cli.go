@@ -7,6 +7,7 @@ import (
 	"io"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 
 	"github.com/alecthomas/kingpin/v2"
@@ -57,15 +58,40 @@ func (c *cli) on(command *kingpin.CmdClause, action func(context.Context) error)
 }
 
 func (c *cli) run(ctx context.Context, args []string) error {
-	selected, err := c.app.Parse(args)
+	help, selected := "promtsd", ""
+	var err error
+	if parsed, _ := c.app.ParseContext(args); parsed != nil && parsed.SelectedCommand != nil {
+		help += " " + parsed.SelectedCommand.FullCommand()
+		err = checkFlags(parsed, args)
+	}
+	if err == nil {
+		selected, err = c.app.Parse(args)
+	}
 	if err != nil {
-		help := "promtsd"
-		if parsed, _ := c.app.ParseContext(args); parsed != nil && parsed.SelectedCommand != nil {
-			help += " " + parsed.SelectedCommand.FullCommand()
-		}
 		return fmt.Errorf("%w (see %s --help)", err, help)
 	}
 	return c.actions[selected](ctx)
+}
+
+// checkFlags refuses two mistakes that the parser would take for something else.
+// An empty value is mostly a shell variable that is not set, and would mean no
+// HBase, no passwords or every address. The value of a switch would become an argument.
+func checkFlags(parsed *kingpin.ParseContext, args []string) error {
+	for _, element := range parsed.Elements {
+		clause, ok := element.Clause.(*kingpin.FlagClause)
+		if !ok {
+			continue
+		}
+		flag := clause.Model()
+		hasValue := func(arg string) bool { return strings.HasPrefix(arg, "--"+flag.Name+"=") }
+		switch {
+		case flag.IsBoolFlag() && slices.ContainsFunc(args, hasValue):
+			return fmt.Errorf("--%s takes no value: write --%[1]s or --no-%[1]s", flag.Name)
+		case strings.TrimSpace(*element.Value) == "":
+			return fmt.Errorf("--%s is empty: give it a value, or leave it out", flag.Name)
+		}
+	}
+	return nil
 }
 
 // buildVersion is the release's version, or else the one that Go recorded.

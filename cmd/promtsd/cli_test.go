@@ -35,6 +35,8 @@ func TestParseTime(t *testing.T) {
 		"2026-03-01T13:00:00.001+01:00": 1_772_366_400_001,
 		"1772366400":                    1_772_366_400_000,
 		"1772366400.123":                1_772_366_400_123,
+		"20260301.0":                    20_260_301_000,
+		"1000":                          1_000_000,
 		"1772366400123":                 1_772_366_400_123,
 	} {
 		got, err := parseTime(text, now)
@@ -44,5 +46,9 @@ func TestParseTime(t *testing.T) {
 	for _, text := range []string{"", "yesterday", "NaN", "-1", "1772366400123456", "03/01/2026", "2026-03-01 12:00"} {
 		_, err := parseTime(text, now)
 		require.ErrorContains(t, err, "6h-ago", text)
+	}
+	for _, text := range []string{"2026", "202601", "20260101", "202601010000"} {
+		_, err := parseTime(text, now)
+		require.ErrorContains(t, err, "write 2026-01-01T00:00:00Z", text)
 	}
 }

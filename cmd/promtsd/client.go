@@ -36,6 +36,9 @@ func clientFlags(command *kingpin.CmdClause) *client {
 		Envar("PROMTSD_HTTP_CONFIG_FILE").PlaceHolder("FILE").String()
 	command.Flag("timeout", "Give up when the server is silent for this long.").Default("5m").DurationVar(&c.timeout)
 	command.Action(func(*kingpin.ParseContext) (err error) {
+		if c.timeout <= 0 {
+			return errors.New("--timeout must be above 0")
+		}
 		if c.base, err = parseURL("--url", *address); err != nil {
 			return err
 		}

@@ -82,6 +82,10 @@ func newCopier(f copyFlags, progress *progress) (*copier, error) {
 	if c.target, err = c.newEnd("--to", f.to, "/api/v1/write", f.toConfig, nil); err != nil {
 		return nil, err
 	}
+	// That would turn the source's integers into doubles, and its seconds into milliseconds.
+	if f.fromConfig == f.toConfig && strings.TrimSuffix(c.source.base.String(), "read") == strings.TrimSuffix(c.target.base.String(), "write") {
+		return nil, errors.New("--from and --to are the same server")
+	}
 	if !f.verify {
 		return c, nil
 	}

@@ -149,6 +149,7 @@ func TestCopyNamesAWrongAddress(t *testing.T) {
 	source := copySource(t)
 	for want, args := range map[string][]string{
 		"--from must look like": {"--from", "localhost", "--to", source},
+		"the same server":       {"--from", source, "--to", source},
 		"give --verify-at":      {"--from", source, "--to", source + "/push"},
 		"is --to a promtsd":     {"--from", source, "--to", source + "/wrong/write"},
 	} {

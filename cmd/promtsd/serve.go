@@ -59,7 +59,7 @@ func (o *serveOptions) addFlags(command *kingpin.CmdClause) {
 		flag(name, help).Default(strconv.Itoa(*value)).IntVar(value)
 	}
 	flag("listen", "One address for HTTP and OpenTSDB's telnet protocol. Use :4242 to serve other machines.").Default(s.Listen).StringVar(&s.Listen)
-	flag("storage.path", "The embedded store's folder. Unused with HBase.").Default("data").StringVar(&b.path)
+	flag("storage.path", "The embedded store's folder. Unused with HBase.").Default("data").IsSetByUser(&b.pathChosen).StringVar(&b.path)
 	flag("hbase.quorum", "ZooKeeper's addresses. Selects HBase.").PlaceHolder("HOST:PORT,...").StringVar(&b.quorum)
 	flag("hbase.table", "The data table. The others take its name plus -uid, -index and so on. Missing tables are created.").
 		Default("tsdb").IsSetByUser(&b.tableChosen).StringVar(&b.options.DataTable)

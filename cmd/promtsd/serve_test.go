@@ -114,6 +114,10 @@ func TestServeNamesTheFixForUsualMistakes(t *testing.T) {
 		"--listen=4242":               "HOST:PORT",
 		"--storage.path=" + locked:    "locked by another promtsd",
 		"--hbase.table=tsdb":          "needs --hbase.quorum",
+		"--hbase.quorum=":             "--hbase.quorum is empty",
+		"--web.config.file=":          "--web.config.file is empty",
+		"--listen=":                   "--listen is empty",
+		"--read-only=true":            "write --read-only or --no-read-only",
 		"--hbase.qorum=zk":            "see promtsd serve --help",
 		"--retention=400":             "such as 30s",
 		"--retention=6m":              "m means minutes",
@@ -138,6 +142,13 @@ func TestServeNamesTheFixForUsualMistakes(t *testing.T) {
 	}
 }
 
+func TestSiteConfigWithNoQuorumDoesNotChooseAFolder(t *testing.T) {
+	t.Chdir(t.TempDir())
+	_, _, err := runCLI(t, "", "serve", "--listen=127.0.0.1:0", "--opentsdb.config", tempFile(t, "tsd.network.port = 4242"))
+	require.ErrorContains(t, err, "add --hbase.quorum")
+	require.NoDirExists(t, "data")
+}
+
 func TestClientsNameTheFixForUsualMistakes(t *testing.T) {
 	web := adaptertest.NewWebConfig(t)
 	plain, secured := adaptertest.Start(t), adaptertest.Start(t, func(o *adapter.Options) { o.WebConfigFile = web.File })
@@ -152,6 +163,7 @@ func TestClientsNameTheFixForUsualMistakes(t *testing.T) {
 		"use https://":                {"--url=http://" + secured.Address},
 		"tls_config.ca_file":          {"--url=" + secured.URL},
 		"put USER:PASSWORD@ in --url": {"--url=https://writer:mistyped@" + secured.Address, trust},
+		"must be above 0":             {"--url=" + plain.URL, "--timeout=0s"},
 		"(--timeout)":                 {"--url=" + mute.URL, "--timeout=10ms"},
 	} {
 		_, _, err := runCLI(t, "", append([]string{"uid", "status"}, flags...)...)

@@ -27,6 +27,10 @@ func (o *serveOptions) applySiteConfig() error {
 	if b.quorum == "" {
 		adopt(&b.quorum, site.Quorum)
 	}
+	// To a TSD an absent quorum means localhost, and to us a folder on this machine.
+	if b.quorum == "" && !b.pathChosen {
+		return fmt.Errorf("%s has no tsd.storage.hbase.zk_quorum: add --hbase.quorum (a TSD assumes localhost), or --storage.path for the embedded store", o.siteConfig)
+	}
 	adopt(&b.znode, site.Znode)
 	if !b.tableChosen {
 		adopt(&b.options.DataTable, site.DataTable)
