@@ -35,7 +35,10 @@ func (s *Server) Attach(store Storage) {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(s.registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
 	mux.HandleFunc("/-/reload", s.serveReload)
-	mux.HandleFunc("/", serveUnknown)
+	// Without the paths under /api/, OpenTSDB's edge would answer for them, and give no hint.
+	for _, path := range []string{"/", "/api/v1/write", "/api/v1/read", "/api/v1/otlp", "/api/v1/otlp/"} {
+		mux.HandleFunc(path, serveUnknown)
+	}
 	prom.New(prom.Options{DB: db, Ingester: ingester, Budgets: budgets, Logger: o.Logger, AdminAPI: o.AdminAPI, Version: o.Version}).Register(mux)
 	s.opentsdb = opentsdb.New(opentsdb.Options{
 		DB: db, Ingester: ingester, Guard: s.guard, Budgets: budgets, Logger: o.Logger, AdminAPI: o.AdminAPI, Version: o.Version,
@@ -117,6 +120,6 @@ func (s *Server) serveReload(w http.ResponseWriter, r *http.Request) {
 
 // serveUnknown is mostly read in the log of a sender whose URL is wrong.
 func serveUnknown(w http.ResponseWriter, r *http.Request) {
-	http.Error(w, fmt.Sprintf("promtsd has no %s %q. Prometheus's remote_write goes to /api/v1/write and its remote_read to /api/v1/read; "+
-		"OpenTSDB's senders use /api/put; Grafana's data sources take the address with no path.", r.Method, r.URL.Path), http.StatusNotFound)
+	http.Error(w, fmt.Sprintf("promtsd has no %s %q. Prometheus's remote_write POSTs to /api/v1/write and its remote_read to /api/v1/read; "+
+		"OTLP exporters use /api/v1/otlp/v1/metrics; OpenTSDB's senders use /api/put; Grafana's data sources take the address with no path.", r.Method, r.URL.Path), http.StatusNotFound)
 }

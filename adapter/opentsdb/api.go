@@ -83,7 +83,7 @@ func New(options Options) *API {
 	}
 	for path := range strings.FieldsSeq(`api/query/exp api/query/gexp api/search api/uid api/config api/rollup api/histogram
 		api/tree api/serializers api/stats/jvm api/stats/threads api/stats/query api/stats/region_clients
-		suggest version stats aggregators dropcaches logs diediedie`) {
+		suggest version stats aggregators dropcaches logs diediedie s`) {
 		a.routes[path] = route{}
 	}
 	return a
@@ -92,6 +92,7 @@ func New(options Options) *API {
 // Register adds the routes. It takes every path under /api/ that no other edge claims.
 func (a *API) Register(mux *http.ServeMux) {
 	mux.HandleFunc("/api/", a.serveHTTP)
+	mux.HandleFunc("/s/", a.serveHTTP) // Stock's static files.
 	for path := range a.routes {
 		if !strings.HasPrefix(path, "api/") {
 			mux.HandleFunc("/"+path, a.serveHTTP)
