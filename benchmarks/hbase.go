@@ -70,12 +70,14 @@ func (b *bench) newStockTables(s *server) error {
 }
 
 // ownTables starts a promtsd that creates its tables.
-func (b *bench) ownTables() *server {
+func (b *bench) ownTables() *server { return b.ownTablesWith(roomyLimits) }
+
+func (b *bench) ownTablesWith(limits string) *server {
 	return b.start(promtsdName, func(s *server) (*cluster.Server, error) {
 		if err := b.useHBase(s); err != nil {
 			return nil, err
 		}
-		return s.launchPromtsd(roomyLimits, s.hbase.Flags(s.table)...)
+		return s.launchPromtsd(limits, s.hbase.Flags(s.table)...)
 	})
 }
 

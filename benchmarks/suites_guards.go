@@ -12,7 +12,7 @@ import (
 	"github.com/promtsd/promtsd/benchmarks/workload"
 )
 
-const guardsMethod = `The median of 3 loads of 20 minutes into the embedded store. On is every limit, an override and three relabelling
+const guardsMethod = `The median of 3 loads of 20 minutes. On is every limit, an override and three relabelling
 rules; off is every limit at 0. The flood is 2 more senders that offer a million new series, over and over, as fast as they are refused.`
 
 const (
@@ -29,16 +29,16 @@ relabel:
 `
 )
 
-func guardsSuite(b *bench) {
+func guardsSuite(b *bench, start func(limits string) *server) {
 	l := remoteWrite(b.nodes(20 * time.Minute))
 	ids := workload.Workload{Shape: workload.Request(), Targets: max(b.scaled(1_000_000), 10_000), End: b.end, Span: l.Interval, Interval: l.Interval}
 	flood := newLoad(ids, workload.RemoteWrite, 2, batchSamples)
 	flood.bodies()
 	var on, off, flooded []figure
 	for range 3 {
-		off = append(off, b.ingest(b.embeddedWith(guardsOff), "off", l).rate)
-		on = append(on, b.ingest(b.embeddedWith(guardsOn), "on", l).rate)
-		flooded = append(flooded, b.ingestBy(b.embeddedWith(guardsOn), "flood", l, func(s *server) error { return deliverInFlood(s, l, flood) }).rate)
+		off = append(off, b.ingest(start(guardsOff), "off", l).rate)
+		on = append(on, b.ingest(start(guardsOn), "on", l).rate)
+		flooded = append(flooded, b.ingestBy(start(guardsOn), "flood", l, func(s *server) error { return deliverInFlood(s, l, flood) }).rate)
 	}
 	b.compare("Guards and relabelling on", throughput(0.95, 0), median(on), median(off).named("off"))
 	b.compare("Well-behaved senders in a flood", throughput(0.8, 0), median(flooded), median(on).named("no flood"))

@@ -17,9 +17,7 @@ const (
 func (db *DB) startBackground(ctx context.Context) {
 	ctx, db.stop = context.WithCancel(ctx)
 	db.every(ctx, db.pollInterval(), func() {
-		timed, cancel := context.WithTimeout(ctx, pollTimeout)
-		defer cancel()
-		if err := db.poll(timed); ctx.Err() == nil {
+		if err := db.poll(ctx); ctx.Err() == nil {
 			db.report(err)
 		}
 	})
@@ -70,19 +68,22 @@ func (db *DB) chore(ctx context.Context, name string, interval time.Duration, wo
 
 // poll keeps up with the other adapters, and finds out whether the store works.
 func (db *DB) poll(ctx context.Context) error {
-	if _, err := db.uids.Usage(ctx); err != nil {
+	quick, cancel := context.WithTimeout(ctx, pollTimeout)
+	defer cancel()
+	if _, err := db.uids.Usage(quick); err != nil {
 		return err
 	}
 	if db.options.Embedded && db.trouble.Load() == nil {
 		return nil
 	}
-	if err := db.refreshSchema(ctx); err != nil {
+	if err := db.refreshSchema(quick); err != nil {
 		return err
 	}
-	if err := db.meetPeers(ctx); err != nil {
+	if err := db.meetPeers(quick); err != nil {
 		return err
 	}
-	return db.journal.Follow(ctx)
+	// An adapter that was cut off may have much of the journal to read.
+	return inStep(ctx, func(ctx context.Context) error { return db.journal.Follow(ctx) })
 }
 
 func (db *DB) flushInterval() time.Duration {

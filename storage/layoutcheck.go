@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/table"
@@ -38,6 +39,8 @@ func (db *DB) checkLayout(ctx context.Context, s schema) error {
 	}
 	keys, err := db.sampleKeys(ctx, s.Layout)
 	switch {
+	case err != nil && strings.Contains(err.Error(), "NoSuchColumnFamily"):
+		return fmt.Errorf("table %s (--hbase.table) is not an OpenTSDB data table: it has no column family %q", db.options.DataTable, format.Family)
 	case err != nil:
 		return wrap("read table "+db.options.DataTable, err)
 	case !hasUIDs && (len(keys) > 0 || db.options.ReadOnly):

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"slices"
 	"unsafe"
@@ -22,6 +23,8 @@ const (
 	cheapSource = 500
 	// mostIndexRows bounds the rows of one source of tags.
 	mostIndexRows = 1 << 20
+	// mostMetricDays bounds the memory of a selector with no metric name.
+	mostMetricDays = 5_000_000
 )
 
 // source is index rows that together list every series that could match.
@@ -144,6 +147,10 @@ func (q *search) readIndex(ctx context.Context) error {
 	}
 	if err := q.findDays(ctx); err != nil {
 		return err
+	}
+	if len(q.days)*len(q.metrics) > mostMetricDays {
+		return fmt.Errorf("the selector spans %d metrics on %d days, and the limit is %d in all: name the metric, or shorten the range",
+			len(q.metrics), len(q.days), mostMetricDays)
 	}
 	src, err := q.chooseSource(ctx)
 	if err != nil {

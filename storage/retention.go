@@ -3,6 +3,7 @@ package storage
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/promtsd/promtsd/storage/format"
@@ -61,9 +62,8 @@ func (db *DB) expire(ctx context.Context, cutoff int64) error {
 				ranges[i] = table.Range{Start: db.layout.RowPrefix(nil, bucket, metric, day), Stop: db.layout.RowPrefix(nil, bucket, metric, end)}
 			}
 			// Stock cells go last, since they hide packed ones.
-			tables := db.cellTables()
-			for i := len(tables) - 1; i >= 0; i-- {
-				if err := tables[i].DeleteRanges(ctx, ranges); err != nil {
+			for _, cells := range slices.Backward(db.cellTables()) {
+				if err := cells.DeleteRanges(ctx, ranges); err != nil {
 					return err
 				}
 			}

@@ -145,7 +145,8 @@ func (w *rowWriter) put(to *side, id format.TSUID, base int64, run *format.Run, 
 		if to.stock && w.plan.Shared && len(replaced) == 0 {
 			count = countForSharedCell(points[:count])
 		}
-		start, split := len(w.arena), 0
+		var split int
+		start := len(w.arena)
 		if to.stock {
 			w.arena, split = format.AppendStockCell(w.arena, points[:count], base)
 		} else {

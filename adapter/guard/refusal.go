@@ -40,7 +40,7 @@ var reasons = [...]Reason{
 }
 
 // Refusal says why something will not be stored, however often it is sent.
-type Refusal struct {
+type Refusal struct { //nolint:errname // It is a verdict first, and an error only for a parser to return.
 	Reason Reason
 	Metric string
 	// Message names the setting and the offender.

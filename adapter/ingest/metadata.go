@@ -52,7 +52,7 @@ func (c *metadataCache) sift(all []storage.Metadata) (changed map[string]storage
 	changed = map[string]storage.Metadata{}
 	for _, m := range all {
 		old, known := c.written[m.Family]
-		fault := ""
+		var fault string
 		switch {
 		case known && old == m:
 			delete(changed, m.Family)

@@ -106,7 +106,7 @@ type Result struct {
 }
 
 // Refused is an entry that was not stored. Refused metadata comes last, as entry -1.
-type Refused struct {
+type Refused struct { //nolint:errname // It only embeds a Refusal.
 	Entry int
 	*guard.Refusal
 }

@@ -63,7 +63,9 @@ func (d *disk) await(write func() error) error {
 		// Later writes stay refused until this one lands, so that none overtakes it.
 		unstick := d.stick(context.Cause(healthy))
 		go func() {
-			<-done
+			if err := <-done; err != nil {
+				d.logger.Warn("A write that waited for the disk has failed", "err", err)
+			}
 			unstick()
 		}()
 		return context.Cause(healthy)

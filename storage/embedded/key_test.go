@@ -22,7 +22,7 @@ func TestKeysKeepTheOrderOfRows(t *testing.T) {
 	}
 	for range 20_000 {
 		shared := tail()
-		a, b := append(bytes.Clone(shared), tail()...), append(shared, tail()...)
+		a, b := append(bytes.Clone(shared), tail()...), append(bytes.Clone(shared), tail()...)
 		keyA, keyB := appendColumn(appendRow(nil, 1, a), "z", tail()), appendColumn(appendRow(nil, 1, b), "a", tail())
 		if order := bytes.Compare(a, b); order != 0 {
 			require.Equal(t, order, bytes.Compare(keyA, keyB))

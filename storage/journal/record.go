@@ -98,7 +98,8 @@ func (b *Batch) encodeEntries(entries []int32) (count int) {
 	b.ids.reset()
 	out, full := b.encoded, len(b.encoded)+blockBytes
 	for ; count < len(entries) && len(out) < full; count++ {
-		i, other := entries[count], false
+		var other bool
+		i := entries[count]
 		if out, other = b.ids.append(out, b.series[i].id); other {
 			stream.Unrelated()
 		}
