@@ -24,7 +24,9 @@ func (b *bench) useHBase(s *server) error {
 				// tables get Snappy, as stock's do.
 				"hbase.io.compress.zstd.codec":        "org.apache.hadoop.io.compress.ZStandardCodec",
 				"hbase.client.scanner.timeout.period": fmt.Sprint(scannerLease.Milliseconds()),
-				"hbase.server.thread.wakefrequency":   "1000",
+				// At the default of 2 MiB a chunk is half of a G1 region, and takes a whole one.
+				"hbase.hregion.memstore.mslab.chunksize": "2096128",
+				"hbase.server.thread.wakefrequency":      "1000",
 			},
 		})
 		if b.hbaseErr == nil {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"runtime"
 	"sync/atomic"
@@ -87,9 +88,12 @@ func (s *server) verify(w workload.Workload) {
 			}
 		}
 		var total atomic.Int64
-		var group errgroup.Group
+		group, failed := errgroup.WithContext(context.Background())
 		group.SetLimit(2)
 		for _, metric := range w.Shape.Metrics() {
+			if failed.Err() != nil {
+				break
+			}
 			group.Go(func() error {
 				n, err := s.count(w, metric)
 				if err != nil {
