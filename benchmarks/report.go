@@ -15,7 +15,7 @@ every 15 s, and goes in time order from 16 senders, 2,000 samples a request. Bod
 where the protocol is the same. promtsd syncs before it answers, and is timed until SIGTERM has flushed it and it has exited.
 VictoriaMetrics answers before it syncs, and is timed until its buffers are flushed and searchable. Disk use is every file of the folder
 after a clean stop. After each load the samples are counted by query. A query's time is the median of runs that alternate between the
-sides, after a warm-up, with result caches off; both answers must have the same numbers of series and points. The sides of an HBase suite
+sides, after a warm-up, with result caches off (promtsd remembers which series a selector matches); both answers must have the same numbers of series and points. The sides of an HBase suite
 share one warmed HBase, each with fresh Snappy tables. CPU seconds are the server's + HBase's + the sender's, for one load or one query.`
 
 // report is the outcome of a run.
