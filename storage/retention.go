@@ -27,7 +27,7 @@ func (db *DB) expirer() func(context.Context) error {
 		if cutoff == done {
 			return nil
 		}
-		if err := db.expire(ctx, cutoff); err != nil {
+		if err := db.expire(ctx, done, cutoff); err != nil {
 			return err
 		}
 		done = cutoff
@@ -37,8 +37,8 @@ func (db *DB) expirer() func(context.Context) error {
 
 // expire deletes the rows before cutoff, and the index of the days that this
 // empties. The index goes last, so a pass that is cut short leaves the next one
-// a way to the remaining rows.
-func (db *DB) expire(ctx context.Context, cutoff int64) error {
+// a way to the remaining rows. An earlier pass has reached done.
+func (db *DB) expire(ctx context.Context, done, cutoff int64) error {
 	// Samples that were accepted in time must be in rows to be found.
 	if err := db.flushBefore(ctx, cutoff); err != nil {
 		return err
@@ -55,11 +55,14 @@ func (db *DB) expire(ctx context.Context, cutoff int64) error {
 		if err := db.refreshSchema(ctx); err != nil || db.shared() {
 			return err
 		}
-		end := min(day+format.Day, cutoff)
+		start, end := day, min(day+format.Day, cutoff)
+		if end < day+format.Day { // a day's last pass covers all of it
+			start = min(max(day, done), end)
+		}
 		for bucket := range db.layout.Buckets() {
 			ranges := make([]table.Range, len(metrics))
 			for i, metric := range metrics {
-				ranges[i] = table.Range{Start: db.layout.RowPrefix(nil, bucket, metric, day), Stop: db.layout.RowPrefix(nil, bucket, metric, end)}
+				ranges[i] = table.Range{Start: db.layout.RowPrefix(nil, bucket, metric, start), Stop: db.layout.RowPrefix(nil, bucket, metric, end)}
 			}
 			// Stock cells go last, since they hide packed ones.
 			for _, cells := range slices.Backward(db.cellTables()) {

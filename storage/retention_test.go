@@ -1,13 +1,19 @@
 package storage_test
 
 import (
+	"fmt"
 	"math"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
+	"github.com/prometheus/prometheus/model/labels"
 	"github.com/stretchr/testify/require"
 
 	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/embedded"
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/storagetest"
 	"github.com/promtsd/promtsd/storage/table"
@@ -46,4 +52,39 @@ func checkRetention(t *testing.T, store table.Store, form string) {
 	if form == "stock" {
 		require.Zero(t, countRows(t, store, "tsdb-extra", table.Range{}))
 	}
+}
+
+func TestRetentionGivesDiskBack(t *testing.T) {
+	folder, random := t.TempDir(), rand.New(rand.NewPCG(1, 1))
+	size := func() (bytes int64) {
+		files, _ := filepath.Glob(filepath.Join(folder, "*.sst"))
+		for _, name := range files {
+			if info, err := os.Stat(name); err == nil { // a compaction may just have removed it
+				bytes += info.Size()
+			}
+		}
+		return bytes
+	}
+	run := func(options storage.Options, use func(*storage.DB)) {
+		store, err := embedded.Open(embedded.Options{Path: folder})
+		require.NoError(t, err)
+		db := storagetest.OpenOn(t, store, options)
+		use(db)
+		require.NoError(t, db.Close(t.Context()))
+		require.NoError(t, store.Close())
+	}
+	run(storage.Options{Embedded: true}, func(db *storage.DB) {
+		for metric := range 20 {
+			var points []format.Point
+			for minute := range int64(10 * 24 * 60) {
+				points = append(points, format.FloatPoint(time.Now().UnixMilli()-minute*60_000, random.Float64()))
+			}
+			storagetest.Write(t, db, labels.FromStrings("__name__", fmt.Sprint("m", metric)), points...)
+		}
+	})
+	before := size()
+	require.Greater(t, before, int64(1<<20))
+	run(storage.Options{Embedded: true, Retention: 48 * time.Hour, Lease: 50 * time.Millisecond}, func(*storage.DB) {
+		require.Eventually(t, func() bool { return size() < before/3 }, 20*time.Second, 20*time.Millisecond, "of %d bytes", before)
+	})
 }

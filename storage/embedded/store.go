@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -37,6 +38,9 @@ type Store struct {
 	disk    *disk
 	lock    *pebble.Lock
 	options Options
+
+	// deleted estimates the bytes that reclaim has yet to free.
+	deleted atomic.Uint64
 
 	// swapping makes each read-then-write one step.
 	swapping sync.Mutex

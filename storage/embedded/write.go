@@ -65,16 +65,45 @@ func (t *rows) Mutate(ctx context.Context, mutations []table.Mutation) error {
 }
 
 func (t *rows) DeleteRanges(ctx context.Context, ranges []table.Range) error {
-	return t.change(ctx, func(b *pebble.Batch, prefix byte) error {
-		for _, r := range ranges {
-			if lower, upper := bounds(prefix, r); bytes.Compare(lower, upper) < 0 {
-				if err := b.DeleteRange(lower, upper, nil); err != nil {
-					return err
+	return t.use(ctx, func(prefix byte) error {
+		var spans []pebble.KeyRange
+		err := t.store.write(func(b *pebble.Batch) error {
+			for _, r := range ranges {
+				if lower, upper := bounds(prefix, r); bytes.Compare(lower, upper) < 0 {
+					spans = append(spans, pebble.KeyRange{Start: lower, End: upper})
+					if err := b.DeleteRange(lower, upper, nil); err != nil {
+						return err
+					}
 				}
 			}
+			return nil
+		})
+		// Transient rows go with the compactions that their own traffic causes.
+		if err != nil || prefix >= transientPrefix {
+			return err
 		}
-		return nil
+		return t.store.reclaim(ctx, spans)
 	})
+}
+
+// reclaim compacts the tables once a fifth of their bytes has been deleted.
+// Pebble alone frees them only as further writes come, and a compaction for
+// each deletion would rewrite far more than it freed.
+func (s *Store) reclaim(ctx context.Context, deleted []pebble.KeyRange) error {
+	for _, span := range deleted {
+		size, err := s.db.EstimateDiskUsage(span.Start, span.End)
+		if err != nil {
+			return err
+		}
+		s.deleted.Add(size)
+	}
+	start, end := []byte{catalogPrefix}, []byte{transientPrefix}
+	total, err := s.db.EstimateDiskUsage(start, end)
+	if err != nil || s.deleted.Load() <= total/5 {
+		return err
+	}
+	s.deleted.Store(0)
+	return s.disk.await(func() error { return s.db.Compact(ctx, start, end, false) })
 }
 
 // update sets a cell to what next makes of its value, unless that is nil.
