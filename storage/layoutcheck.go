@@ -63,8 +63,6 @@ func (db *DB) checkLayout(ctx context.Context, s schema) error {
 		problem, saltWidthSetting, likely.SaltWidth, saltBucketsSetting, likely.SaltBuckets)
 }
 
-var errEnough = errors.New("enough")
-
 // sampleKeys returns keys of rows with points from all over the data table. The
 // first rows alone would share one salt.
 func (db *DB) sampleKeys(ctx context.Context, layout format.Layout) ([][]byte, error) {
@@ -79,13 +77,13 @@ func (db *DB) sampleKeys(ctx context.Context, layout format.Layout) ([][]byte, e
 					keys, taken = append(keys, bytes.Clone(row.Key)), taken+1
 				}
 				if taken == rowsPerStop {
-					return errEnough
+					return table.ErrEnough
 				}
 				return nil
 			})
 			if err == nil {
 				break
-			} else if !errors.Is(err, errEnough) {
+			} else if !errors.Is(err, table.ErrEnough) {
 				return nil, err
 			}
 			last := keys[len(keys)-1]

@@ -94,7 +94,7 @@ func (q *search) resolveTerms(ctx context.Context, required []translate.Conditio
 	return true, nil
 }
 
-// resolveMetrics also follows the journal for them, and finds the days in range.
+// resolveMetrics also follows the journal for them.
 func (q *search) resolveMetrics(ctx context.Context, name translate.Condition) (err error) {
 	db := q.db
 	names, named := name.Values()

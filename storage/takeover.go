@@ -45,7 +45,7 @@ func (db *DB) TakeOver(ctx context.Context, rowsPerSecond int, progress func(Tak
 	t := &takeOver{db: db, progress: progress}
 	err := db.changeSchema(ctx, func(s *schema) error {
 		if !s.Shared {
-			return errEnough
+			return table.ErrEnough
 		}
 		if s.Indexing == nil {
 			s.Indexing = &indexing{Began: time.Now().UnixMilli()}
@@ -53,7 +53,7 @@ func (db *DB) TakeOver(ctx context.Context, rowsPerSecond int, progress func(Tak
 		t.at = *s.Indexing
 		return nil
 	})
-	if errors.Is(err, errEnough) {
+	if errors.Is(err, table.ErrEnough) {
 		return nil
 	}
 	if err == nil {

@@ -86,7 +86,7 @@ func (db *DB) findStranger(ctx context.Context, since int64) (stranger []byte, e
 			}
 			err = db.data.Get(ctx, keys, table.Filter{Family: format.Family, KeysOnly: true}, func(i int, _ table.Row) error {
 				stranger = keys[i]
-				return errEnough
+				return table.ErrEnough
 			})
 			if err != nil {
 				return err
@@ -117,7 +117,7 @@ func (db *DB) findStranger(ctx context.Context, since int64) (stranger []byte, e
 	if err == nil {
 		err = check()
 	}
-	if errors.Is(err, errEnough) {
+	if errors.Is(err, table.ErrEnough) {
 		err = nil
 	}
 	return stranger, err

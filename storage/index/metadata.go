@@ -33,8 +33,6 @@ func (x *Index) PutMetadata(ctx context.Context, all []Metadata) error {
 	return nil
 }
 
-var errEnough = errors.New("enough")
-
 // Metadata returns one family's metadata, or all if family is "", in order of
 // family. A limit above 0 bounds their number.
 func (x *Index) Metadata(ctx context.Context, family string, limit int) ([]Metadata, error) {
@@ -52,11 +50,11 @@ func (x *Index) Metadata(ctx context.Context, family string, limit int) ([]Metad
 			return err
 		}
 		if all = append(all, m); len(all) == limit {
-			return errEnough
+			return table.ErrEnough
 		}
 		return nil
 	})
-	if err != nil && !errors.Is(err, errEnough) {
+	if err != nil && !errors.Is(err, table.ErrEnough) {
 		return nil, fmt.Errorf("read metadata: %w", err)
 	}
 	return all, nil

@@ -23,6 +23,10 @@ const MaxCellBytes = 10<<20 - 1024
 // ErrNoTable reports a table that does not exist.
 var ErrNoTable = errors.New("table does not exist")
 
+// ErrEnough is for a visitor to return when it has seen all that it needs. Like
+// any other error, it ends the call and comes back as it is.
+var ErrEnough = errors.New("enough")
+
 // Store is a set of tables.
 type Store interface {
 	// Exists reports whether the table exists. It writes nothing.

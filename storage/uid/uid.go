@@ -207,8 +207,6 @@ func (t *Table) Names(ctx context.Context, kind Kind, ids []uint64) ([]string, e
 	}, func(id uint64) uint64 { return id })
 }
 
-var errEnough = errors.New("enough")
-
 // Search visits the names that begin with prefix, in the byte order of their
 // stored forms, until visit returns false.
 func (t *Table) Search(ctx context.Context, kind Kind, prefix string, visit func(name string, id uint64) bool) error {
@@ -225,11 +223,11 @@ func (t *Table) Search(ctx context.Context, kind Kind, prefix string, visit func
 			return nil
 		}
 		if name := t.realName(row.Key); strings.HasPrefix(name, prefix) && !visit(name, format.UID(value)) {
-			return errEnough
+			return table.ErrEnough
 		}
 		return nil
 	})
-	if err != nil && !errors.Is(err, errEnough) {
+	if err != nil && !errors.Is(err, table.ErrEnough) {
 		return fmt.Errorf("search %s names: %w", kind, err)
 	}
 	return nil
@@ -247,11 +245,11 @@ func StoredWidths(ctx context.Context, rows table.Table) (widths [len(Kinds)]int
 			}
 		}
 		if seen++; seen == mostRows || !slices.Contains(widths[:], 0) {
-			return errEnough
+			return table.ErrEnough
 		}
 		return nil
 	})
-	if errors.Is(err, errEnough) {
+	if errors.Is(err, table.ErrEnough) {
 		err = nil
 	}
 	return widths, err
