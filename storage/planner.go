@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"unsafe"
 
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/index"
@@ -157,7 +156,7 @@ func (q *search) readIndex(ctx context.Context) error {
 		return wrap("read the index", err)
 	}
 	err = q.db.index.Series(ctx, src.rows, func(i int) uint64 { return src.metrics[i] }, func(i int, id []byte) error {
-		if !q.passes(borrowID(id)) {
+		if !q.passes(format.BorrowID(id)) {
 			return nil
 		}
 		q.consider(id).hasRows(max(src.starts[i], q.selector.Start), min(src.starts[i]+src.span-1, q.selector.End))
@@ -167,11 +166,6 @@ func (q *search) readIndex(ctx context.Context) error {
 		return err
 	}
 	return q.judge(ctx)
-}
-
-// borrowID views bytes as a TSUID, which must not outlive them.
-func borrowID(id []byte) format.TSUID {
-	return format.TSUID(unsafe.String(unsafe.SliceData(id), len(id)))
 }
 
 // chooseSource returns the most selective way to list the candidates. The other

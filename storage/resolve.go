@@ -92,10 +92,10 @@ func (r *Resolution) Unassigned(series int) iter.Seq2[Name, string] {
 	}
 }
 
-// Complete assigns UIDs to the wanted series and returns them. The result is nil
+// Complete assigns UIDs to the wanted series and returns them. The result is zero
 // for the others, and where a UID space is full: Unassigned then says which.
-func (r *Resolution) Complete(ctx context.Context, wanted func(series int) bool) ([]*Series, error) {
-	out := make([]*Series, len(r.firstTag)-1)
+func (r *Resolution) Complete(ctx context.Context, wanted func(series int) bool) ([]Series, error) {
+	out := make([]Series, len(r.firstTag)-1)
 	// Tag values are the likeliest to run out, and then the rest is not spent.
 	for _, kind := range slices.Backward(uid.Kinds[:]) {
 		if err := r.assign(ctx, kind, func(i int) bool { return wanted(i) && r.assigned(i, kind+1) }); err != nil {

@@ -102,7 +102,7 @@ func (s *Selection) scanRows(ctx context.Context, ranges []table.Range, filter t
 			var ok bool
 			if id, base, ok = s.db.layout.ParseKey(id[:0], row.Key); !ok {
 				f.warn(fmt.Sprintf("row %X is left out: its key has an impossible length", row.Key))
-			} else if wanted(borrowID(id)) {
+			} else if wanted(format.BorrowID(id)) {
 				f.keep(row, fetchedRow{id: f.keepID(id), storedRow: storedRow{base: base, rank: rank}})
 			}
 			return f.deliverIfFull(ctx, deliver)

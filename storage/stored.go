@@ -131,7 +131,9 @@ func (f *fetcher) room(size int) []byte {
 	return f.arena[start : start : start+size]
 }
 
-func (f *fetcher) keepID(id []byte) format.TSUID { return borrowID(append(f.room(len(id)), id...)) }
+func (f *fetcher) keepID(id []byte) format.TSUID {
+	return format.BorrowID(append(f.room(len(id)), id...))
+}
 
 func (f *fetcher) warn(warning string) {
 	f.selection.mu.Lock()

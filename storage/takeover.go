@@ -162,7 +162,7 @@ func (t *takeOver) indexRows(ctx context.Context, rowsPerSecond int) error {
 
 // isGlobal reports the row of global annotations. A series' row is indexed even
 // if it holds only annotations.
-func isGlobal(layout format.Layout, id []byte) bool { return layout.Metric(borrowID(id)) == 0 }
+func isGlobal(layout format.Layout, id []byte) bool { return layout.Metric(format.BorrowID(id)) == 0 }
 
 // placeOf estimates what share of the data table lies before a key.
 func (db *DB) placeOf(key []byte) float64 {

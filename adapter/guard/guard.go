@@ -47,7 +47,7 @@ type Guard struct {
 // New returns a guard, which must be closed. logger and registerer may be nil.
 func New(db *storage.DB, limits Limits, logger *slog.Logger, registerer prometheus.Registerer) *Guard {
 	logger = cmp.Or(logger, slog.New(slog.DiscardHandler))
-	g := &Guard{db: db, logger: logger, log: newRefusalLog(logger, registerer), budget: newBudget(), stopped: make(chan struct{})}
+	g := &Guard{db: db, logger: logger, log: newRefusalLog(logger, registerer), ledger: newLedger(), budget: newBudget(), stopped: make(chan struct{})}
 	g.SetLimits(limits)
 	promauto.With(registerer).NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "promtsd_active_series", Help: "Series with a sample in this hour or the one before, as max_series counts them.",
@@ -93,7 +93,7 @@ type Candidate struct {
 	// Base is the first instant of the hour.
 	Base int64
 
-	Series  *storage.Series
+	Series  storage.Series
 	Refusal *Refusal
 	// Excused is what would have refused the series, but for dry_run.
 	Excused *Refusal
@@ -136,7 +136,7 @@ func (g *Guard) Admit(ctx context.Context, candidates []Candidate) error {
 	}
 	g.mu.Unlock()
 
-	var admitted []*storage.Series
+	var admitted []storage.Series
 	err = g.spend(ctx, &charged, func() (err error) {
 		admitted, err = resolution.Complete(ctx, func(i int) bool { return valid[i].Refusal == nil })
 		return err
@@ -145,7 +145,7 @@ func (g *Guard) Admit(ctx context.Context, candidates []Candidate) error {
 		return err
 	}
 	for i, c := range valid {
-		if c.Series = admitted[i]; c.Series != nil || c.Refusal != nil {
+		if c.Series = admitted[i]; !c.Series.IsZero() || c.Refusal != nil {
 			continue
 		}
 		// Another writer took the last UIDs first. Tag values are assigned first, and yielded last.
@@ -158,7 +158,7 @@ func (g *Guard) Admit(ctx context.Context, candidates []Candidate) error {
 
 // admit checks one series against every count, and counts it if it passes.
 func (g *Guard) admit(limits *Limits, c *Candidate, names []newName, charged *purchase) {
-	metric, hash := translate.Metric(c.Labels), c.Labels.Hash()
+	metric, hash := translate.Metric(c.Labels), g.ledger.hash(c.Labels)
 	if refusal := g.ledger.check(c, metric, hash); refusal != nil && c.refuse(limits, refusal) {
 		return
 	}
@@ -214,7 +214,7 @@ func (g *Guard) load(ctx context.Context, n need) (err error) {
 func (g *Guard) count(base int64, ls labels.Labels) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.ledger.add(base, ls, ls.Hash())
+	g.ledger.add(base, ls, g.ledger.hash(ls))
 }
 
 // keepUp counts what other adapters admit, and keeps the present hour loaded.

@@ -3,6 +3,7 @@ package guard
 import (
 	"cmp"
 	"context"
+	"hash/maphash"
 	"math"
 	"slices"
 	"strings"
@@ -23,9 +24,14 @@ import (
 // each time would be quadratic. So an hour that must give up its memory is
 // reduced to a ceiling on its count, which serves until a limit is within reach.
 type ledger struct {
+	seed   maphash.Seed
 	limits *Limits
 	hours  map[int64]*hour
 }
+
+func newLedger() ledger { return ledger{seed: maphash.MakeSeed()} }
+
+func (l *ledger) hash(ls labels.Labels) uint64 { return maphash.Comparable(l.seed, ls.Hash()) }
 
 // hour holds the series with a sample in it or in the hour before.
 type hour struct {
@@ -34,13 +40,13 @@ type hour struct {
 	// held keeps the hour whole while a request that needs it is loading.
 	held bool
 	used time.Time
-	// Once the hour is reduced these are nil, and it has at most ceiling series.
-	series  map[uint64]presence
+	// Once the hour is reduced these are empty, and it has at most ceiling series.
+	series  seriesSet
 	metrics map[string]*metricCount
 	ceiling int
 }
 
-func (h *hour) reduced() bool { return h.series == nil }
+func (h *hour) reduced() bool { return h.metrics == nil }
 
 // need is the hours that a caller asks the ledger about.
 type need struct {
@@ -68,13 +74,6 @@ func needOf(limits *Limits, candidates []*Candidate) need {
 	return need{bases, tightest - len(candidates)}
 }
 
-type presence uint8
-
-const (
-	inHour presence = 1 << iota
-	inHourBefore
-)
-
 type metricCount struct {
 	series, fromHourBefore int
 	// values holds each tag's values, if they are limited.
@@ -92,7 +91,7 @@ func (l *ledger) setLimits(limits *Limits) {
 
 func (l *ledger) size(base int64) int {
 	if h := l.hours[base]; h != nil {
-		return len(h.series)
+		return h.series.size()
 	}
 	return 0
 }
@@ -116,7 +115,7 @@ func (l *ledger) hold(n need) (held, wanted []*hour) {
 	for _, base := range slices.Compact(slices.Sorted(slices.Values(n.bases))) {
 		h := l.hours[base]
 		if !n.servedBy(h) {
-			h = &hour{base: base, series: make(map[uint64]presence, l.size(base-format.Hour)), metrics: map[string]*metricCount{}}
+			h = &hour{base: base, metrics: map[string]*metricCount{}}
 			l.hours[base] = h
 		}
 		if h.held, held = true, append(held, h); !h.loaded {
@@ -157,7 +156,7 @@ func (l *ledger) forgetIdle() {
 		case !h.held && idle > idleLife:
 			delete(l.hours, base)
 		case !h.reduced():
-			total, largest = total+hourCost+len(h.series), max(largest, len(h.series))
+			total, largest = total+hourCost+h.series.size(), max(largest, h.series.size())
 			// An hour that was just loaded has a request waiting for it.
 			if !h.held && idle > time.Second {
 				spare = append(spare, h)
@@ -173,8 +172,9 @@ func (l *ledger) forgetIdle() {
 		if total <= room {
 			break
 		}
-		total -= hourCost + len(h.series)
-		if h.ceiling, h.series, h.metrics = len(h.series), nil, nil; !h.loaded || len(l.hours) > mostHours {
+		total -= hourCost + h.series.size()
+		h.ceiling, h.series, h.metrics = h.series.size(), seriesSet{}, nil
+		if !h.loaded || len(l.hours) > mostHours {
 			delete(l.hours, h.base)
 		}
 	}
@@ -183,7 +183,7 @@ func (l *ledger) forgetIdle() {
 // check returns the limit that one more series would break in its hour, if any.
 func (l *ledger) check(c *Candidate, metric string, hash uint64) *Refusal {
 	h, before := l.hours[c.Base], l.hours[c.Base-format.Hour]
-	if h.reduced() || h.series[hash] != 0 || before != nil && before.series[hash]&inHour != 0 {
+	if h.reduced() || h.series.get(hash) != 0 || before != nil && before.series.get(hash)&inHour != 0 {
 		return nil
 	}
 	m := cmp.Or(h.metrics[metric], &metricCount{})
@@ -197,7 +197,7 @@ func (l *ledger) check(c *Candidate, metric string, hash uint64) *Refusal {
 			}
 		}
 	}
-	if limit := l.limits.MaxSeries; exceeds(len(h.series)+1, limit) {
+	if limit := l.limits.MaxSeries; exceeds(h.series.size()+1, limit) {
 		return RefuseSeries(MaxSeries, c.Labels, "the server has reached the limit of "+digits(limit)+" active series")
 	}
 	return nil
@@ -217,11 +217,10 @@ func (l *ledger) mark(h *hour, where presence, ls labels.Labels, hash uint64) {
 		h.ceiling++
 		return
 	}
-	was := h.series[hash]
+	was := h.series.mark(hash, where)
 	if was&where != 0 {
 		return
 	}
-	h.series[hash] = was | where
 	metric := translate.Metric(ls)
 	m := h.metrics[metric]
 	if m == nil {
@@ -270,7 +269,7 @@ func (g *Guard) Active(ctx context.Context) (Activity, error) {
 		return Activity{}, err
 	}
 	h := g.ledger.hours[base]
-	activity := Activity{Series: len(h.series), Metrics: make([]MetricActivity, 0, len(h.metrics))}
+	activity := Activity{Series: h.series.size(), Metrics: make([]MetricActivity, 0, len(h.metrics))}
 	for name, m := range h.metrics {
 		activity.Metrics = append(activity.Metrics, MetricActivity{Name: name, Series: m.series, NewSeries: m.series - m.fromHourBefore})
 	}

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/dense"
 	"github.com/promtsd/promtsd/storage/format"
 )
 
@@ -27,53 +28,58 @@ type cache struct {
 
 	mu      sync.RWMutex
 	epoch   uint64
-	places  map[uint64]int32 // by hash
-	entries []cached
+	places  dense.Index
+	entries dense.List[cached]
 	chunk   []byte
 	dropped int
 }
 
 type cached struct {
 	key string
-	// series is nil if relabelling drops it.
-	series  *storage.Series
+	// series is zero if relabelling drops it.
+	series  storage.Series
 	hour    int32
 	dialect uint32
 }
 
-func newCache() *cache { return &cache{seed: maphash.MakeSeed(), places: map[uint64]int32{}} }
+func newCache() *cache { return &cache{seed: maphash.MakeSeed()} }
 
-func (c *cache) hash(dialect uint32, key string) uint64 {
-	return maphash.String(c.seed, key) + uint64(dialect)
+func (c *cache) hash(key string) uint32 { return uint32(maphash.String(c.seed, key)) }
+
+func (e *cached) names(key string, dialect uint32) bool { return e.key == key && e.dialect == dialect }
+
+// lookUp returns nil if the key is not there.
+func (c *cache) lookUp(hash uint32, key string, dialect uint32) (*cached, uint32) {
+	for place := range c.places.Find(hash) {
+		if e := c.entries.At(*place); e.names(key, dialect) {
+			return e, *place
+		}
+	}
+	return nil, 0
 }
 
 // find sets the series of the request's known entries, and appends the others' numbers to misses.
 func (c *cache) find(r *Request, epoch uint64, misses []int) []int {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	known, dialect := c.entries, r.dialect.id
-	if c.epoch != epoch {
-		known = nil
-	}
-	next := 0
+	dialect, place := r.dialect.id, uint32(0)
 	for i := range r.entries {
 		e := &r.entries[i]
 		if e.refusal != nil {
 			continue
 		}
-		place, found := next, next < len(known) && known[next].key == e.key && known[next].dialect == dialect
-		if !found && len(known) > 0 {
-			at, ok := c.places[c.hash(dialect, e.key)]
-			place, found = int(at), ok && known[at].key == e.key && known[at].dialect == dialect
+		var hit *cached
+		if place++; place < c.entries.Len() {
+			hit = c.entries.At(place)
 		}
-		if found {
-			next = place + 1
-			if hit := &known[place]; hit.series == nil || int64(hit.hour) == r.run.Points[i].T/format.Hour {
-				e.series = hit.series
-				continue
-			}
+		if hit == nil || !hit.names(e.key, dialect) {
+			hit, place = c.lookUp(c.hash(e.key), e.key, dialect)
 		}
-		misses = append(misses, i)
+		if hit != nil && c.epoch == epoch && (hit.series.IsZero() || int64(hit.hour) == r.run.Points[i].T/format.Hour) {
+			e.series = hit.series
+		} else {
+			misses = append(misses, i)
+		}
 	}
 	return misses
 }
@@ -86,16 +92,16 @@ func (c *cache) remember(verdicts []cached, epoch uint64, inUse int) {
 		return
 	}
 	// Emptying costs one miss for each live series, once as many have ended.
-	if epoch > c.epoch || len(c.entries)-c.dropped > 2*inUse+spareEntries {
-		c.epoch, c.places, c.entries, c.chunk, c.dropped = epoch, map[uint64]int32{}, nil, nil, 0
+	if epoch > c.epoch || c.places.Len()-c.dropped > 2*inUse+spareEntries {
+		c.epoch, c.places, c.entries, c.chunk, c.dropped = epoch, dense.Index{}, dense.List[cached]{}, nil, 0
 	}
 	for _, v := range verdicts {
-		hash := c.hash(v.dialect, v.key)
-		if at, ok := c.places[hash]; ok && c.entries[at].key == v.key && c.entries[at].dialect == v.dialect {
-			c.entries[at].series, c.entries[at].hour = v.series, v.hour
+		hash := c.hash(v.key)
+		if known, _ := c.lookUp(hash, v.key, v.dialect); known != nil {
+			known.series, known.hour = v.series, v.hour
 			continue
 		}
-		if v.series == nil {
+		if v.series.IsZero() {
 			if c.dropped >= mostDropped {
 				continue
 			}
@@ -106,6 +112,8 @@ func (c *cache) remember(verdicts []cached, epoch uint64, inUse int) {
 		}
 		c.chunk = append(c.chunk, v.key...)
 		v.key = borrow(c.chunk[len(c.chunk)-len(v.key):])
-		c.places[hash], c.entries = int32(len(c.entries)), append(c.entries, v)
+		added, place := c.entries.Add()
+		*added = v
+		c.places.Add(hash, place)
 	}
 }

@@ -30,7 +30,7 @@ type Request struct {
 type entry struct {
 	key string
 	// An entry with neither of these is not yet resolved, or is dropped.
-	series  *storage.Series
+	series  storage.Series
 	refusal *guard.Refusal
 }
 
@@ -142,8 +142,8 @@ func (r *Request) commit(ctx context.Context) (result Result, wasted time.Durati
 			return Result{}, 0, err
 		}
 	}
-	for i, e := range r.entries {
-		p := r.run.Points[i]
+	for i := range r.entries {
+		e, p := &r.entries[i], r.run.Points[i]
 		switch {
 		case e.refusal != nil:
 			result.Refused = append(result.Refused, Refused{i, e.refusal})
@@ -155,7 +155,7 @@ func (r *Request) commit(ctx context.Context) (result Result, wasted time.Durati
 		default:
 			result.Samples++
 		}
-		if e.series != nil {
+		if !e.series.IsZero() {
 			r.batch.Add(e.series, p, r.run.BlobOf(p))
 		}
 	}

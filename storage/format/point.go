@@ -112,11 +112,14 @@ const blobLengthBits = 24
 const MaxBlobBytes = 1 << 20
 
 // Add appends a point, and a copy of its blob if its kind has one.
-func (r *Run) Add(p Point, blob []byte) {
+func (r *Run) Add(p Point, blob []byte) { r.Points = append(r.Points, r.Adopt(p, blob)) }
+
+// Adopt is Add for a point that is kept elsewhere than in Points.
+func (r *Run) Adopt(p Point, blob []byte) Point {
 	if p.HasBlob() {
 		p.Bits = r.keep(blob)
 	}
-	r.Points = append(r.Points, p)
+	return p
 }
 
 // keep copies a blob and returns the Bits that locate it.

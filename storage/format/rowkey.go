@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"unsafe"
 )
 
 // Family is the column family of points.
@@ -13,6 +14,9 @@ const Family = "t"
 // TSUID names a series: its metric's UID, then each tag's key and value UIDs,
 // with the pairs in byte order.
 type TSUID string
+
+// BorrowID views bytes as a TSUID, which holds only while they do not change.
+func BorrowID(id []byte) TSUID { return TSUID(unsafe.String(unsafe.SliceData(id), len(id))) }
 
 // String spells the TSUID as OpenTSDB's API does.
 func (id TSUID) String() string { return fmt.Sprintf("%X", string(id)) }

@@ -8,16 +8,23 @@ import (
 // Stream codes the points of one series one at a time, in any order, each
 // against the one before. The zero value begins a stream.
 //
-// A point is a head byte, a tag if it changed, the change in the time step, and
-// the non-zero bytes of the XOR of two values, or else a blob and its length.
+// A point is a head byte, a tag if it changed, the change in the time step if
+// there is one, and the non-zero bytes of the XOR of two values, or else a blob
+// and its length.
 type Stream struct {
 	t, step int64
 	bits    uint64
 	tag     byte
 }
 
-// The head byte also holds the number of value bytes, and of zero bytes below them.
-const tagChanged = 0x80
+// Below its flags, the head byte holds the number of value bytes and the number
+// of zero bytes below them.
+const (
+	tagChanged  = 0x80
+	stepChanged = 0x40
+	// allEight stands for a size that three bits cannot hold.
+	allEight = 0<<3 | 1
+)
 
 // Append appends p, a point of r.
 func (s *Stream) Append(dst []byte, r *Run, p Point) []byte {
@@ -25,21 +32,25 @@ func (s *Stream) Append(dst []byte, r *Run, p Point) []byte {
 	if !p.HasBlob() {
 		xor, s.bits = p.Bits^s.bits, p.Bits
 	}
-	below := bits.TrailingZeros64(xor) / 8 & 7
+	below := uint(bits.TrailingZeros64(xor)) / 8 & 7
 	xor >>= 8 * below
-	size := (bits.Len64(xor) + 7) / 8
-	head := byte(size<<3 | below)
-	if tag := p.tag(); tag == s.tag {
-		dst = append(dst, head)
-	} else {
-		dst, s.tag = append(dst, head|tagChanged, tag), tag
+	size := uint(bits.Len64(xor)+7) / 8
+	head := byte(size&7<<3 | below | size/8*allEight)
+	at := len(dst)
+	dst = append(dst, head)
+	if tag := p.tag(); tag != s.tag {
+		dst[at] |= tagChanged
+		dst, s.tag = append(dst, tag), tag
 	}
-	dst = binary.AppendVarint(dst, s.advance(p.T))
+	if surprise := s.advance(p.T); surprise != 0 {
+		dst[at] |= stepChanged
+		dst = binary.AppendVarint(dst, surprise)
+	}
 	if p.HasBlob() {
 		blob := r.Blob(p)
 		return append(binary.AppendUvarint(dst, uint64(len(blob))), blob...)
 	}
-	return binary.LittleEndian.AppendUint64(dst, xor)[:len(dst)+size]
+	return binary.LittleEndian.AppendUint64(dst, xor)[:len(dst)+int(size)]
 }
 
 // advance moves to t and returns how far it is from the expected time.
@@ -59,7 +70,11 @@ func (s *Stream) Read(r *Run, src []byte) (rest []byte, ok bool) {
 	if head&tagChanged != 0 {
 		s.tag = in.byte()
 	}
-	s.advance(s.t + s.step + in.varint())
+	t := s.t + s.step
+	if head&stepChanged != 0 {
+		t += in.varint()
+	}
+	s.advance(t)
 	p := Point{T: s.t}
 	if !p.untag(s.tag) {
 		return nil, false
@@ -68,7 +83,11 @@ func (s *Stream) Read(r *Run, src []byte) (rest []byte, ok bool) {
 		p.Bits = r.keep(in.bytes(in.uvarint()))
 	} else {
 		var xor uint64
-		if size := uint64(head >> 3 & 0xf); len(in.rest) >= 8 {
+		size, below := uint64(head>>3&7), head&7
+		if head&0x3f == allEight {
+			size, below = 8, 0
+		}
+		if len(in.rest) >= 8 {
 			xor = binary.LittleEndian.Uint64(in.rest) & (1<<(8*size) - 1)
 			in.bytes(size)
 		} else {
@@ -76,7 +95,7 @@ func (s *Stream) Read(r *Run, src []byte) (rest []byte, ok bool) {
 				xor |= uint64(b) << (8 * i)
 			}
 		}
-		s.bits ^= xor << (8 * (head & 7))
+		s.bits ^= xor << (8 * below)
 		p.Bits = s.bits
 	}
 	r.Points = append(r.Points, p)

@@ -92,8 +92,14 @@ func (p *Partition) follow(ctx context.Context) error {
 	if err := p.adoptStored(stored); err != nil {
 		return err
 	}
+	var names nameReader
 	for i, key := range keys {
-		record, err := decodeRecord(key, values[i], p.journal.options.Layout)
+		record, err := decodeRecord(key, values[i], p.journal.options.Layout, &names)
+		// Only a commit that failed and yet landed is read apart from the records
+		// before it. It is its writer's last, and was never acknowledged.
+		if errors.Is(err, errNamesUnknown) && p.journal.options.Exclusive && !sharesWriter(keys, i) {
+			err = nil
+		}
 		if err != nil {
 			return fmt.Errorf("row %x: %w", key, err)
 		}
@@ -101,6 +107,12 @@ func (p *Partition) follow(ctx context.Context) error {
 	}
 	p.lastFollow = number
 	return nil
+}
+
+// sharesWriter reports whether a key's writer has another among the sorted keys.
+func sharesWriter(keys [][]byte, i int) bool {
+	writer := keys[i][:1+8]
+	return i > 0 && bytes.HasPrefix(keys[i-1], writer) || i+1 < len(keys) && bytes.HasPrefix(keys[i+1], writer)
 }
 
 // unseen returns the partition's keys, less the records already seen.
@@ -162,7 +174,7 @@ func (p *Partition) adopt(next *checkpoint) {
 	if missed {
 		// Rows now hold points that the view never saw.
 		p.unknown = max(p.unknown, next.Newest)
-		for _, s := range p.series {
+		for s := range p.series.all {
 			s.flushed.readHour = none
 		}
 	}

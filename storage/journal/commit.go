@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/table"
 )
 
@@ -33,6 +34,8 @@ type queue struct {
 // a record may still land, so it takes a new ID: no key is ever given other bytes.
 type writer struct {
 	journal *Journal
+	// mu is held from the draft of a commit until its records are on their way into the view.
+	mu      sync.Mutex
 	id      uint64
 	records []draft // by partition
 }
@@ -48,11 +51,12 @@ type draft struct {
 	sequence uint64
 	value    []byte
 	parts    []part
+	names    nameWriter
 }
 
 type part struct {
-	batch   *Batch
-	entries []int32
+	blobs   *format.Run
+	entries []entry
 }
 
 // Append returns nil once the batch is durable and in the view. After an error
@@ -65,7 +69,7 @@ func (j *Journal) Append(b *Batch) error {
 	if size := j.Bytes(); size > j.options.MaxBytes {
 		return fmt.Errorf("%w: %d MiB of samples wait in memory, and the limit is %d MiB", ErrOverloaded, size>>20, j.options.MaxBytes>>20)
 	}
-	b.encode(len(j.partitions))
+	b.encode()
 	w := &waiter{batch: b, blocks: b.blocks, done: make(chan error, 1)}
 	if !j.queue.push(w) {
 		return errClosed
@@ -80,7 +84,9 @@ func (j *Journal) Append(b *Batch) error {
 
 func (q *queue) start(j *Journal) {
 	q.arrived.L = &q.mu
-	q.writing.Go((&writer{journal: j}).run)
+	j.writer.journal = j
+	j.writer.renew()
+	q.writing.Go(j.writer.run)
 }
 
 func (q *queue) stop() {
@@ -118,21 +124,36 @@ func (c *writer) renew() {
 }
 
 func (c *writer) run() {
-	c.renew()
 	queue := &c.journal.queue
 	for waiting := queue.take(nil); len(waiting) > 0; {
-		stamp := c.journal.nextStamp()
-		whole := c.draft(waiting, stamp)
-		err := c.commit(stamp)
-		if err != nil {
-			c.renew()
-			whole, err = len(waiting), fmt.Errorf("write the journal: %w", err)
-		}
+		whole, err := c.write(waiting)
 		for _, w := range waiting[:whole] {
 			w.done <- err
 		}
 		waiting = queue.take(waiting[whole:])
 	}
+}
+
+// write makes one commit, and returns how many of the waiters it answers.
+func (c *writer) write(waiting []*waiter) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	stamp := c.journal.nextStamp()
+	whole := c.draft(waiting, stamp)
+	if err := c.commit(stamp); err != nil {
+		c.renew()
+		return len(waiting), fmt.Errorf("write the journal: %w", err)
+	}
+	return whole, nil
+}
+
+// pause holds commits back until resume, with all of a partition's earlier ones
+// in the view. No later record depends on those, so a flush may take them.
+func (c *writer) pause(p *Partition) (resume func()) {
+	c.mu.Lock()
+	c.records[p.number].names.forget()
+	p.applyCommitted()
+	return c.mu.Unlock
 }
 
 // draft moves blocks into records, in order, until a record is full. It returns
@@ -144,11 +165,12 @@ func (c *writer) draft(waiting []*waiter, stamp int64) int {
 			record := &c.records[block.partition]
 			if len(record.parts) == 0 {
 				record.value = binary.BigEndian.AppendUint64(record.value[:0], uint64(stamp))
+				record.value = binary.AppendUvarint(record.value, record.names.begin(c.journal.options.Exclusive))
 			} else if len(record.value) >= recordBytes {
 				return i
 			}
-			record.value = append(binary.AppendUvarint(record.value, uint64(len(block.data))), block.data...)
-			record.parts = append(record.parts, part{w.batch, block.entries})
+			record.value = appendSized(appendSized(record.value, record.names.list(block.entries)), block.points)
+			record.parts = append(record.parts, part{&w.batch.blobs, block.entries})
 		}
 	}
 	return len(waiting)

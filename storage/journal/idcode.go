@@ -8,7 +8,7 @@ import (
 	"github.com/promtsd/promtsd/storage/table"
 )
 
-// idCoder codes each TSUID of a block as the bytes in which it differs from
+// idCoder codes each TSUID of a record as the bytes in which it differs from
 // those before it. Neighbours in a scrape differ in one or two, and finding them
 // is several times faster than general compression.
 //
@@ -29,8 +29,7 @@ func (c *idCoder) resize(length int) {
 	}
 }
 
-// append also reports whether the TSUID differs from the one before.
-func (c *idCoder) append(dst []byte, id format.TSUID) ([]byte, bool) {
+func (c *idCoder) append(dst []byte, id format.TSUID) []byte {
 	resized := len(id) != c.length
 	if resized {
 		c.resize(len(id))
@@ -63,11 +62,10 @@ func (c *idCoder) append(dst []byte, id format.TSUID) ([]byte, bool) {
 	} else {
 		dst = binary.AppendUvarint(dst, uint64(2*count))
 	}
-	return append(dst, changes...), resized || count > 0
+	return append(dst, changes...)
 }
 
-// read returns the TSUID at the start of src, which is valid until the next
-// call, or nil if it is the one before.
+// read returns the TSUID at the start of src, which is valid until the next call.
 func (c *idCoder) read(src []byte) (id, rest []byte, ok bool) {
 	ok = true
 	next := func() int {
@@ -79,9 +77,6 @@ func (c *idCoder) read(src []byte) (id, rest []byte, ok bool) {
 		return int(n)
 	}
 	head := next()
-	if head == 0 {
-		return nil, src, ok
-	}
 	if head%2 == 1 {
 		c.resize(next())
 	}

@@ -46,6 +46,7 @@ type Journal struct {
 	options    Options
 	partitions []*Partition
 	queue      queue
+	writer     writer
 	bytes      atomic.Int64
 	flushes    atomic.Uint64
 	series     atomic.Int64

@@ -1,7 +1,7 @@
 package journal
 
 import (
-	"math"
+	"hash/maphash"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,16 +33,14 @@ type Partition struct {
 	checkpoint *checkpoint
 	stamps     [32]int64         // of the last flushes
 	seen       map[uint64]uint64 // by writer: every record up to here is flushed or in the view
-	records    recordList
-	series     map[format.TSUID]*series
+	history    history
+	series     registry
 	metrics    map[uint64]*metric
 	bytes      int64
 	// unknown is the latest instant that rows may hold beyond what series remember.
 	unknown  int64
 	window   window
 	arrivals []Arrival
-	// prefetched only keeps the compiler from dropping prefetch's loads.
-	prefetched byte
 }
 
 // metric lists the series of one metric.
@@ -69,7 +67,7 @@ func newPartition(j *Journal, number byte) *Partition {
 		following:  make(chan struct{}, 1),
 		checkpoint: &checkpoint{Newest: none},
 		seen:       map[uint64]uint64{},
-		series:     map[format.TSUID]*series{},
+		series:     registry{seed: maphash.MakeSeed()},
 		metrics:    map[uint64]*metric{},
 		unknown:    none,
 		window:     window{share: float64(int(number)+1) / float64(j.options.Partitions)},
@@ -77,19 +75,21 @@ func newPartition(j *Journal, number byte) *Partition {
 }
 
 // Series returns the series with a TSUID.
-func (j *Journal) Series(id []byte) *Series {
+func (j *Journal) Series(id []byte) Series {
 	p := j.partitionOf(format.UID(id[:j.options.Layout.MetricWidth]))
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s := p.find(id)
-	return &Series{id: s.id, state: s, partition: p.number}
+	s, place := p.find(format.BorrowID(id))
+	return Series{id: s.id, place: place, partition: p.number}
 }
 
-func (p *Partition) find(id []byte) *series {
-	if s := p.series[format.TSUID(id)]; s != nil {
-		return s
+// find adds the series if need be, with a copy of its TSUID.
+func (p *Partition) find(id format.TSUID) (*series, uint32) {
+	s, place := p.series.lookUp(id)
+	if s != nil {
+		return s, place
 	}
-	s := newSeries(format.TSUID(id))
+	s, place = p.series.add(id)
 	uid := p.journal.options.Layout.Metric(s.id)
 	m := p.metrics[uid]
 	if m == nil {
@@ -97,20 +97,20 @@ func (p *Partition) find(id []byte) *series {
 		p.metrics[uid] = m
 	}
 	p.journal.series.Add(1)
-	p.series[s.id], m.all, m.unsorted = s, append(m.all, s), true
-	return s
+	m.all, m.unsorted = append(m.all, s), true
+	return s, place
 }
 
 // apply lets fill add the points of a record, unless the view has it already.
 // fill returns the bytes that it added and the newest time among its points.
 // The caller holds the lock.
-func (p *Partition) apply(id recordID, fill func(record uint64) (int, int64)) {
+func (p *Partition) apply(id recordID, fill func(record uint32) (int, int64)) {
 	if id.sequence <= p.seen[id.writer] {
 		return
 	}
 	p.seen[id.writer] = id.sequence
-	p.records.ids = append(p.records.ids, id)
-	size, newest := fill(p.records.first + uint64(len(p.records.ids)-1))
+	p.history.records = append(p.history.records, id)
+	size, newest := fill(uint32(len(p.history.records) - 1))
 	p.setBytes(p.bytes + int64(size) + int64(unsafe.Sizeof(id)))
 	if p.window.opened.IsZero() {
 		p.window.opened, p.window.from = time.UnixMicro(min(id.stamp, time.Now().UnixMicro())), max(newest, p.window.previous)
@@ -123,8 +123,8 @@ func (p *Partition) setBytes(size int64) {
 	p.bytes = size
 }
 
-func (p *Partition) add(s *series, record uint64, run *format.Run, point format.Point) int {
-	size := s.add(record, run, point)
+func (p *Partition) add(s *series, record uint32, run *format.Run, point format.Point) int {
+	size := p.history.add(s, record, run, point)
 	if !s.unindexed && s.needsIndex() {
 		m := p.metrics[p.journal.options.Layout.Metric(s.id)]
 		s.unindexed, m.unindexed = true, append(m.unindexed, s)
@@ -157,37 +157,20 @@ func (p *Partition) applyCommitted() {
 }
 
 func (p *Partition) applyOwn(id recordID, parts []part) {
-	p.apply(id, func(record uint64) (size int, newest int64) {
+	p.apply(id, func(record uint32) (size int, newest int64) {
 		for _, part := range parts {
-			run := &part.batch.run
-			p.prefetch(part)
-			for _, i := range part.entries {
-				s := part.batch.series[i].state
-				if s.evicted {
-					s = p.find([]byte(s.id))
+			for i := range part.entries {
+				e := &part.entries[i]
+				s := p.series.at(e.series.place)
+				if s.id != e.series.id { // it was evicted, as idle
+					s, _ = p.find(e.series.id)
 				}
-				size += p.add(s, record, run, run.Points[i])
-				newest = max(newest, run.Points[i].T)
+				size += p.add(s, record, part.blobs, e.point)
+				newest = max(newest, e.point.T)
 			}
 		}
 		return size, newest
 	})
-}
-
-// prefetch reads the memory that a part's points will be added to. These loads
-// do not wait for each other as adding does, so their cache misses overlap.
-func (p *Partition) prefetch(part part) {
-	var sum byte
-	for _, i := range part.entries {
-		s := part.batch.series[i].state
-		sum += byte(len(s.points)) + byte(s.count)
-	}
-	for _, i := range part.entries {
-		if points := part.batch.series[i].state.points; len(points) > 0 {
-			sum += points[len(points)-1] + points[:cap(points)][min(len(points)+12, cap(points)-1)]
-		}
-	}
-	p.prefetched = sum
 }
 
 func (p *Partition) applyFollowed(d *decoded) {
@@ -195,11 +178,11 @@ func (p *Partition) applyFollowed(d *decoded) {
 	p.journal.sawStamp(d.id.stamp)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.apply(d.id, func(record uint64) (size int, newest int64) {
+	p.apply(d.id, func(record uint32) (size int, newest int64) {
 		var s *series
 		for i, point := range d.run.Points {
 			if len(d.series[i]) > 0 {
-				s = p.find(d.series[i])
+				s, _ = p.find(format.BorrowID(d.series[i]))
 			}
 			size += p.add(s, record, &d.run, point)
 			newest = max(newest, point.T)
@@ -233,86 +216,4 @@ func (p *Partition) Backlog(interval time.Duration) Backlog {
 	quota := time.Duration(float64(interval) * p.window.share)
 	due := age >= quota || p.window.to-p.window.from >= quota.Milliseconds() || p.checkpoint.Plan != nil
 	return Backlog{Bytes: p.bytes, Age: age, Due: due}
-}
-
-// A series leaves the view after this long with no point, by the clock or by
-// the sample time of its partition.
-const idleLife = time.Hour
-
-// trim drops the points of the records that flushed reports, and evicts idle
-// series. The caller holds the lock.
-func (p *Partition) trim(flushed func(recordID) bool) {
-	gone := make([]bool, len(p.records.ids))
-	firstKept := len(gone)
-	for i := len(gone) - 1; i >= 0; i-- {
-		if gone[i] = flushed(p.records.ids[i]); !gone[i] {
-			firstKept = i
-		}
-	}
-	now := uint32(time.Now().Unix())
-	size := (len(gone) - firstKept) * int(unsafe.Sizeof(recordID{}))
-	newestFlushed, newestKept := int64(none), int64(none)
-	var scratch format.Run
-	for uid, m := range p.metrics {
-		kept := m.all[:0]
-		m.unindexed = nil
-		for _, s := range m.all {
-			switch {
-			case len(s.points) > 0:
-				s.idleSince = 0
-				newestFlushed = max(newestFlushed, p.trimSeries(s, gone, firstKept, &scratch))
-			case s.idleSince == 0:
-				s.idleSince = now
-			case now-s.idleSince > uint32(idleLife.Seconds()) || p.window.to-s.flushed.newest > idleLife.Milliseconds():
-				s.evicted = true
-				delete(p.series, s.id)
-				p.journal.series.Add(-1)
-				p.unknown = max(p.unknown, s.flushed.newest)
-				continue
-			}
-			if s.unindexed = s.needsIndex(); s.unindexed {
-				m.unindexed = append(m.unindexed, s)
-			}
-			size, newestKept, kept = size+len(s.points), max(newestKept, s.last), append(kept, s)
-		}
-		clear(m.all[len(kept):])
-		if m.all = kept; len(kept) == 0 {
-			delete(p.metrics, uid)
-		}
-	}
-	p.records = recordList{first: p.records.first + uint64(firstKept), ids: append([]recordID(nil), p.records.ids[firstKept:]...)}
-	p.setBytes(int64(size))
-	if newestFlushed != none {
-		p.window.share = 1
-	}
-	p.window = window{from: newestFlushed, to: newestKept, previous: newestFlushed, share: p.window.share}
-	if len(p.records.ids) > 0 {
-		p.window.opened = time.UnixMicro(min(p.records.ids[0].stamp, time.Now().UnixMicro()))
-		if newestFlushed == none {
-			p.window.from = newestKept
-		}
-	}
-}
-
-// trimSeries drops the points of records that are gone, and returns their newest time.
-func (p *Partition) trimSeries(s *series, gone []bool, firstKept int, scratch *format.Run) int64 {
-	points, newest, whole := s.points, s.last, s.record < p.records.first+uint64(firstKept)
-	s.sizeHint = uint16(min(len(points)+len(points)/16, math.MaxInt16))
-	s.clearPoints()
-	if !whole {
-		newest = none
-		eachPoint(points, scratch, func(record uint64) {
-			point := scratch.Points[len(scratch.Points)-1]
-			if !gone[record-p.records.first] {
-				s.add(record, scratch, point)
-			} else if point.Kind != format.Deletion {
-				newest = max(newest, point.T)
-			}
-		})
-		scratch.Reset()
-	}
-	if newest != none {
-		s.flushed.newest, s.flushed.indexedHour = max(s.flushed.newest, newest), int32(newest/format.Hour)
-	}
-	return newest
 }

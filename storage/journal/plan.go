@@ -48,14 +48,8 @@ type Planned struct {
 // Plan returns the partition's unfinished plan, or else makes one of all that
 // is acknowledged so far. It returns nil if there is nothing to flush.
 func (p *Partition) Plan(ctx context.Context, shared bool) (*Plan, error) {
-	if err := p.follow(ctx); err != nil {
-		return nil, err
-	}
-	// A scan can pass one writer, who then commits, and reach another's later
-	// record. A cut with only the later one would let the earlier overwrite it.
-	// So the cut stops at the stamps known now, and a second scan completes it.
-	at, horizon := p.current(), p.journal.stamp.Load()
-	if err := p.follow(ctx); err != nil {
+	at, cut, err := p.survey(ctx)
+	if err != nil {
 		return nil, err
 	}
 	if at.Plan != nil {
@@ -64,7 +58,6 @@ func (p *Partition) Plan(ctx context.Context, shared bool) (*Plan, error) {
 	if err := p.sweep(ctx, at); err != nil {
 		return nil, err
 	}
-	cut := p.cut(horizon)
 	if len(cut) == 0 {
 		return nil, nil
 	}
@@ -76,11 +69,27 @@ func (p *Partition) Plan(ctx context.Context, shared bool) (*Plan, error) {
 	return p.snapshot(&next, false)
 }
 
+// survey returns the checkpoint, and a cut that takes all that is acknowledged so far.
+func (p *Partition) survey(ctx context.Context) (*checkpoint, map[uint64]uint64, error) {
+	if p.journal.options.Exclusive {
+		defer p.journal.writer.pause(p)()
+	}
+	if err := p.follow(ctx); err != nil {
+		return nil, nil, err
+	}
+	// A scan can pass one writer, who then commits, and reach another's later
+	// record. A cut with only the later one would let the earlier overwrite it.
+	// So the cut stops at the stamps known now, and a second scan completes it.
+	at, horizon := p.current(), p.journal.stamp.Load()
+	err := p.follow(ctx)
+	return at, p.cut(horizon), err
+}
+
 func (p *Partition) cut(horizon int64) map[uint64]uint64 {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
 	cut := map[uint64]uint64{}
-	for _, id := range p.records.ids {
+	for _, id := range p.history.records {
 		if id.stamp <= horizon && id.sequence > p.checkpoint.Cursors[id.writer].Through {
 			cut[id.writer] = id.sequence
 		}
@@ -99,13 +108,13 @@ func (p *Partition) snapshot(at *checkpoint, resumed bool) (*Plan, error) {
 			return nil, fmt.Errorf("journal row %x is planned for a flush, but is missing", recordKey(p.number, writer, last))
 		}
 	}
-	records := p.records
+	history := p.history
 	plan := &Plan{
 		Number: max(at.Number+1, uint32(at.Plan.Stamp/1000)), Stamp: at.Plan.Stamp, Shared: at.Plan.Shared, Resumed: resumed,
-		Series:    make([]Planned, 0, len(p.series)),
-		partition: p, checkpoint: at, included: make([]bool, len(records.ids)), unknown: p.unknown, newest: at.Newest,
+		Series:    make([]Planned, 0, p.series.count()),
+		partition: p, checkpoint: at, included: make([]bool, len(history.records)), unknown: p.unknown, newest: at.Newest,
 	}
-	for i, id := range records.ids {
+	for i, id := range history.records {
 		plan.included[i] = id.sequence <= at.Plan.Cut[id.writer]
 	}
 	for _, uid := range slices.Sorted(maps.Keys(p.metrics)) {
@@ -115,8 +124,8 @@ func (p *Partition) snapshot(at *checkpoint, resumed bool) (*Plan, error) {
 			m.unsorted = false
 		}
 		for _, s := range m.all {
-			if len(s.points) > 0 {
-				plan.Series = append(plan.Series, Planned{s.snapshot(&records), s, s.flushed})
+			if s.count > 0 {
+				plan.Series = append(plan.Series, Planned{s.snapshot(&history), s, s.flushed})
 				plan.newest = max(plan.newest, s.last)
 			}
 		}

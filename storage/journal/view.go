@@ -44,13 +44,13 @@ func (j *Journal) Search(dst []Unflushed, metric uint64, scope Scope, keep func(
 	if m == nil {
 		return dst
 	}
-	list, records := m.unindexed, p.records
+	list, history := m.unindexed, p.history
 	if scope == Everything {
 		list = m.all
 	}
 	for _, s := range list {
-		if len(s.points) > 0 && keep(s.id) {
-			dst = append(dst, s.snapshot(&records))
+		if s.count > 0 && keep(s.id) {
+			dst = append(dst, s.snapshot(&history))
 		}
 	}
 	return dst
@@ -61,9 +61,9 @@ func (j *Journal) Unflushed(id format.TSUID) Unflushed {
 	p := j.partitionOf(j.options.Layout.Metric(id))
 	p.mu.RLock()
 	defer p.mu.RUnlock()
-	if s := p.series[id]; s != nil && len(s.points) > 0 {
-		records := p.records
-		return s.snapshot(&records)
+	if s, _ := p.series.lookUp(id); s != nil && s.count > 0 {
+		history := p.history
+		return s.snapshot(&history)
 	}
 	return Unflushed{ID: id, Last: none}
 }
@@ -73,7 +73,7 @@ func (j *Journal) Earliest() int64 {
 	earliest := int64(math.MaxInt64)
 	for _, p := range j.partitions {
 		p.mu.RLock()
-		for _, s := range p.series {
+		for s := range p.series.all {
 			earliest = min(earliest, s.earliest)
 		}
 		p.mu.RUnlock()

@@ -40,7 +40,7 @@ func OpenOn(t testing.TB, store table.Store, options storage.Options) *storage.D
 }
 
 // Resolve returns the series for the labels, past any guard.
-func Resolve(ctx context.Context, db *storage.DB, series ...labels.Labels) ([]*storage.Series, error) {
+func Resolve(ctx context.Context, db *storage.DB, series ...labels.Labels) ([]storage.Series, error) {
 	resolution, err := db.Resolve(ctx, series)
 	if err != nil {
 		return nil, err

@@ -1,0 +1,46 @@
+package guard
+
+import "github.com/promtsd/promtsd/storage/dense"
+
+// presence says in which of two hours a series has a sample.
+type presence uint32
+
+const (
+	inHour presence = 1 << iota
+	inHourBefore
+	anyHour = inHour | inHourBefore
+)
+
+// seriesSet holds series by their hashes. The index takes the upper half of each,
+// and as its value the lower half, with a presence in place of the last bits.
+type seriesSet struct{ index dense.Index }
+
+func (s *seriesSet) size() int { return s.index.Len() }
+
+func (s *seriesSet) find(hash uint64) *uint32 {
+	for value := range s.index.Find(uint32(hash >> 32)) {
+		if (*value^uint32(hash))&^uint32(anyHour) == 0 {
+			return value
+		}
+	}
+	return nil
+}
+
+func (s *seriesSet) get(hash uint64) presence {
+	if value := s.find(hash); value != nil {
+		return presence(*value) & anyHour
+	}
+	return 0
+}
+
+// mark adds to a series' presence, and returns what it was.
+func (s *seriesSet) mark(hash uint64, where presence) presence {
+	value := s.find(hash)
+	if value == nil {
+		s.index.Add(uint32(hash>>32), uint32(hash)&^uint32(anyHour)|uint32(where))
+		return 0
+	}
+	was := presence(*value) & anyHour
+	*value |= uint32(where)
+	return was
+}

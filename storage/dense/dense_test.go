@@ -1,0 +1,51 @@
+package dense_test
+
+import (
+	"math"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/promtsd/promtsd/storage/dense"
+)
+
+func TestIndexMatchesAMap(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	// Few hashes, some at the table's end, make values collide and wrap around.
+	hashes := []uint32{0, math.MaxUint32, math.MaxUint32 - 2}
+	for range 200 {
+		hashes = append(hashes, random.Uint32())
+	}
+	var index dense.Index
+	model, size := map[uint32][]uint32{}, 0
+	for value := range uint32(20_000) {
+		hash := hashes[random.IntN(len(hashes))]
+		var found []uint32
+		for v := range index.Find(hash) {
+			found = append(found, *v)
+		}
+		require.ElementsMatch(t, model[hash], found)
+		if random.IntN(len(found)+3) < 3 {
+			index.Add(hash, value)
+			model[hash], size = append(model[hash], value), size+1
+		} else {
+			index.Remove(hash, model[hash][0])
+			model[hash], size = model[hash][1:], size-1
+		}
+		require.Equal(t, size, index.Len())
+	}
+}
+
+func TestListMembersStayInPlace(t *testing.T) {
+	var list dense.List[int]
+	var members []*int
+	for i := range 1000 {
+		member, place := list.Add()
+		require.EqualValues(t, i, place)
+		members = append(members, member)
+	}
+	for i, member := range members {
+		require.Same(t, member, list.At(uint32(i)))
+	}
+}

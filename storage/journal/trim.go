@@ -1,0 +1,99 @@
+package journal
+
+import (
+	"slices"
+	"time"
+	"unsafe"
+
+	"github.com/promtsd/promtsd/storage/format"
+)
+
+// A series leaves the view after this long with no point, by the clock or by
+// the sample time of its partition.
+const idleLife = time.Hour
+
+// trimming moves what a flush has left from a partition's old history to its new one.
+type trimming struct {
+	old       history
+	gone      []bool // by old record
+	firstKept uint32
+	scratch   format.Run
+}
+
+// trim drops the points of the records that flushed reports, and evicts idle
+// series. The caller holds the lock.
+func (p *Partition) trim(flushed func(recordID) bool) {
+	t := trimming{old: p.history, gone: make([]bool, len(p.history.records)), firstKept: uint32(len(p.history.records))}
+	for i, id := range slices.Backward(t.old.records) {
+		if t.gone[i] = flushed(id); !t.gone[i] {
+			t.firstKept = uint32(i)
+		}
+	}
+	p.history = history{records: slices.Clone(t.old.records[t.firstKept:])}
+	now := uint32(time.Now().Unix())
+	size := len(p.history.records) * int(unsafe.Sizeof(recordID{}))
+	newestFlushed, newestKept := int64(none), int64(none)
+	for uid, m := range p.metrics {
+		kept := m.all[:0]
+		m.unindexed = nil
+		for _, s := range m.all {
+			switch {
+			case s.count > 0:
+				s.idleSince = 0
+				newestFlushed = max(newestFlushed, t.move(s, &p.history))
+			case s.idleSince == 0:
+				s.idleSince = now
+			case now-s.idleSince > uint32(idleLife.Seconds()) || p.window.to-s.flushed.newest > idleLife.Milliseconds():
+				p.unknown = max(p.unknown, s.flushed.newest)
+				p.series.remove(s)
+				p.journal.series.Add(-1)
+				continue
+			}
+			if s.unindexed = s.needsIndex(); s.unindexed {
+				m.unindexed = append(m.unindexed, s)
+			}
+			size, newestKept, kept = size+int(s.points.size), max(newestKept, s.last), append(kept, s)
+		}
+		if m.all = kept; len(kept) == 0 {
+			delete(p.metrics, uid)
+		}
+	}
+	slices.Sort(p.series.free) // so that newcomers lie in their order too
+	p.setBytes(int64(size))
+	p.reopenWindow(newestFlushed, newestKept)
+}
+
+// move drops a series' points of records that are gone, and returns their newest time.
+func (t *trimming) move(s *series, to *history) int64 {
+	points, newest, whole := s.points, s.last, s.record < t.firstKept
+	s.clearPoints()
+	if !whole {
+		newest = none
+		t.old.eachPoint(&points, &t.scratch, func(record uint32) {
+			point := t.scratch.Points[len(t.scratch.Points)-1]
+			if !t.gone[record] {
+				to.add(s, record-t.firstKept, &t.scratch, point)
+			} else if point.Kind != format.Deletion {
+				newest = max(newest, point.T)
+			}
+		})
+		t.scratch.Reset()
+	}
+	if newest != none {
+		s.flushed.newest, s.flushed.indexedHour = max(s.flushed.newest, newest), int32(newest/format.Hour)
+	}
+	return newest
+}
+
+func (p *Partition) reopenWindow(newestFlushed, newestKept int64) {
+	if newestFlushed != none {
+		p.window.share = 1
+	}
+	p.window = window{from: newestFlushed, to: newestKept, previous: newestFlushed, share: p.window.share}
+	if records := p.history.records; len(records) > 0 {
+		p.window.opened = time.UnixMicro(min(records[0].stamp, time.Now().UnixMicro()))
+		if newestFlushed == none {
+			p.window.from = newestKept
+		}
+	}
+}
