@@ -30,12 +30,14 @@ type Ingester struct {
 	metadata metadataCache
 	pacer    *pacer
 	requests sync.Pool
+	batches  sync.Pool
 }
 
 // New returns an ingester. registerer may be nil.
 func New(db *storage.DB, g *guard.Guard, registerer prometheus.Registerer) *Ingester {
 	return &Ingester{
 		db: db, guard: g, cache: newCache(), pacer: newPacer(),
+		batches: sync.Pool{New: func() any { return new(storage.Batch) }},
 		written: promauto.With(registerer).NewCounterVec(prometheus.CounterOpts{
 			Name: "promtsd_samples_written_total", Help: "Samples, histograms and exemplars stored and acknowledged.",
 		}, []string{"protocol"}),

@@ -24,7 +24,7 @@ type Request struct {
 
 	lastRefusal entry
 	misses      []int
-	batch       storage.Batch
+	release     func()
 }
 
 type entry struct {
@@ -47,15 +47,22 @@ func (d *Dialect) Begin(sender string) *Request {
 	return r
 }
 
+// OnRelease sets what to call once the request has no more use for what it has
+// borrowed. That is before it waits for storage, so the next request can work in
+// the same memory while the processor's cache still holds it.
+func (r *Request) OnRelease(release func()) { r.release = release }
+
 // Discard ends the request and stores nothing.
 func (r *Request) Discard() {
+	if r.release != nil {
+		r.release()
+	}
 	if cap(r.entries) > mostPooledEntries {
 		return
 	}
 	clear(r.entries)
 	r.run.Reset()
-	r.batch.Reset()
-	r.entries, r.keys, r.metadata, r.lastRefusal = r.entries[:0], r.keys[:0], nil, entry{}
+	r.entries, r.keys, r.metadata, r.lastRefusal, r.release = r.entries[:0], r.keys[:0], nil, entry{}, nil
 	r.dialect.ingester.requests.Put(r)
 }
 
@@ -70,7 +77,8 @@ func (r *Request) Add(key []byte, p format.Point, blob []byte) {
 		return
 	}
 	r.run.Add(p, blob)
-	r.entries = append(r.entries, entry{key: borrow(key)})
+	r.entries = append(r.entries, entry{})
+	r.entries[len(r.entries)-1].key = borrow(key)
 }
 
 // AddLabels is Add for a LabelsDialect.
@@ -123,17 +131,39 @@ func (r Result) Err() error {
 // Commit stores the valid entries and ends the request. With no error they are
 // durable. With one, some may be stored, and sending them all again is safe.
 func (r *Request) Commit(ctx context.Context) (Result, error) {
-	in := r.dialect.ingester
-	result, wasted, err := r.commit(ctx)
+	dialect, sender, in := r.dialect, r.sender, r.dialect.ingester
+	batch := in.batches.Get().(*storage.Batch)
+	defer func() {
+		if batch.Len() <= mostPooledEntries {
+			batch.Reset()
+			in.batches.Put(batch)
+		}
+	}()
+	result, wasted, err := r.resolve(ctx, batch)
 	r.Discard()
+	if err == nil {
+		err = in.db.Append(batch)
+	}
+	if err != nil {
+		return Result{}, err
+	}
+	dialect.written.Add(float64(batch.Len()))
+	if len(result.Refused) > 0 {
+		refusals := make([]*guard.Refusal, len(result.Refused))
+		for i, refused := range result.Refused {
+			refusals[i] = refused.Refusal
+		}
+		in.guard.Report(sender, refusals, false)
+	}
 	if wasted > 0 {
 		in.pacer.wait(ctx, wasted)
 	}
-	return result, err
+	return result, nil
 }
 
-// commit also returns the time spent on series that the guard refused.
-func (r *Request) commit(ctx context.Context) (result Result, wasted time.Duration, err error) {
+// resolve adds the valid entries to batch. It also returns the time spent on
+// series that the guard refused.
+func (r *Request) resolve(ctx context.Context, batch *storage.Batch) (result Result, wasted time.Duration, err error) {
 	in := r.dialect.ingester
 	r.checkTimes(in.db.Oldest())
 	epoch := in.guard.Epoch()
@@ -156,7 +186,7 @@ func (r *Request) commit(ctx context.Context) (result Result, wasted time.Durati
 			result.Samples++
 		}
 		if !e.series.IsZero() {
-			r.batch.Add(e.series, p, r.run.BlobOf(p))
+			batch.Add(e.series, p, r.run.BlobOf(p))
 		}
 	}
 	if len(r.metadata) > 0 {
@@ -167,17 +197,6 @@ func (r *Request) commit(ctx context.Context) (result Result, wasted time.Durati
 		for _, refusal := range refusals {
 			result.Refused = append(result.Refused, Refused{-1, refusal})
 		}
-	}
-	if err := in.db.Append(&r.batch); err != nil {
-		return Result{}, 0, err
-	}
-	r.dialect.written.Add(float64(r.batch.Len()))
-	if len(result.Refused) > 0 {
-		refusals := make([]*guard.Refusal, len(result.Refused))
-		for i, refused := range result.Refused {
-			refusals[i] = refused.Refusal
-		}
-		in.guard.Report(r.sender, refusals, false)
 	}
 	return result, wasted, nil
 }

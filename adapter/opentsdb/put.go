@@ -98,15 +98,15 @@ func (a *API) storePoints(ctx context.Context, sender string, body []byte) (inge
 		return ingest.Result{}, badRequest("The JSON must start as an object or an array")
 	}
 	scratch := putScratches.Get().(*putScratch)
-	defer func() {
-		if cap(scratch.keys) <= maxPooledKeys {
-			putScratches.Put(scratch)
-		}
-	}()
 	if cap(scratch.keys) < len(body) {
 		scratch.keys = make([]byte, 0, len(body)+len(body)/8)
 	}
 	request, keys, p := a.jsonDialect.Begin(sender), scratch.keys[:0], &scratch.point
+	request.OnRelease(func() {
+		if cap(scratch.keys) <= maxPooledKeys {
+			putScratches.Put(scratch)
+		}
+	})
 	var refusal *guard.Refusal
 	err := scanPoints(body, p, func() {
 		point, fault := p.parse()

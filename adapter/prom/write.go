@@ -154,19 +154,17 @@ func (a *API) write(w http.ResponseWriter, r *http.Request, v2 bool) (ingest.Res
 	if err != nil {
 		return ingest.Result{}, err
 	}
-	defer body.Release()
-
 	d := a.decoders.Get().(*decoder)
-	defer func() {
-		if d.reset() {
-			a.decoders.Put(d)
-		}
-	}()
 	dialect, decode, message := a.v1, (*decoder).requestV1, messageV1
 	if v2 {
 		dialect, decode, message = a.v2, (*decoder).requestV2, messageV2
 	}
 	request := dialect.Begin(httpio.Sender(r))
+	request.OnRelease(func() {
+		if body.Release(); d.reset() {
+			a.decoders.Put(d)
+		}
+	})
 	d.sink = request
 	if err := decode(d, body.Bytes); err != nil {
 		request.Discard()

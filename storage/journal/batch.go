@@ -44,8 +44,9 @@ func (b *Batch) Add(s Series, p format.Point, blob []byte) {
 	for len(b.byPartition) <= int(s.partition) {
 		b.byPartition = append(b.byPartition, nil)
 	}
-	entries := &b.byPartition[s.partition]
-	*entries = append(*entries, entry{s, b.blobs.Adopt(p, blob)})
+	entries := append(b.byPartition[s.partition], entry{})
+	e := &entries[len(entries)-1]
+	e.series, e.point, b.byPartition[s.partition] = s, b.blobs.Adopt(p, blob), entries
 	b.size++
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"sync"
 	"time"
 
@@ -114,6 +115,11 @@ func (q *queue) take(inHand []*waiter) []*waiter {
 	for len(inHand) == 0 && len(q.waiting) == 0 && !q.closed {
 		q.arrived.Wait()
 	}
+	// A sync costs about as much as a request, so those that are ready to run get
+	// the chance to share it. On an idle server this takes no time.
+	q.mu.Unlock()
+	runtime.Gosched()
+	q.mu.Lock()
 	inHand, q.waiting = append(inHand, q.waiting...), nil
 	return inHand
 }

@@ -41,6 +41,8 @@ type Partition struct {
 	unknown  int64
 	window   window
 	arrivals []Arrival
+	// prefetched only keeps the compiler from dropping prefetch's loads.
+	prefetched byte
 }
 
 // metric lists the series of one metric.
@@ -159,6 +161,7 @@ func (p *Partition) applyCommitted() {
 func (p *Partition) applyOwn(id recordID, parts []part) {
 	p.apply(id, func(record uint32) (size int, newest int64) {
 		for _, part := range parts {
+			p.prefetch(part.entries)
 			for i := range part.entries {
 				e := &part.entries[i]
 				s := p.series.at(e.series.place)
@@ -171,6 +174,17 @@ func (p *Partition) applyOwn(id recordID, parts []part) {
 		}
 		return size, newest
 	})
+}
+
+// prefetch reads the memory that the entries will be added to. These loads do
+// not wait for each other as adding does, so their cache misses overlap.
+func (p *Partition) prefetch(entries []entry) {
+	var sum byte
+	for i := range entries {
+		s := p.series.at(entries[i].series.place)
+		sum += byte(len(s.id)) + byte(s.count) + s.points.bytes[linkBytes/2]
+	}
+	p.prefetched = sum
 }
 
 func (p *Partition) applyFollowed(d *decoded) {

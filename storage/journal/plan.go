@@ -114,6 +114,7 @@ func (p *Partition) snapshot(at *checkpoint, resumed bool) (*Plan, error) {
 		Series:    make([]Planned, 0, p.series.count()),
 		partition: p, checkpoint: at, included: make([]bool, len(history.records)), unknown: p.unknown, newest: at.Newest,
 	}
+	p.prefetched = history.prefetch()
 	for i, id := range history.records {
 		plan.included[i] = id.sequence <= at.Plan.Cut[id.writer]
 	}
