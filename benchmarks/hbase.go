@@ -59,7 +59,8 @@ func (s *server) installation() cluster.Stock {
 		"tsd.storage.enable_compaction": "false",
 		// By default a sync waits up to a second for its batch to fill.
 		"tsd.storage.flush_interval":      "20",
-		"tsd.core.tag.allow_specialchars": ":",
+		"tsd.core.tag.allow_specialchars": ":@",
+		"tsd.storage.max_tags":            "16",
 	}}
 }
 
@@ -126,11 +127,17 @@ func (b *bench) launchStock(s *server) (*cluster.Server, error) {
 	return s.installation().StartTSD()
 }
 
-// warmStock starts a TSD and has it compile its write path, and assign the UIDs
-// of up to 250 hosts, on samples of the day before.
-func (b *bench) warmStock(format workload.Format) *server {
-	s, w := b.stock(), b.nodes(90*time.Second)
-	w.End, w.Targets = w.End.Add(-day), min(w.Targets, 250)
+// stockWarmUp has the names of up to 250 hosts.
+func (b *bench) stockWarmUp() workload.Workload {
+	w := b.nodes(90 * time.Second)
+	w.Targets = min(w.Targets, 250)
+	return w
+}
+
+// warm has a TSD compile its write path, and assign a workload's UIDs, on the
+// samples of the day before.
+func (s *server) warm(w workload.Workload, format workload.Format) *server {
+	w.End = w.End.Add(-day)
 	if format == workload.Import { // The importer is a new JVM each time.
 		w.Span = w.Interval
 	}

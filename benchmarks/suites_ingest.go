@@ -98,7 +98,7 @@ func hbaseIngestSuite(b *bench) {
 	short := long.First(long.Interval * time.Duration(min(max(2_000_000/long.Series(), 2), 20)))
 	for _, format := range []workload.Format{workload.Put, workload.Telnet, workload.Import} {
 		name, head := string(format), newLoad(short, format, stockSenders, batchSamples)
-		theirs := b.ingest(b.warmStock(format), "", head).rate
+		theirs := b.ingest(b.stock().warm(b.stockWarmUp(), format), "", head).rate
 		if format == workload.Put {
 			ours := b.ingest(b.ownTables(), "remote_write", remoteWrite(b.nodes(time.Hour)))
 			b.compare("remote_write, HBase", throughput(15, 20), ours.rate, theirs)
@@ -111,11 +111,17 @@ func hbaseIngestSuite(b *bench) {
 	}
 }
 
-const firstScrapeMethod = `One scrape of 2,500 hosts: remote_write and its flush, against a warmed TSD's /api/put?sync.`
+const firstScrapeMethod = `One scrape of 2,500 hosts, which brings about 2,800 new names, and one of 40,000 pods, which brings about 81,000:
+remote_write and its flush, against /api/put?sync. Each side starts with none of the names, and the TSD is warmed on the other fleet's.`
 
 func firstScrapeSuite(b *bench) {
-	w := b.million(15 * time.Second)
-	ours := b.ingest(b.ownTables(), "remote_write", remoteWrite(w))
-	theirs := b.ingest(b.warmStock(workload.Put), "", newLoad(w, workload.Put, stockSenders, batchSamples))
-	b.compare("First scrape of 1,000,000 series, HBase", throughput(3, 10), ours.rate, theirs.rate)
+	hosts, pods := b.million(15*time.Second), b.pods(40_000, 15*time.Second, 15*time.Second)
+	for _, fleet := range []struct {
+		name      string
+		w, warmUp workload.Workload
+	}{{"hosts", hosts, b.pods(400, 15*time.Minute, 15*time.Second)}, {"pods", pods, b.stockWarmUp()}} {
+		ours := b.ingest(b.ownTables(), fleet.name, remoteWrite(fleet.w))
+		theirs := b.ingest(b.stock().warm(fleet.warmUp, workload.Put), "", newLoad(fleet.w, workload.Put, stockSenders, batchSamples))
+		b.compare("First scrape of 1,000,000 series of "+fleet.name, throughput(3, 10), ours.rate, theirs.rate)
+	}
 }

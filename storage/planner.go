@@ -34,6 +34,8 @@ type source struct {
 	starts  []int64
 	span    int64
 	cost    int
+	// term, if set, is what the rows are for. They list some other series too.
+	term *term
 }
 
 func (q *search) newSource(starts []int64, span int64, rows func(start int64, metric uint64) []index.Row) *source {
@@ -66,13 +68,9 @@ func (q *search) wholeMetrics() *source {
 
 // withTerm lists the series that have one of a term's values.
 func (q *search) withTerm(t *term) *source {
-	rows := make([]index.Row, len(t.values))
-	return q.newSource(q.days, format.Day, func(day int64, metric uint64) []index.Row {
-		for i, value := range t.values {
-			rows[i] = index.TagSeries(day, metric, t.key, value)
-		}
-		return rows
-	})
+	src := q.newSource(q.days, format.Day, func(day int64, metric uint64) []index.Row { return index.TagSeries(day, metric, t.key, t.values) })
+	src.term = t
+	return src
 }
 
 func (q *search) termRows(t *term) int { return len(q.days) * len(q.metrics) * len(t.values) }
@@ -156,7 +154,7 @@ func (q *search) readIndex(ctx context.Context) error {
 		return wrap("read the index", err)
 	}
 	err = q.db.index.Series(ctx, src.rows, func(i int) uint64 { return src.metrics[i] }, func(i int, id []byte) error {
-		if !q.passes(format.BorrowID(id)) {
+		if id := format.BorrowID(id); src.term != nil && !src.term.passes(q.db.layout, id) || !q.passes(id) {
 			return nil
 		}
 		q.consider(id).hasRows(max(src.starts[i], q.selector.Start), min(src.starts[i]+src.span-1, q.selector.End))

@@ -1,10 +1,10 @@
 package index
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/cespare/xxhash/v2"
@@ -17,94 +17,156 @@ const (
 	cellBytes  = 1 << 20 // of members, before they are packed
 	batchBytes = 2 << 20
 	// A builder is Full with this many members.
-	fullMembers = 1 << 18
+	fullMembers = 1 << 17
 )
 
 // Builder gathers additions to the index.
 type Builder struct {
-	index   *Index
-	sets    map[string]*[]string
-	days    map[int64]bool
-	members int
+	index *Index
+	// hours and days hold series as the tags of their TSUIDs.
+	hours, days map[period][]string
+	members     int
+
+	batch     []table.Mutation
+	batchSize int
+}
+
+// period is one metric's hour or day.
+type period struct {
+	start  int64
+	metric uint64
 }
 
 // Builder returns an empty builder.
 func (x *Index) Builder() *Builder {
-	return &Builder{index: x, sets: map[string]*[]string{}, days: map[int64]bool{}}
+	return &Builder{index: x, hours: map[period][]string{}, days: map[period][]string{}}
 }
 
-// add reports whether the member is the set's first in this builder.
-func (b *Builder) add(row Row, member string) bool {
-	set := b.sets[string(row)]
-	if set == nil {
-		set = new([]string)
-		b.sets[string(row)] = set
-	}
-	*set = append(*set, member)
+func (b *Builder) add(sets map[period][]string, id format.TSUID, start int64) {
+	layout := b.index.layout
+	of := period{start, layout.Metric(id)}
+	sets[of] = append(sets[of], string(id[layout.MetricWidth:]))
 	b.members++
-	return len(*set) == 1
-}
-
-func (b *Builder) addUID(row Row, uid uint64) bool {
-	return b.add(row, string(binary.BigEndian.AppendUint64(nil, uid)))
 }
 
 // AddHour lists a series in the hour of t.
-func (b *Builder) AddHour(id format.TSUID, t int64) {
-	layout := b.index.layout
-	b.add(HourSeries(t, layout.Metric(id)), string(id[layout.MetricWidth:]))
-}
+func (b *Builder) AddHour(id format.TSUID, t int64) { b.add(b.hours, id, format.Base(t)) }
 
 // AddDay lists a series, and its names, in the day of t.
-func (b *Builder) AddDay(id format.TSUID, t int64) {
-	layout := b.index.layout
-	metric, tags := layout.Metric(id), string(id[layout.MetricWidth:])
-	if b.add(DaySeries(t, metric), tags) && b.addUID(Metrics(t), metric) {
-		b.days[t/format.Day] = true
-	}
-	for key, value := range layout.Tags(id) {
-		if !b.add(TagSeries(t, metric, key, value), tags) {
-			continue
-		}
-		for _, of := range [...]uint64{metric, AnyMetric} {
-			if b.addUID(TagValues(t, of, key), value) {
-				b.addUID(TagKeys(t, of), key)
-			}
-		}
-	}
-}
+func (b *Builder) AddDay(id format.TSUID, t int64) { b.add(b.days, id, t-t%format.Day) }
 
 // Full reports that it is time to write, to bound the builder's memory.
 func (b *Builder) Full() bool { return b.members >= fullMembers }
 
 // Write stores the additions and empties the builder.
 func (b *Builder) Write(ctx context.Context) error {
-	if len(b.sets) == 0 {
+	if b.members == 0 {
 		return nil
 	}
 	defer b.index.changes.Add(1)
-	var batch []table.Mutation
-	for day := range b.days {
-		batch = append(batch, table.Mutation{Key: Row(daysRow), Put: []table.Cell{{Family: Family, Qualifier: dayPrefix(day * format.Day)}}})
-	}
-	size := 0
-	rows := slices.Sorted(maps.Keys(b.sets))
-	for i, row := range rows {
-		members := *b.sets[row]
-		slices.Sort(members)
-		mutation := table.Mutation{Key: Row(row), Put: cells(slices.Compact(members))}
-		for _, cell := range mutation.Put {
-			size += len(row) + len(cell.Qualifier) + len(cell.Value)
-		}
-		if batch = append(batch, mutation); size >= batchBytes || i == len(rows)-1 {
-			if err := b.index.rows.Mutate(ctx, batch); err != nil {
-				return fmt.Errorf("write the index: %w", err)
-			}
-			batch, size = batch[:0], 0
+	for of, series := range b.hours {
+		b.put(HourSeries(of.start, of.metric), cells(sortedSet(series)))
+		if err := b.send(ctx, batchBytes); err != nil {
+			return err
 		}
 	}
+	names, days := map[string][]uint64{}, map[int64]bool{}
+	var postings postings
+	for of, series := range b.days {
+		if !days[of.start] {
+			days[of.start] = true
+			b.put(Row(daysRow), []table.Cell{{Family: Family, Qualifier: dayPrefix(of.start)}})
+		}
+		b.putDay(of, sortedSet(series), &postings, func(row Row, uids ...uint64) { names[string(row)] = append(names[string(row)], uids...) })
+		if err := b.send(ctx, batchBytes); err != nil {
+			return err
+		}
+	}
+	for row, uids := range names {
+		b.put(Row(row), uidCells(sortedSet(uids)))
+		if err := b.send(ctx, batchBytes); err != nil {
+			return err
+		}
+	}
+	err := b.send(ctx, 1)
 	*b = *b.index.Builder()
+	return err
+}
+
+// putDay adds a metric's sets of series, and tells addNames of their names.
+func (b *Builder) putDay(of period, series []string, postings *postings, addNames func(row Row, uids ...uint64)) {
+	day, metric, all := of.start, of.metric, cells(series)
+	b.put(DaySeries(day, metric), all)
+	addNames(Metrics(day), metric)
+	var members []string
+	putSome := func(row Row, places []uint32) {
+		members = members[:0]
+		for _, place := range places {
+			members = append(members, series[place])
+		}
+		b.put(row, cells(members))
+	}
+	lists := postings.of(b.index.layout, series)
+	var rare []uint32
+	var values []uint64
+	for i, list := range lists {
+		switch {
+		case len(list.places) < commonTag:
+			rare = append(rare, list.places...)
+		case len(list.places) == len(series):
+			b.put(tagSeries(day, metric, list.key, list.value), all)
+		default:
+			putSome(tagSeries(day, metric, list.key, list.value), list.places)
+		}
+		keyEnds := i+1 == len(lists) || lists[i+1].key != list.key
+		if len(rare) > 0 && (keyEnds || lists[i+1].value/groupValues != list.value/groupValues) {
+			putSome(rareTagSeries(day, metric, list.key, list.value), sortedSet(rare))
+			rare = rare[:0]
+		}
+		if values = append(values, list.value); keyEnds {
+			for _, owner := range [...]uint64{metric, AnyMetric} {
+				addNames(TagValues(day, owner, list.key), values...)
+				addNames(TagKeys(day, owner), list.key)
+			}
+			values = values[:0]
+		}
+	}
+}
+
+func (b *Builder) put(row Row, cells []table.Cell) {
+	b.batch = append(b.batch, table.Mutation{Key: row, Put: cells})
+	for _, cell := range cells {
+		b.batchSize += len(row) + len(cell.Qualifier) + len(cell.Value)
+	}
+}
+
+// send writes the batch if it has at least so many bytes.
+func (b *Builder) send(ctx context.Context, least int) error {
+	if b.batchSize < least {
+		return nil
+	}
+	if err := b.index.rows.Mutate(ctx, b.batch); err != nil {
+		return fmt.Errorf("write the index: %w", err)
+	}
+	b.batch, b.batchSize = b.batch[:0], 0
 	return nil
+}
+
+func sortedSet[T cmp.Ordered](list []T) []T {
+	slices.Sort(list)
+	return slices.Compact(list)
+}
+
+func uidCells(uids []uint64) []table.Cell {
+	var joined []byte
+	for _, uid := range uids {
+		joined = binary.BigEndian.AppendUint64(joined, uid)
+	}
+	text, members := string(joined), make([]string, len(uids))
+	for i := range members {
+		members[i] = text[8*i : 8*i+8]
+	}
+	return cells(members)
 }
 
 // cells packs sorted members. A qualifier is their count and their hash.
@@ -115,7 +177,7 @@ func cells(members []string) []table.Cell {
 		for ; count < len(members) && size < cellBytes; count++ {
 			size += len(members[count])
 		}
-		value := format.AppendList(make([]byte, 0, size/2+16), members[:count])
+		value := format.AppendList(make([]byte, 0, size/4+64), members[:count])
 		qualifier := binary.BigEndian.AppendUint64(binary.AppendUvarint(make([]byte, 0, 12), uint64(count)), xxhash.Sum64(value))
 		out, members = append(out, table.Cell{Family: Family, Qualifier: qualifier, Value: value}), members[count:]
 	}

@@ -29,6 +29,7 @@ const (
 	daySeriesRow  = 'S'
 	hourSeriesRow = 'H'
 	tagSeriesRow  = 'T'
+	rareTagsRow   = 'R'
 	metricsRow    = 'M'
 	tagKeysRow    = 'K'
 	tagValuesRow  = 'V'
@@ -64,9 +65,32 @@ func HourSeries(t int64, metric uint64) Row {
 	return row(t, hourSeriesRow, uint64(t%format.Day/format.Hour), metric)
 }
 
-// TagSeries is a metric's series with one tag in the day of t.
-func TagSeries(t int64, metric, key, value uint64) Row {
+// A tag such as a pod's name has a value for every few series, and a row for each
+// would outnumber the data's. So unless a flush brings commonTag series with a
+// value, they go to the row of a group of values with neighbouring UIDs.
+const (
+	commonTag   = 16
+	groupValues = 32
+)
+
+func tagSeries(t int64, metric, key, value uint64) Row {
 	return row(t, tagSeriesRow, metric, key, value)
+}
+
+func rareTagSeries(t int64, metric, key, value uint64) Row {
+	return row(t, rareTagsRow, metric, key, value/groupValues)
+}
+
+// TagSeries returns the sets that hold, among a few others, a metric's series
+// with any of a tag's sorted values in the day of t.
+func TagSeries(t int64, metric, key uint64, values []uint64) []Row {
+	var rows []Row
+	for i, value := range values {
+		if rows = append(rows, tagSeries(t, metric, key, value)); i == 0 || value/groupValues != values[i-1]/groupValues {
+			rows = append(rows, rareTagSeries(t, metric, key, value))
+		}
+	}
+	return rows
 }
 
 // Metrics is the metrics of the day of t.

@@ -1,0 +1,61 @@
+package index
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/promtsd/promtsd/storage/format"
+)
+
+// posting is the series that have one tag, as ascending places in a list of them.
+type posting struct {
+	key, value uint64
+	count      int
+	places     []uint32
+}
+
+// postings inverts lists of series. The zero value is ready, and keeps its memory.
+type postings struct {
+	lists []posting
+	// owners has, for each tag of each series in turn, its place in lists.
+	owners, places []uint32
+}
+
+// of returns a posting for each tag among the series, which are the tags of
+// TSUIDs. They are in the order of their UIDs, and valid until the next call.
+func (p *postings) of(layout format.Layout, series []string) []posting {
+	p.lists, p.owners = p.lists[:0], p.owners[:0]
+	known, width, previous := map[string]uint32{}, layout.TagWidth(), ""
+	for _, tags := range series {
+		for at := 0; at < len(tags); at += width {
+			tag := tags[at : at+width]
+			var owner uint32
+			if at < len(previous) && tag == previous[at:at+width] { // neighbours share most tags
+				owner = p.owners[len(p.owners)-len(previous)/width]
+			} else if found, ok := known[tag]; ok {
+				owner = found
+			} else {
+				owner, known[tag] = uint32(len(p.lists)), uint32(len(p.lists))
+				p.lists = append(p.lists, posting{key: format.UID(tag[:layout.TagKeyWidth]), value: format.UID(tag[layout.TagKeyWidth:])})
+			}
+			p.owners = append(p.owners, owner)
+			p.lists[owner].count++
+		}
+		previous = tags
+	}
+
+	p.places = slices.Grow(p.places[:0], len(p.owners))
+	room, owners := p.places[:len(p.owners)], p.owners
+	for i := range p.lists {
+		list := &p.lists[i]
+		list.places, room = room[:0], room[list.count:]
+	}
+	for place, tags := range series {
+		for _, owner := range owners[:len(tags)/width] {
+			p.lists[owner].places = append(p.lists[owner].places, uint32(place))
+		}
+		owners = owners[len(tags)/width:]
+	}
+	slices.SortFunc(p.lists, func(a, b posting) int { return cmp.Or(cmp.Compare(a.key, b.key), cmp.Compare(a.value, b.value)) })
+	return p.lists
+}
