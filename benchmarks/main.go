@@ -49,7 +49,7 @@ func suites() []suite {
 		{"hbase-queries", hbaseQueriesMethod, hbaseQueriesSuite},
 		{"hbase-index", indexMethod, on(indexSuite, (*bench).ownTables)},
 		{"hbase-soak", soakMethod, on(soakSuite, (*bench).ownTables)},
-		{"hbase-million", hbaseMillionMethod, func(b *bench) { b.millionRows((*bench).ownTables) }},
+		{"hbase-million", hbaseMillionMethod, hbaseMillionSuite},
 	}
 }
 

@@ -64,7 +64,7 @@ func shapesSuite(b *bench) {
 
 const (
 	hbaseMillionMethod = `10 minutes of 1,000,000 series by remote_write, first scrape included, against the hour of 100,000.`
-	millionMethod      = hbaseMillionMethod + ` VictoriaMetrics gets only the first 2 minutes, which can only lower its peak.`
+	millionMethod      = hbaseMillionMethod + ` VictoriaMetrics gets the same load.`
 )
 
 func (b *bench) million(span time.Duration) workload.Workload {
@@ -74,14 +74,19 @@ func (b *bench) million(span time.Duration) workload.Workload {
 }
 
 func millionSuite(b *bench) {
-	ours := b.millionRows((*bench).embedded)
-	theirs := b.ingest(b.victoria(), "", remoteWrite(b.million(10*time.Minute).First(2*time.Minute)))
+	l := remoteWrite(b.million(10 * time.Minute))
+	ours, theirs := b.millionRows((*bench).embedded, l), b.ingest(b.victoria(), "", l)
+	b.compare("remote_write, 1,000,000 series, embedded", throughput(0, 2), ours.rate, theirs.rate)
 	b.compare("Peak memory, 1,000,000 series", cost("MB", 1.5, 1), ours.memory, theirs.memory)
 }
 
-func (b *bench) millionRows(start backend) ingestion {
+func hbaseMillionSuite(b *bench) {
+	b.millionRows((*bench).ownTables, remoteWrite(b.million(10*time.Minute)))
+}
+
+func (b *bench) millionRows(start backend, l *load) ingestion {
 	usual := b.ingest(start(b), "usual", remoteWrite(b.nodes(time.Hour)))
-	large := b.ingest(start(b), "large", remoteWrite(b.million(10*time.Minute)))
+	large := b.ingest(start(b), "large", l)
 	b.compare("remote_write, 1,000,000 series", throughput(0.5, 0), large.rate, usual.rate.named("100,000 series"))
 	b.within("Peak memory, 1,000,000 series", 3000, large.memory)
 	return large

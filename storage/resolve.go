@@ -18,12 +18,37 @@ import (
 // a guard can see which UIDs a series would spend before any is assigned.
 type Resolution struct {
 	db *DB
-	// names and ids are by kind: a metric for each series, and every tag in turn.
-	names [len(uid.Kinds)][]string
-	ids   [len(uid.Kinds)][]uint64
+	// kinds has a metric for each series, and every tag's key and value in turn.
+	kinds [len(uid.Kinds)]nameList
 	// firstTag has each series' first place among the tags, and then their count.
 	firstTag []int
 }
+
+// nameList is a list of names of one kind, most of which are repeats.
+type nameList struct {
+	// texts and ids have each name once, and members are places in them.
+	texts   []string
+	ids     []uint64
+	members []int32
+	known   map[string]int32
+}
+
+// add appends a name, which is likely to be that of an earlier member.
+func (l *nameList) add(text string, likely int) {
+	if likely >= 0 && likely < len(l.members) && l.text(likely) == text {
+		l.members = append(l.members, l.members[likely])
+		return
+	}
+	place, known := l.known[text]
+	if !known {
+		place, l.known[text] = int32(len(l.texts)), int32(len(l.texts))
+		l.texts = append(l.texts, text)
+	}
+	l.members = append(l.members, place)
+}
+
+func (l *nameList) text(member int) string { return l.texts[l.members[member]] }
+func (l *nameList) id(member int) uint64   { return l.ids[l.members[member]] }
 
 // MaxTags is the most tags that fit in a row key.
 func (db *DB) MaxTags() int {
@@ -35,23 +60,25 @@ func (db *DB) Resolve(ctx context.Context, series []labels.Labels) (*Resolution,
 	if db.options.ReadOnly {
 		return nil, ErrReadOnly
 	}
+	const usualTags = 6
 	r := &Resolution{db: db, firstTag: make([]int, 1, len(series)+1)}
-	tags := 0
-	for _, ls := range series {
-		tags += ls.Len()
+	metrics, keys, values := &r.kinds[uid.Metric], &r.kinds[uid.TagKey], &r.kinds[uid.TagValue]
+	for kind, size := range [...]int{len(series), usualTags * len(series), usualTags * len(series)} {
+		r.kinds[kind] = nameList{known: map[string]int32{}, members: make([]int32, 0, size)}
 	}
-	metrics, keys, values := make([]string, len(series)), make([]string, 0, tags), make([]string, 0, tags)
 	for i, ls := range series {
-		metrics[i] = translate.Metric(ls)
+		metrics.add(translate.Metric(ls), i-1)
+		neighbour := r.firstTag[max(i-1, 0)]
 		for key, value := range translate.Tags(ls) {
-			keys, values = append(keys, key), append(values, value)
+			keys.add(key, neighbour)
+			values.add(value, neighbour)
+			neighbour++
 		}
-		r.firstTag = append(r.firstTag, len(keys))
+		r.firstTag = append(r.firstTag, len(keys.members))
 	}
-	r.names = [...][]string{metrics, keys, values}
 	for _, kind := range uid.Kinds {
 		var err error
-		if r.ids[kind], err = db.uids.Lookup(ctx, kind, r.names[kind]); err != nil {
+		if r.kinds[kind].ids, err = db.uids.Lookup(ctx, kind, r.kinds[kind].texts); err != nil {
 			return nil, err
 		}
 	}
@@ -77,14 +104,14 @@ func (r *Resolution) Unassigned(series int) iter.Seq2[Name, string] {
 	return func(yield func(Name, string) bool) {
 		for _, kind := range uid.Kinds {
 			for i, end := r.places(series, kind); i < end; i++ {
-				if r.ids[kind][i] != 0 {
+				if r.kinds[kind].id(i) != 0 {
 					continue
 				}
 				tag := ""
 				if kind != uid.Metric {
-					tag = r.names[uid.TagKey][i]
+					tag = r.kinds[uid.TagKey].text(i)
 				}
-				if !yield(Name{kind, r.names[kind][i]}, tag) {
+				if !yield(Name{kind, r.kinds[kind].text(i)}, tag) {
 					return
 				}
 			}
@@ -111,10 +138,10 @@ func (r *Resolution) Complete(ctx context.Context, wanted func(series int) bool)
 		}
 		tags = tags[:0]
 		for t := r.firstTag[i]; t < r.firstTag[i+1]; t++ {
-			tags = append(tags, [2]uint64{r.ids[uid.TagKey][t], r.ids[uid.TagValue][t]})
+			tags = append(tags, [2]uint64{r.kinds[uid.TagKey].id(t), r.kinds[uid.TagValue].id(t)})
 		}
 		slices.SortFunc(tags, func(a, b [2]uint64) int { return cmp.Compare(a[0], b[0]) })
-		id = format.AppendUID(id[:0], r.ids[uid.Metric][i], layout.MetricWidth)
+		id = format.AppendUID(id[:0], r.kinds[uid.Metric].id(i), layout.MetricWidth)
 		for _, tag := range tags {
 			id = format.AppendUID(format.AppendUID(id, tag[0], layout.TagKeyWidth), tag[1], layout.TagValueWidth)
 		}
@@ -126,37 +153,35 @@ func (r *Resolution) Complete(ctx context.Context, wanted func(series int) bool)
 // assigned reports whether a series has its UIDs of one kind and those after it.
 func (r *Resolution) assigned(series int, from uid.Kind) bool {
 	for _, kind := range uid.Kinds[from:] {
-		if first, end := r.places(series, kind); slices.Contains(r.ids[kind][first:end], 0) {
-			return false
+		for i, end := r.places(series, kind); i < end; i++ {
+			if r.kinds[kind].id(i) == 0 {
+				return false
+			}
 		}
 	}
 	return true
 }
 
 func (r *Resolution) assign(ctx context.Context, kind uid.Kind, wanted func(series int) bool) error {
-	if !slices.Contains(r.ids[kind], 0) {
+	list := &r.kinds[kind]
+	if !slices.Contains(list.ids, 0) {
 		return nil
 	}
 	var names []string
-	places := map[string][]int{}
+	listed := make([]bool, len(list.texts))
 	for series := range len(r.firstTag) - 1 {
 		if !wanted(series) {
 			continue
 		}
 		for i, end := r.places(series, kind); i < end; i++ {
-			if name := r.names[kind][i]; r.ids[kind][i] == 0 {
-				if places[name] == nil {
-					names = append(names, name)
-				}
-				places[name] = append(places[name], i)
+			if place := list.members[i]; list.ids[place] == 0 && !listed[place] {
+				listed[place], names = true, append(names, list.texts[place])
 			}
 		}
 	}
 	ids, err := r.db.Assign(ctx, kind, names)
-	for n, id := range ids {
-		for _, i := range places[names[n]] {
-			r.ids[kind][i] = id
-		}
+	for i, id := range ids {
+		list.ids[list.known[names[i]]] = id
 	}
 	return err
 }
@@ -170,51 +195,4 @@ func (db *DB) Assign(ctx context.Context, kind uid.Kind, names []string) ([]uint
 		return nil, nil
 	}
 	return db.uids.Assign(ctx, kind, names)
-}
-
-// describe is the way back: it returns each series' labels. A series with a UID
-// that has no name gets none, and orphan hears of it.
-func (db *DB) describe(ctx context.Context, series []format.TSUID, orphan func(format.TSUID, uid.Kind, uint64)) ([]labels.Labels, error) {
-	tagCount := 0
-	for _, id := range series {
-		tagCount += (len(id) - db.layout.MetricWidth) / db.layout.TagWidth()
-	}
-	metrics, keys, values := make([]uint64, len(series)), make([]uint64, 0, tagCount), make([]uint64, 0, tagCount)
-	for i, id := range series {
-		metrics[i] = db.layout.Metric(id)
-		for key, value := range db.layout.Tags(id) {
-			keys, values = append(keys, key), append(values, value)
-		}
-	}
-	ids := [...][]uint64{metrics, keys, values}
-	var names [len(uid.Kinds)][]string
-	for _, kind := range uid.Kinds {
-		var err error
-		if names[kind], err = db.uids.Names(ctx, kind, ids[kind]); err != nil {
-			return nil, err
-		}
-	}
-	out := make([]labels.Labels, len(series))
-	var builder labels.ScratchBuilder
-	var tags []translate.Tag
-	next := 0
-	for i, id := range series {
-		whole := true
-		name := func(kind uid.Kind, place int) string {
-			if names[kind][place] == "" {
-				whole = false
-				orphan(id, kind, ids[kind][place])
-			}
-			return names[kind][place]
-		}
-		tags = tags[:0]
-		for range (len(id) - db.layout.MetricWidth) / db.layout.TagWidth() {
-			tags = append(tags, translate.Tag{Key: name(uid.TagKey, next), Value: name(uid.TagValue, next)})
-			next++
-		}
-		if metric := name(uid.Metric, i); whole {
-			out[i] = translate.ToLabels(&builder, metric, tags)
-		}
-	}
-	return out, nil
 }

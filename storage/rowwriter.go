@@ -12,10 +12,11 @@ import (
 	"github.com/promtsd/promtsd/storage/table"
 )
 
-// A batch of rows is written once it has this many bytes, or rows or points
-// that wait for a read.
+// A batch of rows is written once it has this many bytes or cells, or rows or
+// points that wait for a read.
 const (
 	batchBytes        = 2 << 20
+	batchCells        = 8000
 	batchUnreadRows   = 1024
 	batchUnreadPoints = 1 << 18
 )
@@ -34,6 +35,7 @@ type rowWriter struct {
 	plan *journal.Plan
 	// sides are the packed cells and, unless all cells are packed, the stock ones.
 	sides []side
+	room  [2]side
 
 	unread       []unreadRow
 	unreadPoints format.Run
@@ -63,16 +65,17 @@ var rowWriters = sync.Pool{New: func() any { return new(rowWriter) }}
 
 func newRowWriter(db *DB, plan *journal.Plan) *rowWriter {
 	w := rowWriters.Get().(*rowWriter)
-	w.db, w.plan, w.sides = db, plan, []side{{table: db.packed}}
+	w.db, w.plan, w.sides = db, plan, w.room[:1]
+	w.room[0].table, w.room[1].table, w.room[1].stock = db.packed, db.data, true
 	if !db.schema.Load().Packed {
-		w.sides = append(w.sides, side{table: db.data, stock: true})
+		w.sides = w.room[:]
 	}
 	return w
 }
 
 func (w *rowWriter) release() {
 	w.reset()
-	w.db, w.plan, w.sides = nil, nil, nil
+	w.db, w.plan, w.room[0].table, w.room[1].table = nil, nil, nil, nil
 	rowWriters.Put(w)
 }
 
@@ -86,7 +89,7 @@ func (w *rowWriter) reset() {
 }
 
 func (w *rowWriter) full() bool {
-	return len(w.arena) >= batchBytes || len(w.unread) >= batchUnreadRows || len(w.unreadPoints.Points) >= batchUnreadPoints
+	return len(w.arena) >= batchBytes || len(w.cells) >= batchCells || len(w.unread) >= batchUnreadRows || len(w.unreadPoints.Points) >= batchUnreadPoints
 }
 
 // add takes one row's points, in the order written. closed says that the series

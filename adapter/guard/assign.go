@@ -25,7 +25,7 @@ func (g *Guard) Assign(ctx context.Context, kind uid.Kind, names []string) ([]As
 	if err := g.lockLoaded(ctx, need{}); err != nil {
 		return nil, err
 	}
-	var charged purchase
+	charged := newPurchase()
 	var wanted []string
 	outcomes := map[string]*Assigned{}
 	for i, text := range names {
@@ -36,12 +36,12 @@ func (g *Guard) Assign(ctx context.Context, kind uid.Kind, names []string) ([]As
 		if outcomes[text] = outcome; outcome.Existed {
 			continue
 		}
-		if outcome.Refusal = g.admitName(storage.Name{Kind: kind, Text: text}, &charged); outcome.Refusal == nil {
+		if outcome.Refusal = g.admitName(storage.Name{Kind: kind, Text: text}, charged); outcome.Refusal == nil {
 			wanted = append(wanted, text)
 		}
 	}
 	g.mu.Unlock()
-	err = g.spend(ctx, &charged, func() (err error) {
+	err = g.spend(ctx, charged, func() (err error) {
 		ids, err = g.db.Assign(ctx, kind, wanted)
 		return err
 	})

@@ -60,8 +60,12 @@ type newName struct {
 
 // purchase is what one request is about to spend.
 type purchase struct {
-	names  []storage.Name
+	names  map[storage.Name]bool
 	totals map[line]storage.Spend
+}
+
+func newPurchase() *purchase {
+	return &purchase{names: map[storage.Name]bool{}, totals: map[line]storage.Spend{}}
 }
 
 func newBudget() budget { return budget{adapter: rand.Uint64(), underway: map[storage.Name]order{}} }
@@ -92,10 +96,11 @@ func (g *Guard) readSpending(ctx context.Context) error {
 	return nil
 }
 
-// unassigned lists a series' names that still have no UID. It needs g.mu.
-func (g *Guard) unassigned(resolution *storage.Resolution, series int) (names []newName) {
+// unassigned lists a series' names that still have no UID, and are not yet part
+// of the purchase. It needs g.mu.
+func (g *Guard) unassigned(resolution *storage.Resolution, series int, p *purchase) (names []newName) {
 	for name, tag := range resolution.Unassigned(series) {
-		if !slices.ContainsFunc(names, func(n newName) bool { return n.Name == name }) {
+		if !p.names[name] && !slices.ContainsFunc(names, func(n newName) bool { return n.Name == name }) {
 			names = g.appendIfNew(names, name, tag)
 		}
 	}
@@ -166,7 +171,7 @@ func (g *Guard) spaceFull(name storage.Name, metric string) *Refusal {
 
 func (b *budget) charge(metric string, names []newName, p *purchase) {
 	for _, name := range names {
-		p.names = append(p.names, name.Name)
+		p.names[name.Name] = true
 		if o, paid := b.underway[name.Name]; paid {
 			o.requests++
 			b.underway[name.Name] = o
@@ -177,9 +182,7 @@ func (b *budget) charge(metric string, names []newName, p *purchase) {
 		l := line{strings.Clone(metric), strings.Clone(name.tag), name.Kind}
 		b.underway[name.Name] = order{requests: 1, day: b.day, line: l}
 		b.own.add(l.metric, 1)
-		if b.lines[l]++; p.totals == nil {
-			p.totals = map[line]storage.Spend{}
-		}
+		b.lines[l]++
 		p.totals[l] = storage.Spend{Day: b.day, Adapter: b.adapter, Metric: l.metric, Tag: l.tag, Kind: l.kind, Count: b.lines[l]}
 	}
 }
@@ -187,7 +190,7 @@ func (b *budget) charge(metric string, names []newName, p *purchase) {
 // settle ends a purchase. A name that no request went on to assign is refunded,
 // or a sender's retries would use up the day's budget while writes fail.
 func (b *budget) settle(p *purchase, placed bool) {
-	for _, name := range p.names {
+	for name := range p.names {
 		o := b.underway[name]
 		if o.requests, o.placed = o.requests-1, o.placed || placed; o.requests > 0 {
 			b.underway[name] = o

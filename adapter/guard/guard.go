@@ -130,14 +130,14 @@ func (g *Guard) Admit(ctx context.Context, candidates []Candidate) error {
 	if err := g.lockLoaded(ctx, needOf(limits, valid)); err != nil {
 		return err
 	}
-	var charged purchase
+	charged := newPurchase()
 	for i, c := range valid {
-		g.admit(limits, c, g.unassigned(resolution, i), &charged)
+		g.admit(limits, c, g.unassigned(resolution, i, charged), charged)
 	}
 	g.mu.Unlock()
 
 	var admitted []storage.Series
-	err = g.spend(ctx, &charged, func() (err error) {
+	err = g.spend(ctx, charged, func() (err error) {
 		admitted, err = resolution.Complete(ctx, func(i int) bool { return valid[i].Refusal == nil })
 		return err
 	})

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 	"unsafe"
 
 	"github.com/prometheus/prometheus/model/labels"
 
 	"github.com/promtsd/promtsd/adapter/guard"
+	"github.com/promtsd/promtsd/storage/dense"
 	"github.com/promtsd/promtsd/storage/format"
 )
 
@@ -52,53 +54,78 @@ func (r *Request) refusal(reason guard.Reason, key, fault string) *guard.Refusal
 	return r.lastRefusal.refusal
 }
 
+// admission is the memory for asking the guard about some entries.
+type admission struct {
+	// candidates has each series and hour once, and verdicts the same for the cache.
+	candidates []guard.Candidate
+	verdicts   []cached
+	places     dense.Index
+	// placeOf is each entry's candidate.
+	placeOf []uint32
+	builder labels.ScratchBuilder
+}
+
+var admissions = sync.Pool{New: func() any { return new(admission) }}
+
+func (a *admission) reset() {
+	clear(a.candidates)
+	clear(a.verdicts)
+	a.candidates, a.verdicts, a.placeOf = a.candidates[:0], a.verdicts[:0], a.placeOf[:0]
+	a.places.Clear()
+	a.builder = labels.ScratchBuilder{}
+}
+
+func (a *admission) add(r *Request, key string, t int64) {
+	hour := int32(t / format.Hour)
+	hash := r.dialect.ingester.cache.hash(key) + uint32(hour)*0x9e3779b1
+	for place := range a.places.Find(hash) {
+		if v := &a.verdicts[*place]; v.hour == hour && v.key == key {
+			a.placeOf = append(a.placeOf, *place)
+			return
+		}
+	}
+	place := uint32(len(a.candidates))
+	a.places.Add(hash, place)
+	ls, refusal := r.labelsOf(key, &a.builder)
+	a.candidates = append(a.candidates, guard.Candidate{Labels: ls, Base: format.Base(t), Refusal: refusal})
+	a.verdicts, a.placeOf = append(a.verdicts, cached{key: key, hour: hour, dialect: r.dialect.id}), append(a.placeOf, place)
+}
+
 // admit resolves the entries that missed the cache. It returns the share of its
 // time that went on refused series.
 func (r *Request) admit(ctx context.Context, epoch uint64) (wasted time.Duration, err error) {
-	in := r.dialect.ingester
-	type seriesHour struct {
-		key  string
-		base int64
-	}
-	var builder labels.ScratchBuilder
+	in, a := r.dialect.ingester, admissions.Get().(*admission)
 	for misses := range slices.Chunk(r.misses, admitBatch) {
 		began := time.Now()
-		candidates := make([]guard.Candidate, 0, len(misses))
-		keys := make([]string, 0, len(misses))
-		places, placeOf := make(map[seriesHour]int, len(misses)), make([]int, len(misses))
-		for n, i := range misses {
-			of := seriesHour{r.entries[i].key, format.Base(r.run.Points[i].T)}
-			place, known := places[of]
-			if !known {
-				place, places[of] = len(candidates), len(candidates)
-				ls, refusal := r.labelsOf(of.key, &builder)
-				candidates, keys = append(candidates, guard.Candidate{Labels: ls, Base: of.base, Refusal: refusal}), append(keys, of.key)
-			}
-			placeOf[n] = place
+		for _, i := range misses {
+			a.add(r, r.entries[i].key, r.run.Points[i].T)
 		}
-		if err := in.guard.Admit(ctx, candidates); err != nil {
+		if err := in.guard.Admit(ctx, a.candidates); err != nil {
 			return 0, err
 		}
 		for n, i := range misses {
-			c := &candidates[placeOf[n]]
+			c := &a.candidates[a.placeOf[n]]
 			r.entries[i].series, r.entries[i].refusal = c.Series, c.Refusal
 		}
-		verdicts := make([]cached, 0, len(candidates))
+		accepted := a.verdicts[:0]
 		var excused []*guard.Refusal
-		for i, c := range candidates {
+		for i := range a.candidates {
+			c := &a.candidates[i]
 			if c.Refusal != nil {
 				continue
 			}
-			verdicts = append(verdicts, cached{key: keys[i], series: c.Series, hour: int32(c.Base / format.Hour), dialect: r.dialect.id})
-			if c.Excused != nil {
+			a.verdicts[i].series = c.Series
+			if accepted = append(accepted, a.verdicts[i]); c.Excused != nil {
 				excused = append(excused, c.Excused)
 			}
 		}
-		if len(verdicts) > 0 {
-			in.cache.remember(verdicts, epoch, in.db.SeriesInUse())
+		if len(accepted) > 0 {
+			in.cache.remember(accepted, epoch, in.db.SeriesInUse())
 		}
 		in.guard.Report(r.sender, excused, true)
-		wasted += time.Since(began) * time.Duration(len(candidates)-len(verdicts)) / time.Duration(len(candidates))
+		wasted += time.Since(began) * time.Duration(len(a.candidates)-len(accepted)) / time.Duration(len(a.candidates))
+		a.reset()
 	}
+	admissions.Put(a)
 	return wasted, nil
 }

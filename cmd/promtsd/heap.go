@@ -8,12 +8,12 @@ import (
 	"time"
 )
 
-// paceCollector lets the heap grow between collections by half, or by a fixed
+// paceCollector lets the heap grow between collections by a quarter, or by a fixed
 // amount if that is more, unless GOGC says otherwise. A large heap is mostly
 // buffers that cost little to collect and much to let double. A small one would
 // be collected during nearly every query.
 func paceCollector(ctx context.Context) {
-	const leastPercent, leastGrowth = 50, 96 << 20
+	const leastPercent, leastGrowth = 25, 96 << 20
 	if os.Getenv("GOGC") != "" {
 		return
 	}

@@ -100,7 +100,10 @@ func (o *serveOptions) check() error {
 }
 
 func (o *serveOptions) serve(ctx context.Context, logger *slog.Logger) error {
-	go paceCollector(ctx)
+	// It outlasts ctx, for the last flush.
+	pacing, stopPacing := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopPacing()
+	go paceCollector(pacing)
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)

@@ -19,6 +19,12 @@ type slot struct {
 // Len returns the number of values.
 func (x *Index) Len() int { return x.size }
 
+// Clear empties the index and keeps its memory.
+func (x *Index) Clear() {
+	clear(x.slots)
+	x.size = 0
+}
+
 // Homes are in the order of hashes, so growing walks through memory in order.
 func (x *Index) home(hash uint32) int { return int(uint64(hash) * uint64(len(x.slots)) >> 32) }
 

@@ -224,7 +224,8 @@ func (s *Store) Table(name string) table.Table { return &rows{store: s, name: na
 
 // write commits, with a sync, the batch that fill makes.
 func (s *Store) write(fill func(*pebble.Batch) error) error {
-	batch := s.db.NewBatch()
+	// A flush's batches are too large for Pebble to reuse their memory unasked.
+	batch := s.db.NewBatch(pebble.WithMaxRetainedSizeBytes(4 << 20))
 	if err := fill(batch); err != nil || batch.Empty() {
 		return errors.Join(err, batch.Close())
 	}

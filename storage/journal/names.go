@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/promtsd/promtsd/storage/dense"
 	"github.com/promtsd/promtsd/storage/format"
 )
 
@@ -27,7 +28,7 @@ func mostNameBytes(id format.TSUID) int { return 2*len(id) + 16 }
 // nameWriter lists the series of one writer's records of one partition.
 type nameWriter struct {
 	remember bool
-	known    []numbered // by place
+	known    dense.List[numbered] // by place
 	count    uint32
 	ids      idCoder
 
@@ -54,7 +55,9 @@ func (w *nameWriter) begin(remember bool) uint64 {
 
 // forget lets the next record stand alone.
 func (w *nameWriter) forget() {
-	clear(w.known)
+	for place := range w.known.Len() {
+		*w.known.At(place) = numbered{}
+	}
 	w.count = 0
 }
 
@@ -69,16 +72,16 @@ func (w *nameWriter) list(entries []entry) []byte {
 		switch {
 		case i > 0 && s.is(&entries[i-1].series):
 			w.extend(stepSame)
-		case int(s.place) >= len(w.known) || w.known[s.place].id != s.id:
+		case s.place >= w.known.Len() || w.known.At(s.place).id != s.id:
 			w.extend(stepNamed)
 			w.name(s)
 			next = w.count
-		case w.known[s.place].number == next:
+		case w.known.At(s.place).number == next:
 			w.extend(stepOnward)
 			next++
 		default:
 			w.closeStep()
-			next = w.known[s.place].number + 1
+			next = w.known.At(s.place).number + 1
 			w.steps = binary.AppendUvarint(w.steps, uint64(next-1)<<2|stepJump)
 		}
 	}
@@ -100,10 +103,10 @@ func (w *nameWriter) prefetch(entries []entry) {
 func (w *nameWriter) name(s *Series) {
 	w.named = w.ids.append(w.named, s.id)
 	if w.remember {
-		if missing := int(s.place) + 1 - len(w.known); missing > 0 {
-			w.known = append(w.known, make([]numbered, missing)...)
+		for w.known.Len() <= s.place {
+			w.known.Add()
 		}
-		w.known[s.place] = numbered{s.id, w.count}
+		*w.known.At(s.place) = numbered{s.id, w.count}
 	}
 	w.count++
 }

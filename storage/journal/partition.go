@@ -45,10 +45,10 @@ type Partition struct {
 	prefetched byte
 }
 
-// metric lists the series of one metric.
+// metric lists the places of one metric's series.
 type metric struct {
-	all       []*series
-	unindexed []*series
+	all       []uint32
+	unindexed []uint32
 	unsorted  bool
 }
 
@@ -81,26 +81,25 @@ func (j *Journal) Series(id []byte) Series {
 	p := j.partitionOf(format.UID(id[:j.options.Layout.MetricWidth]))
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s, place := p.find(format.BorrowID(id))
-	return Series{id: s.id, place: place, partition: p.number}
+	place := p.find(format.BorrowID(id))
+	return Series{id: p.series.id(place), place: place, partition: p.number}
 }
 
 // find adds the series if need be, with a copy of its TSUID.
-func (p *Partition) find(id format.TSUID) (*series, uint32) {
-	s, place := p.series.lookUp(id)
-	if s != nil {
-		return s, place
+func (p *Partition) find(id format.TSUID) uint32 {
+	place, found := p.series.lookUp(id)
+	if found {
+		return place
 	}
-	s, place = p.series.add(id)
-	uid := p.journal.options.Layout.Metric(s.id)
+	place, uid := p.series.add(id), p.journal.options.Layout.Metric(id)
 	m := p.metrics[uid]
 	if m == nil {
 		m = &metric{}
 		p.metrics[uid] = m
 	}
 	p.journal.series.Add(1)
-	m.all, m.unsorted = append(m.all, s), true
-	return s, place
+	m.all, m.unsorted = append(m.all, place), true
+	return place
 }
 
 // apply lets fill add the points of a record, unless the view has it already.
@@ -125,11 +124,12 @@ func (p *Partition) setBytes(size int64) {
 	p.bytes = size
 }
 
-func (p *Partition) add(s *series, record uint32, run *format.Run, point format.Point) int {
+func (p *Partition) add(place, record uint32, run *format.Run, point format.Point) int {
+	s := p.series.at(place)
 	size := p.history.add(s, record, run, point)
 	if !s.unindexed && s.needsIndex() {
-		m := p.metrics[p.journal.options.Layout.Metric(s.id)]
-		s.unindexed, m.unindexed = true, append(m.unindexed, s)
+		m := p.metrics[p.journal.options.Layout.Metric(p.series.id(place))]
+		s.unindexed, m.unindexed = true, append(m.unindexed, place)
 	}
 	return size
 }
@@ -164,11 +164,11 @@ func (p *Partition) applyOwn(id recordID, parts []part) {
 			p.prefetch(part.entries)
 			for i := range part.entries {
 				e := &part.entries[i]
-				s := p.series.at(e.series.place)
-				if s.id != e.series.id { // it was evicted, as idle
-					s, _ = p.find(e.series.id)
+				place := e.series.place
+				if p.series.id(place) != e.series.id { // it was evicted, as idle
+					place = p.find(e.series.id)
 				}
-				size += p.add(s, record, part.blobs, e.point)
+				size += p.add(place, record, part.blobs, e.point)
 				newest = max(newest, e.point.T)
 			}
 		}
@@ -181,8 +181,9 @@ func (p *Partition) applyOwn(id recordID, parts []part) {
 func (p *Partition) prefetch(entries []entry) {
 	var sum byte
 	for i := range entries {
-		s := p.series.at(entries[i].series.place)
-		sum += byte(len(s.id)) + byte(s.count) + s.points.bytes[linkBytes/2]
+		place := entries[i].series.place
+		s := p.series.at(place)
+		sum += byte(len(p.series.id(place))) + byte(s.last) + s.points.bytes[0] + s.points.bytes[linkBytes-1]
 	}
 	p.prefetched = sum
 }
@@ -193,16 +194,17 @@ func (p *Partition) applyFollowed(d *decoded) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.apply(d.id, func(record uint32) (size int, newest int64) {
-		var s *series
+		var place uint32
 		for i, point := range d.run.Points {
 			if len(d.series[i]) > 0 {
-				s, _ = p.find(format.BorrowID(d.series[i]))
+				place = p.find(format.BorrowID(d.series[i]))
 			}
-			size += p.add(s, record, &d.run, point)
+			size += p.add(place, record, &d.run, point)
 			newest = max(newest, point.T)
+			s := p.series.at(place)
 			if hour := int32(point.T / format.Hour); listening && hour != s.heardHour && point.Kind != format.Deletion {
 				s.heardHour = hour
-				p.arrivals = append(p.arrivals, Arrival{ID: s.id, Base: format.Base(point.T)})
+				p.arrivals = append(p.arrivals, Arrival{ID: p.series.id(place), Base: format.Base(point.T)})
 			}
 		}
 		return size, newest

@@ -2,11 +2,11 @@ package journal
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/promtsd/promtsd/storage/format"
@@ -121,12 +121,12 @@ func (p *Partition) snapshot(at *checkpoint, resumed bool) (*Plan, error) {
 	for _, uid := range slices.Sorted(maps.Keys(p.metrics)) {
 		m := p.metrics[uid]
 		if m.unsorted {
-			slices.SortFunc(m.all, func(a, b *series) int { return cmp.Compare(a.id, b.id) })
+			slices.SortFunc(m.all, func(a, b uint32) int { return strings.Compare(string(p.series.id(a)), string(p.series.id(b))) })
 			m.unsorted = false
 		}
-		for _, s := range m.all {
-			if s.count > 0 {
-				plan.Series = append(plan.Series, Planned{s.snapshot(&history), s, s.flushed})
+		for _, place := range m.all {
+			if s := p.series.at(place); s.count > 0 {
+				plan.Series = append(plan.Series, Planned{p.series.snapshot(place, &history), s, s.flushed})
 				plan.newest = max(plan.newest, s.last)
 			}
 		}

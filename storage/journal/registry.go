@@ -12,9 +12,9 @@ import (
 // none stands for no time and no hour.
 const none = -1
 
-// series is the view's state for one series in use. Its partition's lock guards it.
+// series is the view's state for one series in use. Its partition's lock guards
+// it. It holds no pointer, so the collector need not read it.
 type series struct {
-	id             format.TSUID // empty while the place is free
 	stream         format.Stream
 	earliest, last int64  // of points, deletions aside
 	record, count  uint32 // of the last point, and of points
@@ -50,8 +50,10 @@ func (s *series) needsIndex() bool {
 // registry holds a partition's series, side by side in the order of their first
 // arrival. Senders repeat that order, so adding a scrape walks through memory.
 type registry struct {
-	seed   maphash.Seed
-	list   dense.List[series]
+	seed maphash.Seed
+	// ids and states are by place. A free place has no TSUID.
+	ids    dense.List[format.TSUID]
+	states dense.List[series]
 	places dense.Index
 	free   []uint32
 }
@@ -60,41 +62,48 @@ func (r *registry) hash(id format.TSUID) uint32 { return uint32(maphash.String(r
 
 func (r *registry) count() int { return r.places.Len() }
 
-func (r *registry) at(place uint32) *series { return r.list.At(place) }
+func (r *registry) id(place uint32) format.TSUID { return *r.ids.At(place) }
+
+func (r *registry) at(place uint32) *series { return r.states.At(place) }
 
 func (r *registry) all(yield func(*series) bool) {
-	for place := range r.list.Len() {
-		if s := r.at(place); s.id != "" && !yield(s) {
+	for place := range r.ids.Len() {
+		if r.id(place) != "" && !yield(r.at(place)) {
 			return
 		}
 	}
 }
 
-// lookUp returns nil if the series is not there.
-func (r *registry) lookUp(id format.TSUID) (*series, uint32) {
+func (r *registry) lookUp(id format.TSUID) (place uint32, found bool) {
 	for place := range r.places.Find(r.hash(id)) {
-		if s := r.at(*place); s.id == id {
-			return s, *place
+		if r.id(*place) == id {
+			return *place, true
 		}
 	}
-	return nil, 0
+	return 0, false
 }
 
 // add copies the TSUID.
-func (r *registry) add(id format.TSUID) (s *series, place uint32) {
+func (r *registry) add(id format.TSUID) (place uint32) {
 	if len(r.free) > 0 {
-		s, place, r.free = r.at(r.free[0]), r.free[0], r.free[1:]
+		place, r.free = r.free[0], r.free[1:]
 	} else {
-		s, place = r.list.Add()
+		r.ids.Add()
+		_, place = r.states.Add()
 	}
-	s.id, s.heardHour, s.flushed = format.TSUID(strings.Clone(string(id))), none, flushMemory{none, none, none}
-	s.clearPoints()
+	*r.ids.At(place) = format.TSUID(strings.Clone(string(id)))
+	*r.at(place) = series{earliest: math.MaxInt64, last: none, heardHour: none, flushed: flushMemory{none, none, none}}
 	r.places.Add(r.hash(id), place)
-	return s, place
+	return place
 }
 
-func (r *registry) remove(s *series) {
-	_, place := r.lookUp(s.id)
-	r.places.Remove(r.hash(s.id), place)
-	*s, r.free = series{}, append(r.free, place)
+func (r *registry) remove(place uint32) {
+	r.places.Remove(r.hash(r.id(place)), place)
+	*r.ids.At(place), r.free = "", append(r.free, place)
+}
+
+// snapshot needs a copy of the partition's history, made under the same lock.
+func (r *registry) snapshot(place uint32, h *history) Unflushed {
+	s := r.at(place)
+	return Unflushed{ID: r.id(place), Earliest: s.earliest, Last: s.last, Count: int(s.count), points: s.points, history: h}
 }

@@ -36,7 +36,8 @@ func (p *Partition) trim(flushed func(recordID) bool) {
 	for uid, m := range p.metrics {
 		kept := m.all[:0]
 		m.unindexed = nil
-		for _, s := range m.all {
+		for _, place := range m.all {
+			s := p.series.at(place)
 			switch {
 			case s.count > 0:
 				s.idleSince = 0
@@ -45,14 +46,14 @@ func (p *Partition) trim(flushed func(recordID) bool) {
 				s.idleSince = now
 			case now-s.idleSince > uint32(idleLife.Seconds()) || p.window.to-s.flushed.newest > idleLife.Milliseconds():
 				p.unknown = max(p.unknown, s.flushed.newest)
-				p.series.remove(s)
+				p.series.remove(place)
 				p.journal.series.Add(-1)
 				continue
 			}
 			if s.unindexed = s.needsIndex(); s.unindexed {
-				m.unindexed = append(m.unindexed, s)
+				m.unindexed = append(m.unindexed, place)
 			}
-			size, newestKept, kept = size+int(s.points.size), max(newestKept, s.last), append(kept, s)
+			size, newestKept, kept = size+int(s.points.size), max(newestKept, s.last), append(kept, place)
 		}
 		if m.all = kept; len(kept) == 0 {
 			delete(p.metrics, uid)

@@ -18,10 +18,6 @@ type Unflushed struct {
 	history *history
 }
 
-func (s *series) snapshot(h *history) Unflushed {
-	return Unflushed{ID: s.id, Earliest: s.earliest, Last: s.last, Count: int(s.count), points: s.points, history: h}
-}
-
 // Empty reports that there is no point.
 func (u *Unflushed) Empty() bool { return u.Count == 0 }
 

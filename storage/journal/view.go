@@ -48,9 +48,9 @@ func (j *Journal) Search(dst []Unflushed, metric uint64, scope Scope, keep func(
 	if scope == Everything {
 		list = m.all
 	}
-	for _, s := range list {
-		if s.count > 0 && keep(s.id) {
-			dst = append(dst, s.snapshot(&history))
+	for _, place := range list {
+		if keep(p.series.id(place)) && p.series.at(place).count > 0 {
+			dst = append(dst, p.series.snapshot(place, &history))
 		}
 	}
 	return dst
@@ -61,9 +61,9 @@ func (j *Journal) Unflushed(id format.TSUID) Unflushed {
 	p := j.partitionOf(j.options.Layout.Metric(id))
 	p.mu.RLock()
 	defer p.mu.RUnlock()
-	if s, _ := p.series.lookUp(id); s != nil && s.count > 0 {
+	if place, found := p.series.lookUp(id); found && p.series.at(place).count > 0 {
 		history := p.history
-		return s.snapshot(&history)
+		return p.series.snapshot(place, &history)
 	}
 	return Unflushed{ID: id, Last: none}
 }
