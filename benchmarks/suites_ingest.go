@@ -117,7 +117,8 @@ func hbaseIngestSuite(b *bench) {
 }
 
 const firstScrapeMethod = `One scrape of 2,500 hosts, which brings about 2,800 new names, and one of 40,000 pods, which brings about 81,000:
-remote_write and its flush, against /api/put?sync. Each side starts with none of the names, and the TSD is warmed on the other fleet's.`
+remote_write and its flush, against /api/put?sync. Each side starts with none of the names, on new tables.
+The TSD is warmed on the other fleet's names, and HBase by an untimed load of the same fleet.`
 
 func firstScrapeSuite(b *bench) {
 	hosts, pods := b.million(15*time.Second), b.pods(40_000, 15*time.Second, 15*time.Second)
@@ -125,6 +126,8 @@ func firstScrapeSuite(b *bench) {
 		name      string
 		w, warmUp workload.Workload
 	}{{"hosts", hosts, b.pods(400, 15*time.Minute, 15*time.Second)}, {"pods", pods, b.stockWarmUp()}} {
+		// Whoever came first would pay for compiling HBase's code for so many rows.
+		b.ingest(b.ownTables(), "warm-up", remoteWrite(fleet.w))
 		ours := b.ingest(b.ownTables(), fleet.name, remoteWrite(fleet.w))
 		theirs := b.ingest(b.stock().warm(fleet.warmUp, workload.Put), "", newLoad(fleet.w, workload.Put, stockSenders, batchSamples))
 		b.compare("First scrape of 1,000,000 series of "+fleet.name, throughput(3, 10), ours.rate, theirs.rate)

@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/index"
@@ -96,6 +97,7 @@ type DB struct {
 	peers    peers
 	trouble  atomic.Pointer[error]
 
+	resolving  *semaphore.Weighted
 	takingOver sync.Mutex
 	stop       context.CancelFunc
 	background sync.WaitGroup
@@ -108,6 +110,7 @@ func Open(ctx context.Context, store table.Store, options Options) (*DB, error) 
 	options.Lease = cmp.Or(options.Lease, defaultLease)
 	options.MaxViewBytes = cmp.Or(options.MaxViewBytes, defaultMaxViewBytes)
 	db := &DB{options: options, logger: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), store: store, id: rand.Uint64()}
+	db.resolving = semaphore.NewWeighted(1)
 	db.data, db.control = store.Table(options.DataTable), db.ownTable(journalSuffix)
 	s, err := db.attach(ctx)
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/prometheus/prometheus/model/labels"
 
@@ -22,6 +23,7 @@ type Resolution struct {
 	kinds [len(uid.Kinds)]nameList
 	// firstTag has each series' first place among the tags, and then their count.
 	firstTag []int
+	hasTurn  bool
 }
 
 // nameList is a list of names of one kind, most of which are repeats.
@@ -55,7 +57,8 @@ func (db *DB) MaxTags() int {
 	return (table.MaxKeyBytes - db.layout.TagsOffset()) / db.layout.TagWidth()
 }
 
-// Resolve looks up the names of valid series, and writes nothing.
+// Resolve looks up the names of valid series, and writes nothing. The resolution
+// must be closed.
 func (db *DB) Resolve(ctx context.Context, series []labels.Labels) (*Resolution, error) {
 	if db.options.ReadOnly {
 		return nil, ErrReadOnly
@@ -76,13 +79,48 @@ func (db *DB) Resolve(ctx context.Context, series []labels.Labels) (*Resolution,
 		}
 		r.firstTag = append(r.firstTag, len(keys.members))
 	}
-	for _, kind := range uid.Kinds {
-		var err error
-		if r.kinds[kind].ids, err = db.uids.Lookup(ctx, kind, r.kinds[kind].texts); err != nil {
-			return nil, err
+	if !r.findCached() {
+		r.takeTurn(ctx)
+		for _, kind := range uid.Kinds {
+			var err error
+			if r.kinds[kind].ids, err = db.uids.Lookup(ctx, kind, r.kinds[kind].texts); err != nil {
+				r.Close()
+				return nil, err
+			}
 		}
 	}
 	return r, nil
+}
+
+// findCached reports whether every name's UID was in memory.
+func (r *Resolution) findCached() bool {
+	for _, kind := range uid.Kinds {
+		list := &r.kinds[kind]
+		list.ids = make([]uint64, len(list.texts))
+		for i, text := range list.texts {
+			if list.ids[i] = r.db.uids.Cached(kind, text); list.ids[i] == 0 {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// takeTurn waits for other resolutions of unknown names. All of a Prometheus's
+// shards bring a new target's names at once, and would each ask the store for
+// them. A turn only saves work, so nobody waits long for one.
+func (r *Resolution) takeTurn(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	r.hasTurn = r.db.resolving.Acquire(ctx, 1) == nil
+}
+
+// Close lets other resolutions go on. It may be called again.
+func (r *Resolution) Close() {
+	if r.hasTurn {
+		r.hasTurn = false
+		r.db.resolving.Release(1)
+	}
 }
 
 // Name is a name in one UID space.
@@ -129,6 +167,7 @@ func (r *Resolution) Complete(ctx context.Context, wanted func(series int) bool)
 			return nil, err
 		}
 	}
+	r.Close()
 	layout := r.db.layout
 	var id []byte
 	var tags [][2]uint64

@@ -127,6 +127,7 @@ func (g *Guard) Admit(ctx context.Context, candidates []Candidate) error {
 	if err != nil {
 		return err
 	}
+	defer resolution.Close()
 	if err := g.lockLoaded(ctx, needOf(limits, valid)); err != nil {
 		return err
 	}

@@ -194,7 +194,7 @@ func TestListsRoundTrip(t *testing.T) {
 		items := make([]string, random.IntN(20))
 		for i := range items {
 			for range random.IntN(6) {
-				items[i] += string("\x00a"[random.IntN(2)])
+				items[i] += []string{"\x00", "a", "more than a word"}[random.IntN(3)]
 			}
 		}
 		slices.Sort(items)

@@ -13,8 +13,14 @@ func AppendList(dst []byte, items []string) []byte {
 	previous := ""
 	for _, item := range items {
 		head, tail, most := 0, 0, min(len(item), len(previous))
+		for head+8 <= most && item[head:][:8] == previous[head:][:8] {
+			head += 8
+		}
 		for head < most && item[head] == previous[head] {
 			head++
+		}
+		for head+tail+8 <= most && item[len(item)-tail-8:][:8] == previous[len(previous)-tail-8:][:8] {
+			tail += 8
 		}
 		for head+tail < most && item[len(item)-1-tail] == previous[len(previous)-1-tail] {
 			tail++

@@ -45,6 +45,7 @@ func Resolve(ctx context.Context, db *storage.DB, series ...labels.Labels) ([]st
 	if err != nil {
 		return nil, err
 	}
+	defer resolution.Close()
 	return resolution.Complete(ctx, func(int) bool { return true })
 }
 
