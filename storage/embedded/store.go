@@ -265,16 +265,18 @@ func (s *Store) shutDown() error {
 	if s.options.ReadOnly {
 		return errors.Join(s.db.Close(), s.lock.Close())
 	}
-	err := errors.Join(s.db.Flush(), s.db.Compact(context.Background(), []byte{transientPrefix}, []byte{0xff}, false), s.db.Close())
+	if err := s.db.Close(); err != nil {
+		return err
+	}
+	// Only by opening does Pebble both empty its logs and delete them. It is kept
+	// from starting other compactions, which closing would have to wait for.
+	options := s.pebbleOptions()
+	options.DisableAutomaticCompactions = true
+	db, err := pebble.Open(s.options.Path, options)
 	if err != nil {
 		return err
 	}
-	// Pebble keeps its flushed logs for reuse, and deletes them only as it opens.
-	db, err := pebble.Open(s.options.Path, s.pebbleOptions())
-	if err != nil {
-		return err
-	}
-	return errors.Join(db.Close(), s.lock.Close())
+	return errors.Join(db.Compact(context.Background(), []byte{transientPrefix}, []byte{0xff}, false), db.Close(), s.lock.Close())
 }
 
 // pebbleLogger keeps Pebble from ending the process.
