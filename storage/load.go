@@ -190,9 +190,28 @@ func (s *Selection) startScans(ctx context.Context, group *errgroup.Group, serie
 		}
 		return s.attach(ctx, rows)
 	}
-	for _, ranges := range s.db.scanRanges([]uint64{metric}, first, last) {
+	scans := s.db.scanRanges([]uint64{metric}, first, last)
+	if len(scans) < readWorkers() && s.db.layout.SaltWidth == 0 {
+		scans = s.db.cutHours(series, first, last)
+	}
+	for _, ranges := range scans {
 		group.Go(func() error { return s.scanRows(ctx, ranges, table.Filter{Family: format.Family}, wanted, deliver) })
 	}
+}
+
+// cutHours divides the unsalted rows of one metric's sorted series into scans,
+// where the hours are too few to keep every worker busy.
+func (db *DB) cutHours(series []*candidate, first, last int64) (scans [][]table.Range) {
+	parts := min(readWorkers()/int((last-first)/format.Hour+1), len(series)/getRows)
+	for base := first; base <= last; base += format.Hour {
+		start := db.layout.RowKey(nil, series[0].ID, base)
+		for part := 1; part < parts; part++ {
+			stop := db.layout.RowKey(nil, series[len(series)*part/parts].ID, base)
+			scans, start = append(scans, []table.Range{{Start: start, Stop: stop}}), stop
+		}
+		scans = append(scans, []table.Range{{Start: start, Stop: append(db.layout.RowKey(nil, series[len(series)-1].ID, base), 0)}})
+	}
+	return scans
 }
 
 func (s *Selection) get(ctx context.Context, wanted []fetchedRow) error {

@@ -129,3 +129,26 @@ func TestChargeCountsAndStops(t *testing.T) {
 	_, err := db.Select(t.Context(), s)
 	require.ErrorIs(t, err, overBudget)
 }
+
+func TestAWideScanMeetsEveryRowOnce(t *testing.T) {
+	db := storagetest.OpenOn(t, storagetest.Store(t), storage.Options{})
+	all := make([]labels.Labels, 5000)
+	for n := range all {
+		all[n] = host(n)
+	}
+	series, err := storagetest.Resolve(t.Context(), db, all...)
+	require.NoError(t, err)
+	var batch storage.Batch
+	for _, s := range series {
+		batch.Add(s, format.FloatPoint(epoch, 1), nil)
+	}
+	require.NoError(t, db.Append(&batch))
+	require.NoError(t, db.Flush(t.Context()))
+	var samples atomic.Int64
+	contents := read(t, db, storage.Selector{Start: epoch, End: epoch, Charge: func(_, fetched int) error {
+		samples.Add(int64(fetched))
+		return nil
+	}})
+	require.Len(t, contents, len(all))
+	require.EqualValues(t, len(all), samples.Load())
+}

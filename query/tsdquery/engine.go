@@ -144,9 +144,10 @@ func (e *Engine) requireNames(ctx context.Context, metrics, keys, values []strin
 
 func (e *Engine) choose(ctx context.Context, budget *query.Budget, a *answer) (*storage.Selection, error) {
 	var fault atomic.Pointer[error]
-	selection, err := e.db.Select(ctx, storage.Selector{
-		Start: a.scanStart, End: a.scanEnd - 1, Matchers: a.matchers, TSUIDs: a.ids, Charge: budget.Charge,
-		Keep: func(series labels.Labels) bool {
+	selector := storage.Selector{Start: a.scanStart, End: a.scanEnd - 1, Matchers: a.matchers, TSUIDs: a.ids, Charge: budget.Charge}
+	// Storage can remember what matchers alone select.
+	if a.tagCount != 0 || len(a.patterns) > 0 {
+		selector.Keep = func(series labels.Labels) bool {
 			if fault.Load() != nil {
 				return false
 			}
@@ -155,8 +156,9 @@ func (e *Engine) choose(ctx context.Context, budget *query.Budget, a *answer) (*
 				fault.Store(new(err))
 			}
 			return keep
-		},
-	})
+		}
+	}
+	selection, err := e.db.Select(ctx, selector)
 	if failed := fault.Load(); failed != nil {
 		return nil, *failed
 	}

@@ -100,11 +100,14 @@ func (t *rows) Get(ctx context.Context, keys [][]byte, filter table.Filter, visi
 	slices.SortFunc(order, func(a, b int) int { return bytes.Compare(keys[a], keys[b]) })
 	return t.read(ctx, filter, func(c *cursor, prefix byte) error {
 		var shared, limit []byte
-		for _, i := range order {
+		for n, i := range order {
 			shared = appendRow(shared[:0], prefix, keys[i])
-			// The limit keeps a missing row from costing a walk over deleted ones.
-			limit = append(append(limit[:0], shared...), 0xff)
-			c.iter.SeekGEWithLimit(shared, limit)
+			// Reading the row before has often brought the iterator far enough.
+			if !c.iter.Valid() || bytes.Compare(c.iter.Key(), shared) < 0 || bytes.Equal(keys[i], keys[order[n-1]]) {
+				// The limit keeps a missing row from costing a walk over deleted ones.
+				limit = append(append(limit[:0], shared...), 0xff)
+				c.iter.SeekGEWithLimit(shared, limit)
+			}
 			if err := c.gather(ctx, shared); err != nil {
 				return err
 			}

@@ -164,6 +164,9 @@ func (s space) requireRows(t *testing.T, want []table.Row) {
 		keys = append(keys, row.Key)
 	}
 	requireSame(t, want, s.get(t, table.Filter{}, keys...))
+	if len(want) > 0 { // Two names can ask for one row.
+		requireSame(t, []table.Row{want[0], want[0]}, s.get(t, table.Filter{}, want[0].Key, want[0].Key))
+	}
 }
 
 // requireSame shows only the first row that differs.
