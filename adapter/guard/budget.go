@@ -72,7 +72,11 @@ func newBudget() budget { return budget{adapter: rand.Uint64(), underway: map[st
 
 func today() int64 { return time.Now().UnixMilli() / format.Day * format.Day }
 
-func (b *budget) current() bool { return b.day == today() }
+// serves also holds for the day before, so that a clock that steps back over
+// midnight does not begin the count again.
+func (b *budget) serves(day int64) bool { return day == b.day || day == b.day-format.Day }
+
+func (b *budget) current() bool { return b.serves(today()) }
 
 // readSpending refreshes what other adapters, and earlier runs of this one, have spent.
 func (g *Guard) readSpending(ctx context.Context) error {
@@ -90,8 +94,11 @@ func (g *Guard) readSpending(ctx context.Context) error {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if b.others = others; b.day != day {
+	if !b.serves(day) {
 		b.day, b.own, b.lines = day, tally{}, map[line]int64{}
+	}
+	if b.day == day {
+		b.others = others
 	}
 	return nil
 }

@@ -111,7 +111,7 @@ func (c *cache) remember(verdicts []cached, epoch uint64, inUse int) {
 			c.chunk = make([]byte, 0, max(len(v.key), min(2*cap(c.chunk), keyChunkBytes), 4<<10))
 		}
 		c.chunk = append(c.chunk, v.key...)
-		v.key = borrow(c.chunk[len(c.chunk)-len(v.key):])
+		v.key = Borrow(c.chunk[len(c.chunk)-len(v.key):])
 		added, place := c.entries.Add()
 		*added = v
 		c.places.Add(hash, place)

@@ -63,7 +63,7 @@ func (in *Ingester) LabelsDialect(protocol string) *Dialect {
 	return in.Dialect(protocol, func(key []byte, b *labels.ScratchBuilder) error {
 		next := func() string {
 			length, size := binary.Uvarint(key)
-			text := borrow(key[size : size+int(length)])
+			text := Borrow(key[size : size+int(length)])
 			key = key[size+int(length):]
 			return text
 		}
@@ -82,5 +82,5 @@ func appendLabelsKey(dst []byte, ls labels.Labels) []byte {
 	return dst
 }
 
-// borrow views bytes as a string, which holds only while they do not change.
-func borrow(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+// Borrow views bytes as a string, which holds only while they do not change.
+func Borrow(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }

@@ -73,12 +73,12 @@ func (r *Request) Len() int { return len(r.entries) }
 func (r *Request) Add(key []byte, p format.Point, blob []byte) {
 	if len(blob) > format.MaxBlobBytes {
 		fault := fmt.Sprintf("a histogram or exemplar has %d bytes, and the limit is %d", len(blob), format.MaxBlobBytes)
-		r.Refuse(r.refusal(guard.InvalidSample, borrow(key), fault))
+		r.Refuse(r.refusal(guard.InvalidSample, Borrow(key), fault))
 		return
 	}
 	r.run.Add(p, blob)
 	r.entries = append(r.entries, entry{})
-	r.entries[len(r.entries)-1].key = borrow(key)
+	r.entries[len(r.entries)-1].key = Borrow(key)
 }
 
 // AddLabels is Add for a LabelsDialect.
@@ -86,7 +86,7 @@ func (r *Request) AddLabels(ls labels.Labels, p format.Point, blob []byte) {
 	start := len(r.keys)
 	r.keys = appendLabelsKey(r.keys, ls)
 	key := r.keys[start:]
-	if last := len(r.entries) - 1; last >= 0 && r.entries[last].key == borrow(key) {
+	if last := len(r.entries) - 1; last >= 0 && r.entries[last].key == Borrow(key) {
 		key, r.keys = r.keys[start-len(key):start], r.keys[:start]
 	}
 	r.Add(key, p, blob)

@@ -18,21 +18,33 @@ import (
 // decide by it which features they may use.
 const prometheusVersion = "3.16.0"
 
+// listing is the parameters of a call for series, label names or label values.
+type listing struct {
+	start, end int64
+	selectors  [][]*labels.Matcher
+	limit      int
+	querier    promstorage.Querier
+}
+
+func (a *API) readListing(c *call) (l listing, err error) {
+	l.start, l.end = c.span()
+	if l.selectors, l.limit = c.selectors(a.engine), c.limit(); c.err != nil {
+		return l, c.err
+	}
+	l.querier, err = c.source.Querier(l.start, l.end)
+	return l, err
+}
+
 func (a *API) series(ctx context.Context, c *call) error {
 	c.require("match[]")
-	start, end := c.span()
-	selectors, limit := c.selectors(a.engine), c.limit()
-	if c.err != nil {
-		return c.err
-	}
-	querier, err := c.source.Querier(start, end)
+	l, err := a.readListing(c)
 	if err != nil {
 		return err
 	}
 	var found []labels.Labels
 	var warnings annotations.Annotations
-	for _, matchers := range selectors {
-		set := querier.Select(ctx, true, &promstorage.SelectHints{Start: start, End: end, Func: query.LabelsOnly}, matchers...)
+	for _, matchers := range l.selectors {
+		set := l.querier.Select(ctx, true, &promstorage.SelectHints{Start: l.start, End: l.end, Func: query.LabelsOnly}, matchers...)
 		for set.Next() {
 			found = append(found, set.At().Labels())
 		}
@@ -41,12 +53,12 @@ func (a *API) series(ctx context.Context, c *call) error {
 		}
 		warnings.Merge(set.Warnings())
 	}
-	if len(selectors) > 1 {
+	if len(l.selectors) > 1 {
 		slices.SortFunc(found, labels.Compare)
 		found = slices.CompactFunc(found, labels.Equal)
 	}
 	c.warnings, c.infos = warnings.AsStrings("", maxAnnotations, maxAnnotations)
-	list(c.reply, limited(c.reply, found, limit), c.labels)
+	list(c.reply, limited(c.reply, found, l.limit), c.labels)
 	return nil
 }
 
@@ -68,31 +80,26 @@ func (a *API) labelValues(ctx context.Context, c *call) error {
 
 // lookUp answers with the union of what find gives for each selector.
 func (a *API) lookUp(c *call, find func(promstorage.Querier, []*labels.Matcher) ([]string, annotations.Annotations, error)) error {
-	start, end := c.span()
-	selectors, limit := c.selectors(a.engine), c.limit()
-	if c.err != nil {
-		return c.err
-	}
-	querier, err := c.source.Querier(start, end)
+	l, err := a.readListing(c)
 	if err != nil {
 		return err
 	}
-	if len(selectors) == 0 {
-		selectors = append(selectors, nil)
+	if len(l.selectors) == 0 {
+		l.selectors = append(l.selectors, nil)
 	}
 	var union []string
-	for _, matchers := range selectors {
-		found, _, err := find(querier, matchers)
+	for _, matchers := range l.selectors {
+		found, _, err := find(l.querier, matchers)
 		if err != nil {
 			return err
 		}
 		union = append(union, found...)
 	}
-	if len(selectors) > 1 {
+	if len(l.selectors) > 1 {
 		slices.Sort(union)
 		union = slices.Compact(union)
 	}
-	list(c.reply, limited(c.reply, union, limit), c.text)
+	list(c.reply, limited(c.reply, union, l.limit), c.text)
 	return nil
 }
 

@@ -3,7 +3,6 @@ package prom
 import (
 	"errors"
 	"fmt"
-	"unsafe"
 
 	"google.golang.org/protobuf/encoding/protowire"
 )
@@ -90,6 +89,3 @@ func cutField(message []byte, tag byte) (content, rest []byte, ok bool) {
 func appendField(dst []byte, number byte, content []byte) []byte {
 	return protowire.AppendBytes(append(dst, bytesTag(number)), content)
 }
-
-// borrow views bytes as a string, which is valid for as long as they are unchanged.
-func borrow(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) } //nolint:gosec // Read-only view.

@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/prompb"
 
+	"github.com/promtsd/promtsd/adapter/ingest"
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
 )
@@ -127,7 +128,7 @@ func parseKeyV1(key []byte, b *labels.ScratchBuilder) error {
 			}
 			return nil
 		})
-		b.Add(borrow(name), borrow(value))
+		b.Add(ingest.Borrow(name), ingest.Borrow(value))
 		return err
 	})
 }

@@ -12,6 +12,7 @@ import (
 	writev2 "github.com/prometheus/prometheus/prompb/io/prometheus/write/v2"
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/promtsd/promtsd/adapter/ingest"
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
 )
@@ -220,10 +221,10 @@ func (d *decoder) describe(metadata description, native bool) error {
 		}
 		name.described = metadata
 		m := storage.Metadata{
-			Family: borrow(name.text),
+			Family: ingest.Borrow(name.text),
 			Type:   typeName(prompb.MetricMetadata_MetricType(metadata.metricType)),
-			Help:   borrow(d.symbols[metadata.help].text),
-			Unit:   borrow(d.symbols[metadata.unit].text),
+			Help:   ingest.Borrow(d.symbols[metadata.help].text),
+			Unit:   ingest.Borrow(d.symbols[metadata.unit].text),
 		}
 		if !native {
 			m.Family = familyOf(m.Family, m.Type)
@@ -257,7 +258,7 @@ func (d *decoder) exemplarV2(key, message []byte) error {
 	}
 	e, size := prompb.Exemplar{Value: sent.Value, Timestamp: sent.Timestamp}, 0
 	for i := 0; i < len(sent.LabelsRefs); i += 2 {
-		label := prompb.Label{Name: borrow(d.symbols[sent.LabelsRefs[i]].text), Value: borrow(d.symbols[sent.LabelsRefs[i+1]].text)}
+		label := prompb.Label{Name: ingest.Borrow(d.symbols[sent.LabelsRefs[i]].text), Value: ingest.Borrow(d.symbols[sent.LabelsRefs[i+1]].text)}
 		if size += 2 + label.Size(); size > format.MaxBlobBytes {
 			return d.addBlob(key, parseKeyV2, format.Point{}, nil, errBlobTooLarge)
 		}
@@ -274,7 +275,7 @@ func parseKeyV2(key []byte, b *labels.ScratchBuilder) error {
 	for len(key) > 0 {
 		name, n := protowire.ConsumeBytes(key)
 		value, m := protowire.ConsumeBytes(key[n:])
-		b.Add(borrow(name), borrow(value))
+		b.Add(ingest.Borrow(name), ingest.Borrow(value))
 		key = key[n+m:]
 	}
 	return nil
