@@ -8,6 +8,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -89,21 +91,24 @@ func tool(pkg string) (string, error) {
 				return nil
 			}
 		}
-		if err := goBuild(module, pkg, path+".partial"); err != nil {
+		if err := goBuild(module, pkg, path+".partial", false); err != nil {
 			return err
 		}
 		return os.Rename(path+".partial", path)
 	})
 }
 
-func goBuild(module, pkg, path string) error {
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", path, pkg)
-	cmd.Dir, cmd.Env = module, append(os.Environ(), "CGO_ENABLED=0")
+func goBuild(module, pkg, path string, race bool) error {
+	cmd := exec.Command("go", "build", "-buildvcs=false", fmt.Sprint("-race=", race), "-o", path, pkg)
+	if cmd.Dir = module; !race {
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	}
 	_, err := output(cmd)
 	return err
 }
 
-// PromtsdBinary builds ./cmd/promtsd, once in a run, and returns its path.
+// PromtsdBinary builds ./cmd/promtsd, once in a run, and returns its path. Under
+// the race detector it has the detector too, and exits at the first race.
 func PromtsdBinary() (string, error) { return promtsdBinary() }
 
 var promtsdBinary = sync.OnceValues(func() (string, error) {
@@ -112,9 +117,16 @@ var promtsdBinary = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	// Each checkout has a binary of its own, which Go relinks only when stale.
-	checkout := sha256.Sum256([]byte(root))
+	info, _ := debug.ReadBuildInfo()
+	race := info != nil && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	if race {
+		if err := os.Setenv("GORACE", "halt_on_error=1 atexit_sleep_ms=0 "+os.Getenv("GORACE")); err != nil {
+			return "", err
+		}
+	}
+	checkout := sha256.Sum256(fmt.Append(nil, root, race))
 	return cached(fmt.Sprintf("checkouts/%x/promtsd", checkout[:6]), func(root, path string) error {
-		return goBuild(root, "./cmd/promtsd", path)
+		return goBuild(root, "./cmd/promtsd", path, race)
 	})
 })
 
