@@ -80,6 +80,8 @@ func (a *API) budgeted(answer endpoint) endpoint {
 			ctx, cancel = context.WithTimeout(ctx, timeout)
 			defer cancel()
 		}
+		// The end of the reply is written after the query's context has ended.
+		defer func() { c.ctx = c.request.Context() }()
 		return a.options.Budgets.Run(ctx, func(ctx context.Context, budget *query.Budget) error {
 			c.ctx, c.source = ctx, query.Source{DB: a.options.DB, Charge: budget.Charge}
 			return answer(ctx, c)

@@ -226,3 +226,12 @@ func TestAClientThatLeavesCancelsItsReadAndFreesItsTurn(t *testing.T) {
 	<-ended
 	require.Contains(t, s.data("query", "query", "1"), "scalar")
 }
+
+func TestWarningsThatFillTheSendBufferEndTheReply(t *testing.T) {
+	s := start(t)
+	// For some of these sizes it is the warning that fills the buffer.
+	for size := sendBytes - 300; size < sendBytes; size += 10 {
+		expression := fmt.Sprintf(`label_replace(vector(1), "a", "%0*d", "", "") or vector(2)`, size, 0)
+		require.Contains(t, s.form("query", "query", expression, "limit", "1").body, `"warnings":["results truncated due to limit"]}`)
+	}
+}
