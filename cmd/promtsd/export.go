@@ -38,18 +38,26 @@ func (c *cli) addExport() {
 	})
 }
 
-// exportWriter counts the lines that pass.
+// exportWriter passes on whole lines, and counts them. Of a reply that breaks
+// off, import would store the last fragment in the wrong series.
 type exportWriter struct {
 	out      io.Writer
 	progress *progress // nil for none
 	lines    int
+	fragment []byte
 }
 
 func (w *exportWriter) Write(text []byte) (int, error) {
 	if w.lines += bytes.Count(text, []byte{'\n'}); w.progress != nil {
 		w.progress.update("%d points exported", w.lines)
 	}
-	return w.out.Write(text)
+	w.fragment = append(w.fragment, text...)
+	whole := bytes.LastIndexByte(w.fragment, '\n') + 1
+	if _, err := w.out.Write(w.fragment[:whole]); err != nil {
+		return 0, err
+	}
+	w.fragment = append(w.fragment[:0], w.fragment[whole:]...)
+	return len(text), nil
 }
 
 func isTerminal(w io.Writer) bool {

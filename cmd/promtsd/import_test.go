@@ -138,3 +138,14 @@ func TestTakeOverNeedsTheAdminAPI(t *testing.T) {
 	require.NoError(t, err)
 	require.Contains(t, out, "taken over")
 }
+
+func TestAnExportThatBreaksOffPrintsOnlyWholeLines(t *testing.T) {
+	broken := intercept(t, adaptertest.Start(t).URL, func(w http.ResponseWriter, _ *http.Request) bool {
+		w.Header().Set("Content-Length", "1000")
+		fmt.Fprint(w, "m 1700000000 1 host=web12\nm 1700000001 2 host=web1")
+		return true
+	})
+	out, _, err := runCLI(t, "", "export", "--url", broken, "m")
+	require.ErrorContains(t, err, "not read to its end")
+	require.Equal(t, "m 1700000000 1 host=web12\n", out)
+}
