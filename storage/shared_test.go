@@ -259,3 +259,11 @@ func TestRowsThatExpireDuringAWatchAreNoStrangers(t *testing.T) {
 	require.True(t, expired.Load())
 	require.False(t, db.Status().Shared)
 }
+
+func TestAStrangersBackfillOfALiveSeriesMakesTablesShared(t *testing.T) {
+	store := storagetest.Store(t)
+	db := storagetest.OpenOn(t, store, storage.Options{Lease: 20 * time.Millisecond})
+	storagetest.Write(t, db, host(1), seconds(epoch, 1))
+	siteOn(t, store, stockLayout).put(1, 0, seconds(epoch-2*format.Day, 2))
+	require.Eventually(t, func() bool { return db.Status().Shared }, 20*time.Second, 10*time.Millisecond)
+}

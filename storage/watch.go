@@ -59,13 +59,13 @@ func (db *DB) findStranger(ctx context.Context, since int64) (stranger []byte, e
 	}
 	suspects, count := map[hourOfMetric]map[format.TSUID]bool{}, 0
 	check := func() error {
-		// Our rows' series are in the view until they are in the index.
+		// Our rows' points are in the view until their hour is in the index.
 		if err := db.journal.Follow(ctx); err != nil {
 			return err
 		}
 		for of, series := range suspects {
 			for id := range series {
-				if u := db.journal.Unflushed(id); !u.Empty() {
+				if u := db.journal.Unflushed(id); !u.Empty() && u.Overlaps(of.base, of.base+format.Hour-1) {
 					delete(series, id)
 				}
 			}
