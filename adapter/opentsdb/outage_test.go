@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"strings"
 	"testing"
@@ -91,4 +92,35 @@ func TestSyncTimeout(t *testing.T) {
 	status, body := s.Do(t, http.MethodPost, "/api/put?sync&sync_timeout=10", point)
 	require.Equal(t, http.StatusServiceUnavailable, status)
 	require.Contains(t, body, "sync_timeout of 10ms")
+}
+
+// stalled is a client that takes no reply until the query's time is up.
+type stalled struct {
+	http.ResponseWriter
+	wait time.Duration
+}
+
+func (w stalled) Write(p []byte) (int, error) {
+	time.Sleep(w.wait)
+	return len(p), nil
+}
+
+func TestASlowReaderIsCutOff(t *testing.T) {
+	const timeout = 500 * time.Millisecond
+	s := adaptertest.Start(t)
+	s.MustPut(t, adaptertest.Point{Metric: "m", Timestamp: 1700000000, Value: 1})
+	mux := http.NewServeMux()
+	opentsdb.New(opentsdb.Options{
+		DB: s.DB, Ingester: ingest.New(s.DB, s.Guard, nil), Budgets: query.NewBudgets(query.Limits{Timeout: timeout}),
+	}).Register(mux)
+	for _, path := range []string{"/api/query?", "/q?ascii&"} {
+		response := httptest.NewRecorder()
+		aborted := func() (aborted bool) {
+			defer func() { aborted = recover() != nil }()
+			mux.ServeHTTP(stalled{response, timeout}, httptest.NewRequest(http.MethodGet, path+"start=1700000000&end=1700010000&m=sum:1s-sum-zero:m", nil))
+			return false
+		}()
+		// On a busy machine the time can be up before the first byte.
+		require.True(t, aborted || response.Code == http.StatusServiceUnavailable, path)
+	}
 }

@@ -30,8 +30,8 @@ func (a *API) query(w http.ResponseWriter, r *http.Request) (err error) {
 			return err
 		}
 	}
-	return a.runQuery(w, r, request, func(reply *tsdquery.Reply) error {
-		return reply.WriteJSON(r.Context(), startJSON(w, http.StatusOK))
+	return a.runQuery(w, r, request, func(ctx context.Context, reply *tsdquery.Reply) error {
+		return reply.WriteJSON(ctx, startJSON(w, http.StatusOK))
 	})
 }
 
@@ -45,9 +45,9 @@ func (a *API) graph(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	request.Timezone = tsdquery.Last(r.Form, "tz")
-	return a.runQuery(w, r, request, func(reply *tsdquery.Reply) error {
+	return a.runQuery(w, r, request, func(ctx context.Context, reply *tsdquery.Reply) error {
 		w.Header().Set("Content-Type", "text/plain; charset=UTF-8")
-		return reply.WriteText(w, a.options.DB.Alphabet().Escape)
+		return reply.WriteText(ctx, w, a.options.DB.Alphabet().Escape)
 	})
 }
 
@@ -70,7 +70,7 @@ func (a *API) parseQueryParams(r *http.Request) (*tsdquery.Request, error) {
 // maxWarningHeaders keeps the head of a reply within what proxies accept.
 const maxWarningHeaders = 5
 
-func (a *API) runQuery(w http.ResponseWriter, r *http.Request, request *tsdquery.Request, write func(*tsdquery.Reply) error) error {
+func (a *API) runQuery(w http.ResponseWriter, r *http.Request, request *tsdquery.Request, write func(context.Context, *tsdquery.Reply) error) error {
 	return a.options.Budgets.Run(r.Context(), func(ctx context.Context, budget *query.Budget) error {
 		reply, err := a.engine.Run(ctx, budget, request)
 		if err != nil {
@@ -81,7 +81,9 @@ func (a *API) runQuery(w http.ResponseWriter, r *http.Request, request *tsdquery
 		for _, warning := range warnings[:min(len(warnings), maxWarningHeaders)] {
 			w.Header().Add("Warning", "199 promtsd "+strconv.QuoteToASCII(warning))
 		}
-		_ = write(reply) // It fails only when the client has left.
+		if write(ctx, reply) != nil { // The client has left, or reads too slowly to keep its turn.
+			panic(http.ErrAbortHandler)
+		}
 		return nil
 	})
 }

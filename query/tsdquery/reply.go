@@ -64,6 +64,9 @@ func (r *Reply) batches() [][]piece {
 func (r *Reply) WriteJSON(ctx context.Context, w io.Writer) error {
 	opening, buffers := true, make([][]byte, 2*runtime.GOMAXPROCS(0))
 	write := func(data []byte) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
 		if opening && len(data) > 0 {
 			data[0], opening = '[', false // Every element starts with a comma.
 		}
@@ -233,9 +236,12 @@ func appendString(dst []byte, text string) []byte {
 }
 
 // WriteText writes the reply as the lines of /q?ascii. spell turns a name into one word.
-func (r *Reply) WriteText(w io.Writer, spell func(string) string) error {
+func (r *Reply) WriteText(ctx context.Context, w io.Writer, spell func(string) string) error {
 	var buffer []byte
 	for _, batch := range r.batches() {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
 		buffer = buffer[:0]
 		for _, p := range batch {
 			var tags []byte
