@@ -122,3 +122,12 @@ func TestLargeReplies(t *testing.T) {
 		require.True(t, slices.Equal(want, result.DPS), "result %d", i)
 	}
 }
+
+func TestDeletingAnUnknownNameWithColonsSparesItsLastWord(t *testing.T) {
+	s := adaptertest.Start(t, withAdminAPI)
+	s.MustPut(t, adaptertest.Point{Metric: "up", Timestamp: 1700000000, Value: 1})
+	status, reply := s.Do(t, http.MethodDelete, "/api/query?start=1&m=sum:job:up", "")
+	require.Equal(t, http.StatusBadRequest, status, reply)
+	require.Contains(t, reply, "job:up")
+	require.Contains(t, s.Get(t, "/api/query?start=1&m=sum:up"), "1700000000")
+}

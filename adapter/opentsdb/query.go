@@ -54,6 +54,9 @@ func (a *API) graph(w http.ResponseWriter, r *http.Request) error {
 func (a *API) parseQueryParams(r *http.Request) (*tsdquery.Request, error) {
 	var trouble error
 	request, err := tsdquery.ParseParams(r.Form, func(name string) bool {
+		if r.Method == http.MethodDelete {
+			return true // Skipping a word would delete "up" for an unknown "job:up".
+		}
 		if trouble != nil {
 			return false
 		}
