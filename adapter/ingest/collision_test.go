@@ -1,0 +1,39 @@
+package ingest
+
+import (
+	"strconv"
+	"testing"
+
+	"github.com/prometheus/prometheus/model/labels"
+	"github.com/stretchr/testify/require"
+)
+
+// collision returns two keys with one hash.
+func collision(c *cache) (a, b string) {
+	byHash := map[uint32]string{}
+	for n := 0; ; n++ {
+		key := strconv.Itoa(n)
+		if other, collides := byHash[c.hash(key)]; collides {
+			return other, key
+		}
+		byHash[c.hash(key)] = key
+	}
+}
+
+func TestTheCacheKeepsKeysWithOneHashApart(t *testing.T) {
+	c := newCache()
+	a, b := collision(c)
+	c.remember([]cached{{key: a}}, 0, 0)
+	require.Equal(t, []int{1}, c.find(&Request{dialect: &Dialect{}, entries: []entry{{key: a}, {key: b}}}, 0, nil))
+}
+
+func TestAnAdmissionKeepsKeysWithOneHashApart(t *testing.T) {
+	in := &Ingester{cache: newCache()}
+	r := &Request{dialect: &Dialect{ingester: in, parse: func([]byte, *labels.ScratchBuilder) error { return nil }}}
+	a, b := collision(in.cache)
+	var admission admission
+	for _, key := range []string{a, b, a, b} {
+		admission.add(r, key, 0)
+	}
+	require.Equal(t, []uint32{0, 1, 0, 1}, admission.placeOf)
+}

@@ -1,0 +1,47 @@
+package journal
+
+import (
+	"hash/maphash"
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/promtsd/promtsd/storage/format"
+)
+
+func TestSeriesWithOneHashStayApart(t *testing.T) {
+	r := registry{seed: maphash.MakeSeed()}
+	byHash := map[uint32]format.TSUID{}
+	for n := 0; ; n++ {
+		id := format.TSUID(strconv.Itoa(n))
+		if other, collides := byHash[r.hash(id)]; collides {
+			r.add(other)
+			_, found := r.lookUp(id)
+			require.False(t, found)
+			return
+		}
+		byHash[r.hash(id)] = id
+	}
+}
+
+// committedPoint commits a point as far as the writer takes it, which is short of the view.
+func committedPoint(j *Journal, sequence uint64) {
+	e := entry{j.Series([]byte("akv")), format.FloatPoint(int64(sequence), 1)}
+	j.partitions[0].addCommitted(committed{recordID{j.writer.id, sequence, int64(sequence)}, []part{{&format.Run{}, []entry{e}}}})
+}
+
+func newTestJournal() *Journal {
+	j := &Journal{options: Options{Layout: testLayout, Partitions: 1, Exclusive: true}}
+	j.partitions, j.writer.journal = []*Partition{newPartition(j, 0)}, j
+	j.writer.renew()
+	return j
+}
+
+// A flush that read such a record from the table would lack its names, and drop it.
+func TestAPauseBringsEveryCommitIntoTheView(t *testing.T) {
+	j := newTestJournal()
+	committedPoint(j, 1)
+	defer j.writer.pause(j.partitions[0])()
+	require.Equal(t, 1, j.Unflushed("akv").Count)
+}
