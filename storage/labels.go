@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 
+	"github.com/promtsd/promtsd/storage/dense"
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/index"
 	"github.com/promtsd/promtsd/storage/journal"
@@ -35,7 +36,7 @@ func (db *DB) LabelNames(ctx context.Context, selector Selector) ([]string, erro
 		})
 	}
 	if len(names) > 0 { // every series has a tag, if only the placeholder
-		names = sortedSet(append(names, model.MetricNameLabel))
+		names = dense.Set(append(names, model.MetricNameLabel))
 	}
 	return names, err
 }
@@ -92,7 +93,7 @@ func (db *DB) allNames(ctx context.Context, kind uid.Kind) ([]string, error) {
 		names = append(names, name)
 		return true
 	})
-	return sortedSet(names), err
+	return dense.Set(names), err
 }
 
 func (db *DB) listMetrics(ctx context.Context, selector Selector) ([]string, error) {
@@ -141,5 +142,5 @@ func (db *DB) listUIDs(ctx context.Context, selector Selector, kind uid.Kind, la
 // sortedNames returns the union of the UIDs' names and some others.
 func (db *DB) sortedNames(ctx context.Context, kind uid.Kind, ids []uint64, others []string) ([]string, error) {
 	names, err := db.uids.Names(ctx, kind, ids)
-	return slices.DeleteFunc(sortedSet(append(names, others...)), func(name string) bool { return name == "" }), err
+	return slices.DeleteFunc(dense.Set(append(names, others...)), func(name string) bool { return name == "" }), err
 }

@@ -20,7 +20,7 @@ const (
 	fewHours = 6
 	// A source this cheap is read without looking for a better one.
 	cheapSource = 500
-	// mostIndexRows bounds the rows of one source of tags.
+	// mostIndexRows bounds the rows of one source of tags, those of groups aside.
 	mostIndexRows = 1 << 20
 	// mostMetricDays bounds the memory of a selector with no metric name.
 	mostMetricDays = 5_000_000

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/promtsd/promtsd/storage/dense"
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/index"
 	"github.com/promtsd/promtsd/storage/journal"
@@ -53,12 +54,7 @@ func (db *DB) beginSearch(ctx context.Context, selector Selector) (*Selection, *
 // lookUp returns the sorted UIDs of those names that have one.
 func (db *DB) lookUp(ctx context.Context, kind uid.Kind, names []string) ([]uint64, error) {
 	ids, err := db.uids.Lookup(ctx, kind, names)
-	return slices.DeleteFunc(sortedSet(ids), func(id uint64) bool { return id == 0 }), err
-}
-
-func sortedSet[T uint64 | int64 | string](list []T) []T {
-	slices.Sort(list)
-	return slices.Compact(list)
+	return slices.DeleteFunc(dense.Set(ids), func(id uint64) bool { return id == 0 }), err
 }
 
 // accepted returns the UIDs whose names meet a condition.
@@ -106,7 +102,7 @@ func (q *search) resolveMetrics(ctx context.Context, name translate.Condition) (
 				q.only[id], q.metrics = true, append(q.metrics, db.layout.Metric(id))
 			}
 		}
-		q.metrics = sortedSet(q.metrics)
+		q.metrics = dense.Set(q.metrics)
 	case named:
 		q.metrics, err = db.lookUp(ctx, uid.Metric, names)
 	}
@@ -127,7 +123,7 @@ func (q *search) resolveMetrics(ctx context.Context, name translate.Condition) (
 			}
 			return true
 		})
-		q.metrics = sortedSet(q.metrics)
+		q.metrics = dense.Set(q.metrics)
 		return err
 	}
 	// A metric leaves the view only once it is in the index.
@@ -139,7 +135,7 @@ func (q *search) resolveMetrics(ctx context.Context, name translate.Condition) (
 		metrics, err := db.index.UIDs(ctx, q.eachDay(index.Metrics))
 		return metrics, true, wrap("read the index", err)
 	})
-	if q.metrics = sortedSet(append(inView, listed...)); err != nil || q.anyMetric {
+	if q.metrics = dense.Set(append(inView, listed...)); err != nil || q.anyMetric {
 		return err
 	}
 	q.metrics, err = db.accepted(ctx, uid.Metric, q.metrics, name)

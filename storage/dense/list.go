@@ -1,6 +1,6 @@
-// Package dense has the two containers that hold something for each of millions
-// of series. Beside a slice and a map they take a half to a third of the memory,
-// leave no garbage to speak of as they grow, and give the collector little to do.
+// Package dense has containers that hold something for each of millions of
+// series. Beside a slice and a map they take less memory, leave little garbage as
+// they grow, and give the collector little to do.
 //
 // They are not safe for concurrent use, but for readers alone.
 package dense

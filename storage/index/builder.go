@@ -1,14 +1,13 @@
 package index
 
 import (
-	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
-	"slices"
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/promtsd/promtsd/storage/dense"
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/table"
 )
@@ -65,7 +64,7 @@ func (b *Builder) Write(ctx context.Context) error {
 	}
 	defer b.index.changes.Add(1)
 	for of, series := range b.hours {
-		b.put(HourSeries(of.start, of.metric), cells(sortedSet(series)))
+		b.put(HourSeries(of.start, of.metric), cells(dense.Set(series)))
 		if err := b.send(ctx, batchBytes); err != nil {
 			return err
 		}
@@ -77,13 +76,13 @@ func (b *Builder) Write(ctx context.Context) error {
 			days[of.start] = true
 			b.put(Row(daysRow), []table.Cell{{Family: Family, Qualifier: dayPrefix(of.start)}})
 		}
-		b.putDay(of, sortedSet(series), &postings, func(row Row, uids ...uint64) { names[string(row)] = append(names[string(row)], uids...) })
+		b.putDay(of, dense.Set(series), &postings, func(row Row, uids ...uint64) { names[string(row)] = append(names[string(row)], uids...) })
 		if err := b.send(ctx, batchBytes); err != nil {
 			return err
 		}
 	}
 	for row, uids := range names {
-		b.put(Row(row), uidCells(sortedSet(uids)))
+		b.put(Row(row), uidCells(dense.Set(uids)))
 		if err := b.send(ctx, batchBytes); err != nil {
 			return err
 		}
@@ -120,7 +119,7 @@ func (b *Builder) putDay(of period, series []string, postings *postings, addName
 		}
 		keyEnds := i+1 == len(lists) || lists[i+1].key != list.key
 		if len(rare) > 0 && (keyEnds || lists[i+1].value/groupValues != list.value/groupValues) {
-			putSome(rareTagSeries(day, metric, list.key, list.value), sortedSet(rare))
+			putSome(rareTagSeries(day, metric, list.key, list.value), dense.Set(rare))
 			rare = rare[:0]
 		}
 		if values = append(values, list.value); keyEnds {
@@ -150,11 +149,6 @@ func (b *Builder) send(ctx context.Context, least int) error {
 	}
 	b.batch, b.batchSize = b.batch[:0], 0
 	return nil
-}
-
-func sortedSet[T cmp.Ordered](list []T) []T {
-	slices.Sort(list)
-	return slices.Compact(list)
 }
 
 func uidCells(uids []uint64) []table.Cell {

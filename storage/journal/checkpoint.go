@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -95,9 +96,7 @@ func (p *Partition) follow(ctx context.Context) error {
 	var names nameReader
 	for i, key := range keys {
 		record, err := decodeRecord(key, values[i], p.journal.options.Layout, &names)
-		// Only a commit that failed and yet landed is read apart from the records
-		// before it. It is its writer's last, and was never acknowledged.
-		if errors.Is(err, errNamesUnknown) && p.journal.options.Exclusive && !sharesWriter(keys, i) {
+		if errors.Is(err, errNamesUnknown) && p.landedLate(record.id, keys[i+1:]) {
 			err = nil
 		}
 		if err != nil {
@@ -109,10 +108,14 @@ func (p *Partition) follow(ctx context.Context) error {
 	return nil
 }
 
-// sharesWriter reports whether a key's writer has another among the sorted keys.
-func sharesWriter(keys [][]byte, i int) bool {
-	writer := keys[i][:1+8]
-	return i > 0 && bytes.HasPrefix(keys[i-1], writer) || i+1 < len(keys) && bytes.HasPrefix(keys[i+1], writer)
+// landedLate reports a commit that failed and yet was stored. Only such a record
+// is read apart from those that name its series, and it was never acknowledged.
+// It follows what the view has, and is its writer's last.
+func (p *Partition) landedLate(id recordID, laterKeys [][]byte) bool {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	last := len(laterKeys) == 0 || bytes.Compare(laterKeys[0], recordKey(p.number, id.writer, math.MaxUint64)) > 0
+	return p.journal.options.Exclusive && last && id.sequence > 1 && id.sequence == p.seen[id.writer]+1
 }
 
 // unseen returns the partition's keys, less the records already seen.
