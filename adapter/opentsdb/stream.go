@@ -8,19 +8,26 @@ import (
 	"github.com/promtsd/promtsd/query"
 )
 
-// FaultTrailer is the HTTP trailer in which a streamed reply says why it is incomplete.
-const FaultTrailer = "Promtsd-Fault"
+// A reply with StreamHeader ends with StreamEnd, a byte that UTF-8 never holds,
+// and then why it is incomplete, if it is. An HTTP trailer would not do: proxies
+// drop them, and can make a reply that broke off look whole.
+const (
+	StreamHeader = "Promtsd-Stream"
+	StreamEnd    = 0xff
+)
 
 // startStream begins a reply that may fail after its status has been sent.
 // Pass the outcome to the function that it returns.
 func startStream(w http.ResponseWriter, contentType string) (finish func(error)) {
 	w.Header().Set("Content-Type", contentType)
-	w.Header().Set("Trailer", FaultTrailer)
+	w.Header().Set(StreamHeader, "1")
 	w.WriteHeader(http.StatusOK)
 	return func(err error) {
+		end := []byte{StreamEnd}
 		if err != nil {
-			w.Header().Set(FaultTrailer, oneLine(err.Error()))
+			end = append(end, oneLine(err.Error())...)
 		}
+		_, _ = w.Write(append(end, '\n')) // It fails only when the client has left.
 	}
 }
 

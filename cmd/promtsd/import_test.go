@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -148,4 +149,22 @@ func TestAnExportThatBreaksOffPrintsOnlyWholeLines(t *testing.T) {
 	out, _, err := runCLI(t, "", "export", "--url", broken, "m")
 	require.ErrorContains(t, err, "not read to its end")
 	require.Equal(t, "m 1700000000 1 host=web12\n", out)
+}
+
+// A proxy may drop trailers, and hide that its own connection broke.
+func TestAnExportIsWholeOnlyWithItsEndMark(t *testing.T) {
+	for end, want := range map[string]string{"\xff\n": "", "\xffover the limit\n": "over the limit", "": "not read to its end", "\xff": "not read to its end"} {
+		proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set(opentsdb.StreamHeader, "1")
+			fmt.Fprint(w, "m 1 1 a=b\n"+end)
+		}))
+		printed, _, err := runCLI(t, "", "export", "--url", proxy.URL, "m")
+		proxy.Close()
+		require.Equal(t, "m 1 1 a=b\n", printed)
+		if want == "" {
+			require.NoError(t, err)
+		} else {
+			require.ErrorContains(t, err, want)
+		}
+	}
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
@@ -9,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"github.com/promtsd/promtsd/adapter/opentsdb"
 )
@@ -25,13 +27,52 @@ func (c *client) stream(ctx context.Context, method, path string, query url.Valu
 		return err
 	}
 	defer response.Body.Close()
-	if err := read(response.Body); err != nil {
+	reply := io.Reader(response.Body)
+	if response.Header.Get(opentsdb.StreamHeader) != "" {
+		reply = &endedStream{body: response.Body}
+	}
+	err = read(reply)
+	if fault, ok := errors.AsType[serverFault](err); ok {
+		return fault
+	} else if err != nil {
 		return fmt.Errorf("the reply from %s was not read to its end: %w", c.base.Host, err)
 	}
-	if fault := response.Trailer.Get(opentsdb.FaultTrailer); fault != "" {
-		return errors.New(printable(fault))
-	}
 	return nil
+}
+
+// serverFault is why the server says that its reply is incomplete.
+type serverFault string
+
+func (f serverFault) Error() string { return printable(string(f)) }
+
+// endedStream reads up to a stream's end mark. Only a mark with no fault gives io.EOF.
+type endedStream struct {
+	body io.Reader
+	end  error
+}
+
+func (s *endedStream) Read(p []byte) (int, error) {
+	if s.end != nil {
+		return 0, s.end
+	}
+	n, err := s.body.Read(p)
+	mark := bytes.IndexByte(p[:n], opentsdb.StreamEnd)
+	if mark < 0 {
+		if errors.Is(err, io.EOF) {
+			err = io.ErrUnexpectedEOF
+		}
+		return n, err
+	}
+	after := io.MultiReader(bytes.NewReader(p[mark+1:n]), io.LimitReader(s.body, 1<<20))
+	switch fault, err := bufio.NewReader(after).ReadString('\n'); {
+	case err != nil:
+		s.end = io.ErrUnexpectedEOF
+	case fault == "\n":
+		s.end = io.EOF
+	default:
+		s.end = serverFault(strings.TrimSpace(fault))
+	}
+	return mark, s.end
 }
 
 // eachJSON reads a stream of JSON values.
