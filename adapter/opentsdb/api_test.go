@@ -123,11 +123,13 @@ func TestLargeReplies(t *testing.T) {
 	}
 }
 
-func TestDeletingAnUnknownNameWithColonsSparesItsLastWord(t *testing.T) {
+func TestAnUnknownNameWithColonsIsNotTakenForItsLastWord(t *testing.T) {
 	s := adaptertest.Start(t, withAdminAPI)
 	s.MustPut(t, adaptertest.Point{Metric: "up", Timestamp: 1700000000, Value: 1})
-	status, reply := s.Do(t, http.MethodDelete, "/api/query?start=1&m=sum:job:up", "")
-	require.Equal(t, http.StatusBadRequest, status, reply)
-	require.Contains(t, reply, "job:up")
+	for _, call := range [][2]string{{http.MethodGet, "job:up"}, {http.MethodDelete, "job:up"}, {http.MethodDelete, "rate5m:up"}} {
+		status, reply := s.Do(t, call[0], "/api/query?start=1&m=sum:"+call[1], "")
+		require.Equal(t, http.StatusBadRequest, status, reply)
+		require.Contains(t, reply, call[1])
+	}
 	require.Contains(t, s.Get(t, "/api/query?start=1&m=sum:up"), "1700000000")
 }

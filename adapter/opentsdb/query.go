@@ -55,7 +55,7 @@ func (a *API) parseQueryParams(r *http.Request) (*tsdquery.Request, error) {
 	var trouble error
 	request, err := tsdquery.ParseParams(r.Form, func(name string) bool {
 		if r.Method == http.MethodDelete {
-			return true // Skipping a word would delete "up" for an unknown "job:up".
+			return true // Reading an option would delete "up" for an unknown "rate5m:up".
 		}
 		if trouble != nil {
 			return false

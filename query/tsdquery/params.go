@@ -15,8 +15,9 @@ func Last(params url.Values, name string) string {
 	return ""
 }
 
-// ParseParams reads the GET form of a request. Stock skips an unknown word
-// between colons, but here a metric's name may hold colons: isMetric decides.
+// ParseParams reads the GET form of a request. Here a metric's name may hold
+// colons, so a word that is no option begins the name, where stock would skip it.
+// Of a word that only begins like an option, isMetric decides.
 func ParseParams(params url.Values, isMetric func(name string) bool) (*Request, error) {
 	flag := func(name string) Flag { return Flag(params.Has(name)) }
 	r := &Request{
@@ -97,6 +98,8 @@ func parseOptions(text string, isMetric func(string) bool) (q SubQuery, target s
 			q.Rate = true
 		case strings.HasPrefix(option, "percentiles"), strings.HasPrefix(option, "show-histogram-buckets"):
 			err = invalid("The option %s is not supported: promtsd does not read OpenTSDB's histograms", parts[0])
+		case option != "" && !strings.HasPrefix(option, "pre-agg") && !strings.HasPrefix(option, "rollup_"):
+			return q, rest, nil
 		}
 	}
 	return q, parts[0], err
