@@ -126,6 +126,17 @@ func TestMemoryIsSharedByRequestsInFlight(t *testing.T) {
 	require.NoError(t, send(func() {}))
 }
 
+func TestChargeCountsAnUndeclaredLengthAsTheLimit(t *testing.T) {
+	for length, want := range map[int64]int64{-1: 100, 0: 0, 30: 30, 500: 100} {
+		memory, r := NewMemory(1000), request("", nil)
+		r.ContentLength = length
+		memory.Meter(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			require.NoError(t, Charge(r, 100))
+			require.Equal(t, want, memory.Used())
+		})).ServeHTTP(nil, r)
+	}
+}
+
 func BenchmarkReadSnappy(b *testing.B) {
 	content := bytes.Repeat([]byte(`node_cpu_seconds_total{cpu="0",mode="idle"}`), 5000)
 	packed := pack(b, "snappy", content)

@@ -31,6 +31,14 @@ func (m *Memory) Meter(next http.Handler) http.Handler {
 	})
 }
 
+// Charge counts a body that something other than this package will read, up to a limit.
+func Charge(r *http.Request, limit int64) error {
+	if r.ContentLength >= 0 {
+		limit = min(limit, r.ContentLength)
+	}
+	return accountOf(r).charge(int(limit))
+}
+
 type accountKey struct{}
 
 // account is one request's share of a Memory. A nil account has no bound.
@@ -47,7 +55,7 @@ func accountOf(r *http.Request) *account {
 // charge refuses at once and never waits: requests that each hold a part and
 // wait for the rest would block one another.
 func (a *account) charge(bytes int) error {
-	if a == nil {
+	if a == nil || bytes == 0 {
 		return nil
 	}
 	if a.memory.used.Add(int64(bytes)) > a.memory.limit {

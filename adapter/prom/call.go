@@ -56,6 +56,9 @@ func (a *API) handler(answer endpoint) http.HandlerFunc {
 }
 
 func parseForm(w http.ResponseWriter, r *http.Request) error {
+	if err := httpio.Charge(r, maxFormBytes); err != nil {
+		return err
+	}
 	r.Body = http.MaxBytesReader(w, r.Body, maxFormBytes)
 	err := r.ParseForm()
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
