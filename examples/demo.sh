@@ -13,7 +13,8 @@ if ! prometheus=$(command -v prometheus); then
 fi
 
 dir=$(mktemp -d)
-trap 'kill $(jobs -p) 2>/dev/null || true; wait; rm -rf "$dir"' EXIT
+# Prometheus goes first, or it would log that its last samples found nobody.
+trap 'for job in ${prometheus_pid:-} ${promtsd_pid:-}; do kill "$job" 2>/dev/null && wait "$job" || true; done; rm -rf "$dir"' EXIT
 trap 'exit 0' INT TERM
 
 sed -e "s/127.0.0.1:4242/$promtsd_address/" -e "s/127.0.0.1:9090/$prometheus_address/" \

@@ -55,9 +55,6 @@ func (b *backend) openHBase(ctx context.Context) (*openStorage, error) {
 }
 
 func (b *backend) openEmbedded(context.Context) (*openStorage, error) {
-	if b.tableChosen {
-		return nil, errors.New("--hbase.table needs --hbase.quorum")
-	}
 	path, err := filepath.Abs(b.path)
 	if err != nil {
 		return nil, err

@@ -62,7 +62,11 @@ func (c *cli) run(ctx context.Context, args []string) error {
 	var err error
 	if parsed, _ := c.app.ParseContext(args); parsed != nil && parsed.SelectedCommand != nil {
 		help += " " + parsed.SelectedCommand.FullCommand()
-		err = checkFlags(parsed, args)
+		if !slices.Contains(args, "--completion-bash") { // A shell asks before the value is typed.
+			err = checkFlags(parsed, args)
+		}
+	} else if len(args) > 0 && c.app.GetCommand("serve").GetFlag(flagName(args[0])) != nil {
+		return fmt.Errorf("--%s comes after a command: promtsd serve --%[1]s", flagName(args[0]))
 	}
 	if err == nil {
 		selected, err = c.app.Parse(args)
@@ -71,6 +75,15 @@ func (c *cli) run(ctx context.Context, args []string) error {
 		return fmt.Errorf("%w (see %s --help)", err, help)
 	}
 	return c.actions[selected](ctx)
+}
+
+// flagName returns "" for an argument that is no long flag.
+func flagName(arg string) string {
+	flag, _, _ := strings.Cut(arg, "=")
+	if name, ok := strings.CutPrefix(flag, "--"); ok {
+		return name
+	}
+	return ""
 }
 
 // checkFlags refuses two mistakes that the parser would take for something else.

@@ -48,6 +48,9 @@ func (c *cli) addServe() {
 		if err := o.applySiteConfig(); err != nil {
 			return err
 		}
+		if o.backend.tableChosen && o.backend.quorum == "" {
+			return errors.New("--hbase.table needs --hbase.quorum")
+		}
 		return o.serve(ctx, promslog.New(logs))
 	})
 }

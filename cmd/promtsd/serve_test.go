@@ -124,10 +124,11 @@ func TestServeNamesTheFixForUsualMistakes(t *testing.T) {
 		"--read-only":                 "--storage.path",
 		"--query.max-series=-1":       "0 means no limit",
 		"--limits.file=absent.yml":    "--limits.file: open absent.yml",
-		"--limits.file=" + tempFile(t, "\nmax_series: -1"):                         "line 2",
-		"--web.config.file=" + tempFile(t, "basic_auth_users: {a: b}"):             "htpasswd",
-		"--web.config.file=" + tempFile(t, "users: {}"):                            "line 1",
-		"--opentsdb.config=" + tempFile(t, "tsd.storage.use_otsdb_timestamp=true"): "--read-only",
+		"--limits.file=" + tempFile(t, "\nmax_series: -1"):                               "line 2",
+		"--web.config.file=" + tempFile(t, "basic_auth_users: {a: b}"):                   "htpasswd",
+		"--web.config.file=" + tempFile(t, "users: {}"):                                  "line 1",
+		"--opentsdb.config=" + tempFile(t, "tsd.storage.use_otsdb_timestamp=true"):       "--read-only",
+		"--opentsdb.config=" + tempFile(t, "tsd.storage.hbase.zk_quorum="+closedPort(t)): "add --hbase.quorum for HBase",
 	} {
 		args := []string{"serve", flag}
 		for _, other := range []string{"--listen=127.0.0.1:0", "--storage.path=" + untouched} {
@@ -173,4 +174,9 @@ func TestClientsNameTheFixForUsualMistakes(t *testing.T) {
 	out, _, err := runCLI(t, "", "uid", "status", "--url=https://"+web.Login+"@"+secured.Address, trust)
 	require.NoError(t, err)
 	require.Contains(t, out, "tagv")
+}
+
+func TestServesFlagsWithoutServe(t *testing.T) {
+	_, _, err := runCLI(t, "", "--listen=127.0.0.1:0")
+	require.ErrorContains(t, err, "promtsd serve --listen")
 }

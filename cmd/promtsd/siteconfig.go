@@ -24,6 +24,9 @@ func (o *serveOptions) applySiteConfig() error {
 	}
 
 	b, limits := &o.backend, &o.server.Limits
+	if b.quorum == "" && b.pathChosen && site.Quorum != nil {
+		return fmt.Errorf("%s names a quorum, and --storage.path the embedded store: add --hbase.quorum for HBase, or take tsd.storage.hbase.zk_quorum out of the file", o.siteConfig)
+	}
 	if b.quorum == "" {
 		adopt(&b.quorum, site.Quorum)
 	}
