@@ -2,6 +2,7 @@ package storage_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/prometheus/prometheus/model/labels"
@@ -19,7 +20,7 @@ func TestRareTagsAreFoundInEveryGroup(t *testing.T) {
 		all[n] = host(n)
 	}
 	// The last group of one key is the first of the next.
-	all = append(all, labels.FromStrings("__name__", "cpu", "peer", "h999"))
+	all = slices.Concat(all, []labels.Labels{labels.FromStrings("__name__", "cpu", "peer", "h999")})
 	series, err := storagetest.Resolve(t.Context(), db, all...)
 	require.NoError(t, err)
 	var batch storage.Batch

@@ -32,7 +32,7 @@ func (c *client) stream(ctx context.Context, method, path string, query url.Valu
 		reply = &endedStream{body: response.Body}
 	}
 	err = read(reply)
-	if fault, ok := errors.AsType[serverFault](err); ok {
+	if fault, ok := errors.AsType[incompleteError](err); ok {
 		return fault
 	} else if err != nil {
 		return fmt.Errorf("the reply from %s was not read to its end: %w", c.base.Host, err)
@@ -40,10 +40,10 @@ func (c *client) stream(ctx context.Context, method, path string, query url.Valu
 	return nil
 }
 
-// serverFault is why the server says that its reply is incomplete.
-type serverFault string
+// incompleteError is why the server says that its reply is incomplete.
+type incompleteError string
 
-func (f serverFault) Error() string { return printable(string(f)) }
+func (f incompleteError) Error() string { return printable(string(f)) }
 
 // endedStream reads up to a stream's end mark. Only a mark with no fault gives io.EOF.
 type endedStream struct {
@@ -70,7 +70,7 @@ func (s *endedStream) Read(p []byte) (int, error) {
 	case fault == "\n":
 		s.end = io.EOF
 	default:
-		s.end = serverFault(strings.TrimSpace(fault))
+		s.end = incompleteError(strings.TrimSpace(fault))
 	}
 	return mark, s.end
 }

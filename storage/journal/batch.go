@@ -44,9 +44,11 @@ func (b *Batch) Add(s Series, p format.Point, blob []byte) {
 	for len(b.byPartition) <= int(s.partition) {
 		b.byPartition = append(b.byPartition, nil)
 	}
-	entries := append(b.byPartition[s.partition], entry{})
-	e := &entries[len(entries)-1]
-	e.series, e.point, b.byPartition[s.partition] = s, b.blobs.Adopt(p, blob), entries
+	// Filling the entry in place is faster than building one and copying it.
+	entries := &b.byPartition[s.partition]
+	*entries = append(*entries, entry{})
+	e := &(*entries)[len(*entries)-1]
+	e.series, e.point = s, b.blobs.Adopt(p, blob)
 	b.size++
 }
 
