@@ -27,6 +27,8 @@ func (b *bench) pods(count int, span, interval time.Duration) workload.Workload 
 // ingestion is what a timed load measured.
 type ingestion struct {
 	rate, memory figure
+	// answered is the rate up to the last reply, with no flush.
+	answered figure
 	// disk and diskNoCache are measured on the embedded stores only.
 	disk, diskNoCache figure
 }
@@ -39,8 +41,8 @@ func (b *bench) ingest(s *server, phase string, l *load) ingestion {
 func (b *bench) ingestBy(s *server, phase string, l *load, deliver func(*server) error) (result ingestion) {
 	defer s.close()
 	var (
-		seconds, megabytes float64
-		spent              cpuSeconds
+		seconds, answered, megabytes float64
+		spent                        cpuSeconds
 	)
 	s.try(l.prepare)
 	runtime.GC()
@@ -48,6 +50,7 @@ func (b *bench) ingestBy(s *server, phase string, l *load, deliver func(*server)
 	s.try(func() error {
 		peak, before, began := s.watchMemory(), s.cpu(), time.Now()
 		s.fail(b.profiled(s, phase, func() error { return deliver(s) }))
+		answered = time.Since(began).Seconds()
 		s.try(s.settle)
 		seconds, spent, megabytes = time.Since(began).Seconds(), s.cpu().plus(-1, before), peak()
 		return nil
@@ -60,10 +63,11 @@ func (b *bench) ingestBy(s *server, phase string, l *load, deliver func(*server)
 		// What stays in HBase's memory would crowd the next side.
 		s.try(func() error { return s.hbase.Flush(s.table) })
 	}
-	result.rate, result.memory = s.figure(0), s.figure(megabytes)
+	result.rate, result.answered, result.memory = s.figure(0), s.figure(0), s.figure(megabytes)
 	result.disk.err, result.diskNoCache.err = s.err, s.err
 	if s.err == nil {
 		result.rate.Value, result.rate.CPU = float64(l.Samples())/seconds/1e6, spent
+		result.answered.Value = float64(l.Samples()) / answered / 1e6
 	}
 	return result
 }

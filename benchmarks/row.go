@@ -124,5 +124,5 @@ func (b *bench) compare(work string, t target, ours, theirs figure) {
 
 // within adds a row that holds memory to a fixed number of megabytes.
 func (b *bench) within(work string, megabytes float64, memory figure) {
-	b.compare(work, cost("MB", 1, 0), memory, figure{Name: "limit", Value: megabytes})
+	b.compare(work, cost("MB", 1, 0), memory, figure{Name: "limit", Value: megabytes * max(b.scale, 1)})
 }

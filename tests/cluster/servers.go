@@ -51,8 +51,8 @@ func (s *Server) Close() {
 }
 
 // StartPromtsd runs `promtsd serve` with the flags. Unless they choose a store,
-// as HBase.Flags does, it gets an embedded one in DataDir. With a web
-// configuration, which may ask for TLS, ready means that its port is open.
+// as HBase.Flags and a site's opentsdb.conf do, it gets an embedded one in DataDir.
+// With a web configuration, which may ask for TLS, ready means that its port is open.
 func StartPromtsd(flags ...string) (*Server, error) {
 	given := func(name string) bool {
 		return slices.ContainsFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, name) })
@@ -60,7 +60,7 @@ func StartPromtsd(flags ...string) (*Server, error) {
 	return startServer("promtsd", "/-/ready", func(s *Server) ([]string, error) {
 		binary, err := PromtsdBinary()
 		args := []string{binary, "serve", "--listen=" + s.Addr}
-		if !given("--storage.path") && !given("--hbase.quorum") {
+		if !given("--storage.path") && !given("--hbase.quorum") && !given("--opentsdb.config") {
 			args = append(args, "--storage.path="+s.DataDir)
 		}
 		if given("--web.config.file") {
