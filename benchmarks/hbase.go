@@ -118,12 +118,6 @@ func (b *bench) launchStock(s *server) (*cluster.Server, error) {
 		_, err := s.installation().Tool("TextImporter", path)
 		return err
 	}
-	// A TSD queues its writes to a region in order, so this one ends last.
-	s.settle = func() error {
-		marker := fmt.Appendf(nil, `{"metric":"marker","timestamp":%d,"value":1,"tags":{"job":"node"}}`, time.Now().UnixMilli())
-		_, err := s.call(request{path: putPath, body: marker}, new(bytes.Buffer))
-		return err
-	}
 	return s.installation().StartTSD()
 }
 
@@ -141,7 +135,17 @@ func (s *server) warm(w workload.Workload, format workload.Format) *server {
 	if format == workload.Import { // The importer is a new JVM each time.
 		w.Span = w.Interval
 	}
+	if format == workload.Telnet {
+		s.settle = s.awaitEarlierWrites
+	}
 	s.try(func() error { return newLoad(w, format, stockSenders, batchSamples).deliver(s) })
 	s.try(s.settle)
 	return s
+}
+
+// awaitEarlierWrites relies on a TSD queueing its writes to a region in order.
+func (s *server) awaitEarlierWrites() error {
+	marker := fmt.Appendf(nil, `{"metric":"marker","timestamp":%d,"value":1,"tags":{"job":"node"}}`, time.Now().UnixMilli())
+	_, err := s.call(request{path: putPath, body: marker}, new(bytes.Buffer))
+	return err
 }

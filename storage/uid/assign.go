@@ -67,7 +67,7 @@ func (t *Table) assignBatch(ctx context.Context, kind Kind, claims []claim) erro
 		if err != nil || len(drawn) == 0 {
 			return err
 		}
-		named, taken, err := t.swap(ctx, kind, ReverseFamily, drawn)
+		named, taken, err := t.name(ctx, kind, drawn)
 		if err != nil {
 			return err
 		}
@@ -121,6 +121,39 @@ func (t *Table) draw(ctx context.Context, kind Kind, claims []claim) ([]claim, e
 		drawn++
 	}
 	return claims[:drawn], nil
+}
+
+// name writes each claim's name in the row of its UID, unless that has one.
+//
+// A swap costs HBase a sync for each row, and tag values come by the thousand.
+// They need none: no writer draws them at random, so the counter gives each UID
+// to one writer alone. The read finds those taken before a counter was set back.
+func (t *Table) name(ctx context.Context, kind Kind, claims []claim) (named, taken []claim, err error) {
+	if kind != TagValue {
+		return t.swap(ctx, kind, ReverseFamily, claims)
+	}
+	keys, used := make([][]byte, len(claims)), make([]bool, len(claims))
+	for i, c := range claims {
+		keys[i] = c.uid
+	}
+	err = t.rows.Get(ctx, keys, table.Filter{Family: ReverseFamily}, func(i int, row table.Row) error {
+		used[i] = len(column(row, kind)) > 0
+		return nil
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	var puts []table.Mutation
+	qualifier := []byte(kind.String())
+	for i, c := range claims {
+		if used[i] {
+			taken = append(taken, c)
+			continue
+		}
+		named = append(named, c)
+		puts = append(puts, table.Mutation{Key: c.uid, Put: []table.Cell{{Family: ReverseFamily, Qualifier: qualifier, Value: c.key}}})
+	}
+	return named, taken, t.rows.Mutate(ctx, puts)
 }
 
 // swap writes each claim's cell in one family, where that cell is absent.

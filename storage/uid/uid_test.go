@@ -105,3 +105,18 @@ func TestNamesAreStoredAsLatin1(t *testing.T) {
 		require.Equal(t, want, found)
 	}
 }
+
+func TestACounterSetBackGivesNoUIDTwice(t *testing.T) {
+	for _, kind := range uid.Kinds {
+		rows, names := newRows(t), numbered(6)
+		first, err := uid.New(rows, options(3, "")).Assign(t.Context(), kind, names[:3])
+		require.NoError(t, err)
+		_, err = rows.Increment(t.Context(), []byte{0}, uid.ForwardFamily, []byte(kind.String()), -2)
+		require.NoError(t, err)
+		second, err := uid.New(rows, options(3, "")).Assign(t.Context(), kind, names[3:])
+		require.NoError(t, err)
+		stored, err := uid.New(rows, options(3, "")).Names(t.Context(), kind, append(first, second...))
+		require.NoError(t, err)
+		require.Equal(t, names, stored)
+	}
+}
