@@ -14,6 +14,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -231,6 +232,13 @@ func answersOK(url string) func(context.Context) error {
 func FreePort() (port int, err error) {
 	for range 100 {
 		port = 10000 + rand.IntN(22000)
+		// Its server may take seconds to listen. Holding the UDP port of the same
+		// number keeps every test process from choosing it meanwhile.
+		var claim net.PacketConn
+		if claim, err = net.ListenPacket("udp", loopback(port)); err != nil {
+			continue
+		}
+		claimedPorts.Store(port, claim)
 		var listener net.Listener
 		if listener, err = net.Listen("tcp", loopback(port)); err == nil {
 			return port, listener.Close()
@@ -238,5 +246,8 @@ func FreePort() (port int, err error) {
 	}
 	return 0, fmt.Errorf("find a free port: %w", err)
 }
+
+// claimedPorts keeps the collector from closing them.
+var claimedPorts sync.Map
 
 func loopback(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
