@@ -130,13 +130,14 @@ func TestChargeCountsAndStops(t *testing.T) {
 	require.ErrorIs(t, err, overBudget)
 }
 
-func TestAWideScanMeetsEveryRowOnce(t *testing.T) {
-	db := storagetest.OpenOn(t, storagetest.Store(t), storage.Options{})
-	all := make([]labels.Labels, 5000)
-	for n := range all {
-		all[n] = host(n)
+// flushHosts gives one flushed sample to each of count hosts, and then to the others.
+func flushHosts(t *testing.T, db *storage.DB, count int, others ...labels.Labels) {
+	t.Helper()
+	var all []labels.Labels
+	for n := range count {
+		all = append(all, host(n))
 	}
-	series, err := storagetest.Resolve(t.Context(), db, all...)
+	series, err := storagetest.Resolve(t.Context(), db, append(all, others...)...)
 	require.NoError(t, err)
 	var batch storage.Batch
 	for _, s := range series {
@@ -144,11 +145,17 @@ func TestAWideScanMeetsEveryRowOnce(t *testing.T) {
 	}
 	require.NoError(t, db.Append(&batch))
 	require.NoError(t, db.Flush(t.Context()))
+}
+
+func TestAWideScanMeetsEveryRowOnce(t *testing.T) {
+	db := storagetest.OpenOn(t, storagetest.Store(t), storage.Options{})
+	const hosts = 5000
+	flushHosts(t, db, hosts)
 	var samples atomic.Int64
 	contents := read(t, db, storage.Selector{Start: epoch, End: epoch, Charge: func(_, fetched int) error {
 		samples.Add(int64(fetched))
 		return nil
 	}})
-	require.Len(t, contents, len(all))
-	require.EqualValues(t, len(all), samples.Load())
+	require.Len(t, contents, hosts)
+	require.EqualValues(t, hosts, samples.Load())
 }

@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/promtsd/promtsd/query"
 	"github.com/promtsd/promtsd/query/tsdquery"
+	"github.com/promtsd/promtsd/storage/dense"
 	"github.com/promtsd/promtsd/storage/uid"
 )
 
@@ -68,8 +68,7 @@ func (a *API) assign(w http.ResponseWriter, r *http.Request) error {
 	}
 	reply, status := map[string]map[string]string{}, http.StatusOK
 	for field, names := range asked {
-		slices.Sort(names)
-		uids, err := a.assignNames(r.Context(), kinds[field], slices.Compact(names))
+		uids, err := a.assignNames(r.Context(), kinds[field], dense.Set(names))
 		if err != nil {
 			return err
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/prometheus/util/annotations"
 
 	"github.com/promtsd/promtsd/query"
+	"github.com/promtsd/promtsd/storage/dense"
 )
 
 // prometheusVersion is the version whose API and PromQL are served. Clients
@@ -96,8 +97,7 @@ func (a *API) lookUp(c *call, find func(promstorage.Querier, []*labels.Matcher) 
 		union = append(union, found...)
 	}
 	if len(l.selectors) > 1 {
-		slices.Sort(union)
-		union = slices.Compact(union)
+		union = dense.Set(union)
 	}
 	list(c.reply, limited(c.reply, union, l.limit), c.text)
 	return nil

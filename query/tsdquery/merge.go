@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/promtsd/promtsd/storage/dense"
 	"github.com/promtsd/promtsd/storage/format"
 )
 
@@ -15,8 +16,7 @@ func instants(ctx context.Context, members []*series, start, end int64) ([]forma
 	var known, extra []int64
 	fold := func() {
 		known, extra = append(known, extra...), extra[:0]
-		slices.Sort(known)
-		known = slices.Compact(known)
+		known = dense.Set(known)
 	}
 	for _, member := range members {
 		rest := known

@@ -2,9 +2,9 @@ package tsdquery
 
 import (
 	"encoding/hex"
-	"slices"
 	"strings"
 
+	"github.com/promtsd/promtsd/storage/dense"
 	"github.com/promtsd/promtsd/storage/format"
 )
 
@@ -19,8 +19,7 @@ func ParseTSUIDs(layout format.Layout, texts []string) ([]format.TSUID, error) {
 		}
 		ids[i] = format.TSUID(raw)
 	}
-	slices.Sort(ids)
-	return slices.Compact(ids), nil
+	return dense.Set(ids), nil
 }
 
 // FormatTSUID spells a TSUID as the API shows it.

@@ -17,6 +17,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/promtsd/promtsd/storage/dense"
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/table"
 )
@@ -177,15 +178,13 @@ func (x *Index) UIDs(ctx context.Context, rows []Row) ([]uint64, error) {
 	err := x.get(ctx, rows, table.Filter{}, func(_ int, cell table.Cell) error {
 		return format.ReadList(cell.Value, nil, func(item []byte) error {
 			if len(uids) == cap(uids) && len(uids) > 1<<16 { // days repeat each other
-				slices.Sort(uids)
-				uids = slices.Grow(slices.Compact(uids), len(uids)/2)
+				uids = slices.Grow(dense.Set(uids), len(uids)/2)
 			}
 			uids = append(uids, format.UID(item))
 			return nil
 		})
 	})
-	slices.Sort(uids)
-	return slices.Compact(uids), err
+	return dense.Set(uids), err
 }
 
 // Days returns the start of each day that has series and meets the range.

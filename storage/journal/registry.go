@@ -92,7 +92,8 @@ func (r *registry) add(id format.TSUID) (place uint32) {
 		_, place = r.states.Add()
 	}
 	*r.ids.At(place) = format.TSUID(strings.Clone(string(id)))
-	*r.at(place) = series{earliest: math.MaxInt64, last: none, heardHour: none, flushed: flushMemory{none, none, none}}
+	*r.at(place) = series{heardHour: none, flushed: flushMemory{none, none, none}}
+	r.at(place).clearPoints()
 	r.places.Add(r.hash(id), place)
 	return place
 }
