@@ -45,7 +45,7 @@ func (db *DB) Delete(ctx context.Context, selector Selector, dryRun bool) (Delet
 			if base := format.Base(p.T); base != row && !dryRun {
 				row = base
 				deletion := format.Point{Kind: format.Deletion, T: max(base, start), Bits: uint64(min(base+format.Hour-1, end))}
-				batch.Add(db.journal.Series([]byte(m.ID)), deletion, nil)
+				batch.Add(db.journal.Series(nil, m.ID)[0], deletion, nil)
 			}
 		}
 		if batch.Len() < batchDeletions {

@@ -71,18 +71,24 @@ func (db *DB) flushPartition(ctx context.Context, p *journal.Partition) (resumed
 	rows, entries := newRowWriter(db, plan), db.index.Builder()
 	defer rows.release()
 	var run format.Run
-	for i := range plan.Series {
-		s := &plan.Series[i]
-		run.Reset()
-		plan.Read(s, &run)
-		addSeries(s, &run, rows, entries)
-		if rows.full() {
-			if err := inStep(ctx, rows.write); err != nil {
-				return false, err
-			}
+	var series []journal.Planned
+	for {
+		if series, err = plan.Next(series[:0]); err != nil {
+			return false, err
+		} else if len(series) == 0 {
+			break
 		}
-		if entries.Full() {
-			if err := inStep(ctx, entries.Write); err != nil {
+		for i := range series {
+			run.Reset()
+			plan.Read(&series[i], &run)
+			addSeries(&series[i], &run, rows, entries)
+			if rows.full() {
+				err = inStep(ctx, rows.write)
+			}
+			if err == nil && entries.Full() {
+				err = inStep(ctx, entries.Write)
+			}
+			if err != nil {
 				return false, err
 			}
 		}

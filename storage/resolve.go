@@ -7,103 +7,114 @@ import (
 	"slices"
 	"time"
 
-	"github.com/prometheus/prometheus/model/labels"
-
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/labelset"
 	"github.com/promtsd/promtsd/storage/table"
 	"github.com/promtsd/promtsd/storage/uid"
 	"github.com/promtsd/promtsd/translate"
 )
 
 // Resolution is the way from labels to series. It comes in two steps, so that
-// a guard can see which UIDs a series would spend before any is assigned.
+// a guard can see which UIDs a series would spend before any is assigned. The
+// zero value is ready, and keeps its memory from one use to the next.
 type Resolution struct {
-	db *DB
-	// kinds has a metric for each series, and every tag's key and value in turn.
-	kinds [len(uid.Kinds)]nameList
-	// firstTag has each series' first place among the tags, and then their count.
-	firstTag []int
-	hasTurn  bool
+	db     *DB
+	series []labelset.Set
+	// labels are by the labels' numbers. The last is the tag of a series that has none.
+	labels []storedLabel
+	// unknown is the labels that had a name whose UID was not in memory.
+	unknown []*storedLabel
+	hasTurn bool
+
+	tsuids   []byte
+	ids      []format.TSUID
+	resolved []Series
 }
 
-// nameList is a list of names of one kind, most of which are repeats.
-type nameList struct {
-	// texts and ids have each name once, and members are places in them.
-	texts   []string
-	ids     []uint64
-	members []int32
-	known   map[string]int32
+// storedLabel is a label as it is stored: a metric, or a tag's key and value. Its other
+// names are empty.
+type storedLabel struct {
+	names [len(uid.Kinds)]string
+	ids   [len(uid.Kinds)]uint64
+	inUse bool
 }
 
-// add appends a name, which is likely to be that of an earlier member.
-func (l *nameList) add(text string, likely int) {
-	if likely >= 0 && likely < len(l.members) && l.text(likely) == text {
-		l.members = append(l.members, l.members[likely])
-		return
-	}
-	place, known := l.known[text]
-	if !known {
-		place, l.known[text] = int32(len(l.texts)), int32(len(l.texts))
-		l.texts = append(l.texts, text)
-	}
-	l.members = append(l.members, place)
-}
-
-func (l *nameList) text(member int) string { return l.texts[l.members[member]] }
-func (l *nameList) id(member int) uint64   { return l.ids[l.members[member]] }
+func (l *storedLabel) lacks(kind uid.Kind) bool { return l.ids[kind] == 0 && l.names[kind] != "" }
 
 // MaxTags is the most tags that fit in a row key.
 func (db *DB) MaxTags() int {
 	return (table.MaxKeyBytes - db.layout.TagsOffset()) / db.layout.TagWidth()
 }
 
-// Resolve looks up the names of valid series, and writes nothing. The resolution
-// must be closed.
-func (db *DB) Resolve(ctx context.Context, series []labels.Labels) (*Resolution, error) {
+// Resolve looks up the names of a table's valid series, and writes nothing. The
+// resolution must be closed.
+func (db *DB) Resolve(ctx context.Context, r *Resolution, from *labelset.Table, series []labelset.Set) error {
 	if db.options.ReadOnly {
-		return nil, ErrReadOnly
+		return ErrReadOnly
 	}
-	const usualTags = 6
-	r := &Resolution{db: db, firstTag: make([]int, 1, len(series)+1)}
-	metrics, keys, values := &r.kinds[uid.Metric], &r.kinds[uid.TagKey], &r.kinds[uid.TagValue]
-	for kind, size := range [...]int{len(series), usualTags * len(series), usualTags * len(series)} {
-		r.kinds[kind] = nameList{known: map[string]int32{}, members: make([]int32, 0, size)}
-	}
-	for i, ls := range series {
-		metrics.add(translate.Metric(ls), i-1)
-		neighbour := r.firstTag[max(i-1, 0)]
-		for key, value := range translate.Tags(ls) {
-			keys.add(key, neighbour)
-			values.add(value, neighbour)
-			neighbour++
-		}
-		r.firstTag = append(r.firstTag, len(keys.members))
-	}
-	if !r.findCached() {
-		r.takeTurn(ctx)
-		for _, kind := range uid.Kinds {
-			var err error
-			if r.kinds[kind].ids, err = db.uids.Lookup(ctx, kind, r.kinds[kind].texts); err != nil {
-				r.Close()
-				return nil, err
+	clear(r.labels)
+	r.db, r.series, r.unknown = db, series, r.unknown[:0]
+	r.labels = slices.Grow(r.labels[:0], from.Len()+1)[:from.Len()+1]
+	for _, set := range series {
+		for _, label := range set {
+			switch l := &r.labels[label.Number]; {
+			case l.inUse:
+			case label.IsMetric():
+				r.use(l, [...]string{uid.Metric: label.Value, uid.TagValue: ""})
+			default:
+				r.use(l, [...]string{uid.TagKey: label.Name, uid.TagValue: label.Value})
 			}
 		}
+		if len(set) == 1 && !r.placeholder().inUse {
+			r.use(r.placeholder(), [...]string{uid.TagKey: translate.PlaceholderKey, uid.TagValue: translate.PlaceholderValue})
+		}
 	}
-	return r, nil
+	if len(r.unknown) == 0 {
+		return nil
+	}
+	r.takeTurn(ctx)
+	for _, kind := range uid.Kinds {
+		if err := r.find(ctx, kind, r.unknown, db.uids.Lookup); err != nil {
+			r.Close()
+			return err
+		}
+	}
+	return nil
 }
 
-// findCached reports whether every name's UID was in memory.
-func (r *Resolution) findCached() bool {
-	for _, kind := range uid.Kinds {
-		list := &r.kinds[kind]
-		list.ids = make([]uint64, len(list.texts))
-		for i, text := range list.texts {
-			if list.ids[i] = r.db.uids.Cached(kind, text); list.ids[i] == 0 {
-				return false
-			}
+func (r *Resolution) placeholder() *storedLabel { return &r.labels[len(r.labels)-1] }
+
+func (r *Resolution) use(l *storedLabel, names [len(uid.Kinds)]string) {
+	l.inUse, l.names = true, names
+	for kind, name := range names {
+		if name != "" {
+			l.ids[kind] = r.db.uids.Cached(uid.Kind(kind), name)
 		}
 	}
-	return true
+	if slices.ContainsFunc(uid.Kinds[:], l.lacks) {
+		r.unknown = append(r.unknown, l)
+	}
+}
+
+// find asks for the UIDs of one kind that the labels lack, each name once.
+func (r *Resolution) find(ctx context.Context, kind uid.Kind, labels []*storedLabel, ask func(context.Context, uid.Kind, []string) ([]uint64, error)) error {
+	var names []string
+	places := map[string]int{}
+	for _, l := range labels {
+		if _, listed := places[l.names[kind]]; l.lacks(kind) && !listed {
+			places[l.names[kind]], names = len(names), append(names, l.names[kind])
+		}
+	}
+	ids, err := ask(ctx, kind, names)
+	if err != nil {
+		return err
+	}
+	for _, l := range r.unknown {
+		if place, listed := places[l.names[kind]]; listed && l.lacks(kind) {
+			l.ids[kind] = ids[place]
+		}
+	}
+	return nil
 }
 
 // takeTurn waits for other resolutions of unknown names. All of a Prometheus's
@@ -129,27 +140,27 @@ type Name struct {
 	Text string
 }
 
-// places returns where a series' names of one kind lie.
-func (r *Resolution) places(series int, kind uid.Kind) (from, to int) {
-	if kind == uid.Metric {
-		return series, series + 1
+// labelsOf appends the labels of a series.
+func (r *Resolution) labelsOf(dst []*storedLabel, series int) []*storedLabel {
+	for _, l := range r.series[series] {
+		dst = append(dst, &r.labels[l.Number])
 	}
-	return r.firstTag[series], r.firstTag[series+1]
+	if len(r.series[series]) == 1 {
+		dst = append(dst, r.placeholder())
+	}
+	return dst
 }
 
 // Unassigned yields each name of a series that had no UID, with the key of its tag.
 func (r *Resolution) Unassigned(series int) iter.Seq2[Name, string] {
 	return func(yield func(Name, string) bool) {
+		if len(r.unknown) == 0 {
+			return
+		}
+		labels := r.labelsOf(make([]*storedLabel, 0, 16), series)
 		for _, kind := range uid.Kinds {
-			for i, end := r.places(series, kind); i < end; i++ {
-				if r.kinds[kind].id(i) != 0 {
-					continue
-				}
-				tag := ""
-				if kind != uid.Metric {
-					tag = r.kinds[uid.TagKey].text(i)
-				}
-				if !yield(Name{kind, r.kinds[kind].text(i)}, tag) {
+			for _, l := range labels {
+				if l.lacks(kind) && !yield(Name{kind, l.names[kind]}, l.names[uid.TagKey]) {
 					return
 				}
 			}
@@ -157,72 +168,66 @@ func (r *Resolution) Unassigned(series int) iter.Seq2[Name, string] {
 	}
 }
 
-// Complete assigns UIDs to the wanted series and returns them. The result is zero
-// for the others, and where a UID space is full: Unassigned then says which.
+// Complete assigns UIDs to the wanted series and returns them, until the next
+// use. The result is zero for the others, and where a UID space is full:
+// Unassigned then says which.
 func (r *Resolution) Complete(ctx context.Context, wanted func(series int) bool) ([]Series, error) {
-	out := make([]Series, len(r.firstTag)-1)
 	// Tag values are the likeliest to run out, and then the rest is not spent.
 	for _, kind := range slices.Backward(uid.Kinds[:]) {
-		if err := r.assign(ctx, kind, func(i int) bool { return wanted(i) && r.assigned(i, kind+1) }); err != nil {
+		if err := r.assign(ctx, kind, wanted); err != nil {
 			return nil, err
 		}
 	}
 	r.Close()
-	layout := r.db.layout
-	var id []byte
-	var tags [][2]uint64
-	for i := range out {
-		if !wanted(i) || !r.assigned(i, uid.Metric) {
-			continue
+	r.tsuids, r.ids = r.tsuids[:0], r.ids[:0]
+	var labels []*storedLabel
+	for i := range r.series {
+		start := len(r.tsuids)
+		if labels = r.labelsOf(labels[:0], i); wanted(i) && (len(r.unknown) == 0 || assigned(labels, uid.Metric)) {
+			r.tsuids = appendTSUID(r.tsuids, r.db.layout, labels)
 		}
-		tags = tags[:0]
-		for t := r.firstTag[i]; t < r.firstTag[i+1]; t++ {
-			tags = append(tags, [2]uint64{r.kinds[uid.TagKey].id(t), r.kinds[uid.TagValue].id(t)})
-		}
-		slices.SortFunc(tags, func(a, b [2]uint64) int { return cmp.Compare(a[0], b[0]) })
-		id = format.AppendUID(id[:0], r.kinds[uid.Metric].id(i), layout.MetricWidth)
-		for _, tag := range tags {
-			id = format.AppendUID(format.AppendUID(id, tag[0], layout.TagKeyWidth), tag[1], layout.TagValueWidth)
-		}
-		out[i] = r.db.journal.Series(id)
+		r.ids = append(r.ids, format.BorrowID(r.tsuids[start:]))
 	}
-	return out, nil
+	r.resolved = r.db.journal.Series(r.resolved[:0], r.ids...)
+	return r.resolved, nil
 }
 
-// assigned reports whether a series has its UIDs of one kind and those after it.
-func (r *Resolution) assigned(series int, from uid.Kind) bool {
-	for _, kind := range uid.Kinds[from:] {
-		for i, end := r.places(series, kind); i < end; i++ {
-			if r.kinds[kind].id(i) == 0 {
-				return false
-			}
+// appendTSUID sorts the labels. That puts the metric first, since it has no key.
+func appendTSUID(dst []byte, layout format.Layout, labels []*storedLabel) []byte {
+	slices.SortFunc(labels, func(a, b *storedLabel) int { return cmp.Compare(a.ids[uid.TagKey], b.ids[uid.TagKey]) })
+	dst = format.AppendUID(dst, labels[0].ids[uid.Metric], layout.MetricWidth)
+	for _, l := range labels[1:] {
+		dst = format.AppendUID(format.AppendUID(dst, l.ids[uid.TagKey], layout.TagKeyWidth), l.ids[uid.TagValue], layout.TagValueWidth)
+	}
+	return dst
+}
+
+// assigned reports whether labels have their UIDs of one kind and those after it.
+func assigned(labels []*storedLabel, from uid.Kind) bool {
+	for _, l := range labels {
+		if slices.ContainsFunc(uid.Kinds[from:], l.lacks) {
+			return false
 		}
 	}
 	return true
 }
 
 func (r *Resolution) assign(ctx context.Context, kind uid.Kind, wanted func(series int) bool) error {
-	list := &r.kinds[kind]
-	if !slices.Contains(list.ids, 0) {
+	if !slices.ContainsFunc(r.unknown, func(l *storedLabel) bool { return l.lacks(kind) }) {
 		return nil
 	}
-	var names []string
-	listed := make([]bool, len(list.texts))
-	for series := range len(r.firstTag) - 1 {
-		if !wanted(series) {
+	var lacking, labels []*storedLabel
+	for i := range r.series {
+		if labels = r.labelsOf(labels[:0], i); !wanted(i) || !assigned(labels, kind+1) {
 			continue
 		}
-		for i, end := r.places(series, kind); i < end; i++ {
-			if place := list.members[i]; list.ids[place] == 0 && !listed[place] {
-				listed[place], names = true, append(names, list.texts[place])
+		for _, l := range labels {
+			if l.lacks(kind) {
+				lacking = append(lacking, l)
 			}
 		}
 	}
-	ids, err := r.db.Assign(ctx, kind, names)
-	for i, id := range ids {
-		list.ids[list.known[names[i]]] = id
-	}
-	return err
+	return r.find(ctx, kind, lacking, r.db.Assign)
 }
 
 // Assign gives UIDs to distinct names that have none, or 0 if the space is full.

@@ -54,7 +54,7 @@ type side struct {
 }
 
 type unreadRow struct {
-	series   *journal.Planned
+	series   journal.Planned
 	base     int64
 	from, to int // in unreadPoints
 	// merge asks for one cell in place of the row's many, to save space.
@@ -110,7 +110,7 @@ func (w *rowWriter) add(s *journal.Planned, base int64, run *format.Run, points 
 		for _, p := range points {
 			w.unreadPoints.Add(p, run.BlobOf(p))
 		}
-		w.unread = append(w.unread, unreadRow{s, base, from, len(w.unreadPoints.Points), merge})
+		w.unread = append(w.unread, unreadRow{*s, base, from, len(w.unreadPoints.Points), merge})
 		return
 	}
 	points = run.Settle(points)
@@ -206,8 +206,8 @@ func (w *rowWriter) readRows(ctx context.Context) error {
 		return nil
 	}
 	keys, newest := make([][]byte, len(w.unread)), make([]int64, len(w.unread))
-	for i, row := range w.unread {
-		keys[i], newest[i] = w.db.layout.RowKey(nil, row.series.ID, row.base), -1
+	for i := range w.unread {
+		keys[i], newest[i] = w.db.layout.RowKey(nil, w.unread[i].series.ID, w.unread[i].base), -1
 	}
 	var revision rowRevision
 	for s := range w.sides {
@@ -225,8 +225,8 @@ func (w *rowWriter) readRows(ctx context.Context) error {
 			}
 		}
 	}
-	for i, row := range w.unread {
-		w.plan.Remember(row.series, row.base, newest[i])
+	for i := range w.unread {
+		w.plan.Remember(&w.unread[i].series, w.unread[i].base, newest[i])
 	}
 	return nil
 }

@@ -131,7 +131,7 @@ func TestReadOnlyWritesNothingAndSeesALaterWriter(t *testing.T) {
 	})
 	reader := storagetest.OpenOn(t, watched, storage.Options{ReadOnly: true, Lease: 50 * time.Millisecond})
 	require.Len(t, read(t, reader, everything), 1)
-	_, err := reader.Resolve(t.Context(), []labels.Labels{host(2)})
+	_, err := storagetest.Resolve(t.Context(), reader, host(2))
 	require.ErrorIs(t, err, storage.ErrReadOnly)
 
 	storagetest.Write(t, storagetest.OpenOn(t, s.store, storage.Options{}), host(2), seconds(epoch, 2))

@@ -22,23 +22,25 @@ import (
 
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
-	"github.com/promtsd/promtsd/translate"
+	"github.com/promtsd/promtsd/storage/labelset"
 )
 
 // Guard enforces the limits on one database.
 type Guard struct {
-	db     *storage.DB
-	logger *slog.Logger
-	limits atomic.Pointer[Limits]
-	epoch  atomic.Uint64
-	log    *refusalLog
+	db      *storage.DB
+	maxTags int
+	logger  *slog.Logger
+	limits  atomic.Pointer[Limits]
+	epoch   atomic.Uint64
+	log     *refusalLog
 
 	// loading is held while counts are read from storage.
 	loading sync.Mutex
 
-	mu     sync.Mutex
-	ledger ledger
-	budget budget
+	mu      sync.Mutex
+	ledger  ledger
+	budget  budget
+	counted labelset.Table
 
 	stop    context.CancelFunc
 	stopped chan struct{}
@@ -47,7 +49,7 @@ type Guard struct {
 // New returns a guard, which must be closed. logger and registerer may be nil.
 func New(db *storage.DB, limits Limits, logger *slog.Logger, registerer prometheus.Registerer) *Guard {
 	logger = cmp.Or(logger, slog.New(slog.DiscardHandler))
-	g := &Guard{db: db, logger: logger, log: newRefusalLog(logger, registerer), ledger: newLedger(), budget: newBudget(), stopped: make(chan struct{})}
+	g := &Guard{db: db, maxTags: db.MaxTags(), logger: logger, log: newRefusalLog(logger, registerer), budget: newBudget(), stopped: make(chan struct{})}
 	g.SetLimits(limits)
 	promauto.With(registerer).NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "promtsd_active_series", Help: "Series with a sample in this hour or the one before, as max_series counts them.",
@@ -84,99 +86,6 @@ func (g *Guard) SetLimits(limits Limits) {
 func (g *Guard) Epoch() uint64 { return g.epoch.Load() + g.db.UIDs().Epoch() }
 
 func thisHour() int64 { return format.Base(time.Now().UnixMilli()) }
-
-// Candidate is a series with a sample in one hour, and the verdict on it. If
-// Admit sets neither Series nor Refusal, relabelling dropped it.
-type Candidate struct {
-	// Labels are sorted and distinct. Admit relabels them.
-	Labels labels.Labels
-	// Base is the first instant of the hour.
-	Base int64
-
-	Series  storage.Series
-	Refusal *Refusal
-	// Excused is what would have refused the series, but for dry_run.
-	Excused *Refusal
-
-	limits MetricLimits
-}
-
-// refuse reports whether a breach of the admin's limits stops the series.
-func (c *Candidate) refuse(limits *Limits, refusal *Refusal) bool {
-	if limits.DryRun {
-		c.Excused = cmp.Or(c.Excused, refusal)
-	} else {
-		c.Refusal = refusal
-	}
-	return c.Refusal != nil
-}
-
-// Admit gives a verdict on each candidate that has no Refusal yet. An error is
-// storage's, and then no verdict holds.
-func (g *Guard) Admit(ctx context.Context, candidates []Candidate) error {
-	limits := g.limits.Load()
-	valid := g.screen(limits, candidates)
-	if len(valid) == 0 {
-		return nil
-	}
-	series := make([]labels.Labels, len(valid))
-	for i, c := range valid {
-		series[i] = c.Labels
-	}
-	resolution, err := g.db.Resolve(ctx, series)
-	if err != nil {
-		return err
-	}
-	defer resolution.Close()
-	if err := g.lockLoaded(ctx, needOf(limits, valid)); err != nil {
-		return err
-	}
-	charged := newPurchase()
-	for i, c := range valid {
-		g.admit(limits, c, g.unassigned(resolution, i, charged), charged)
-	}
-	g.mu.Unlock()
-
-	var admitted []storage.Series
-	err = g.spend(ctx, charged, func() (err error) {
-		admitted, err = resolution.Complete(ctx, func(i int) bool { return valid[i].Refusal == nil })
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	for i, c := range valid {
-		if c.Series = admitted[i]; !c.Series.IsZero() || c.Refusal != nil {
-			continue
-		}
-		// Another writer took the last UIDs first. Tag values are assigned first, and yielded last.
-		for name := range resolution.Unassigned(i) {
-			c.Refusal = g.spaceFull(name, translate.Metric(c.Labels))
-		}
-	}
-	return nil
-}
-
-// admit checks one series against every count, and counts it if it passes.
-func (g *Guard) admit(limits *Limits, c *Candidate, names []newName, charged *purchase) {
-	metric, hash := translate.Metric(c.Labels), g.ledger.hash(c.Labels)
-	if refusal := g.ledger.check(c, metric, hash); refusal != nil && c.refuse(limits, refusal) {
-		return
-	}
-	if len(names) > 0 {
-		if refusal := checkCreation(limits, metric, names); refusal != nil && c.refuse(limits, refusal) {
-			return
-		}
-		if refusal := g.budget.check(limits.MaxNewUIDsPerDay, c.limits.MaxNewUIDsPerMetricPerDay, metric, names); refusal != nil && c.refuse(limits, refusal) {
-			return
-		}
-		if c.Refusal = g.checkRoom(metric, names); c.Refusal != nil {
-			return
-		}
-		g.budget.charge(metric, names, charged)
-	}
-	g.ledger.add(c.Base, c.Labels, hash)
-}
 
 // lockLoaded takes g.mu, once it holds today's spending and the counts of the hours.
 func (g *Guard) lockLoaded(ctx context.Context, n need) error {
@@ -215,7 +124,8 @@ func (g *Guard) load(ctx context.Context, n need) (err error) {
 func (g *Guard) count(base int64, ls labels.Labels) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.ledger.add(base, ls, g.ledger.hash(ls))
+	g.counted.Reset()
+	g.ledger.add(base, g.counted.Of(ls))
 }
 
 // keepUp counts what other adapters admit, and keeps the present hour loaded.

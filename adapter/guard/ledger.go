@@ -3,35 +3,26 @@ package guard
 import (
 	"cmp"
 	"context"
-	"hash/maphash"
 	"math"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/cespare/xxhash/v2"
-	"github.com/prometheus/prometheus/model/labels"
-
 	"github.com/promtsd/promtsd/storage/format"
-	"github.com/promtsd/promtsd/translate"
+	"github.com/promtsd/promtsd/storage/labelset"
 )
 
 // ledger counts the active series of each hour of sample time that is being
-// written. It is a cache: any hour can be read again from storage. Series are
-// known by a hash, since a collision only makes a count one short.
+// written. It is a cache: any hour can be read again from storage. Series, metrics
+// and values are known by 64-bit hashes, since a collision only blurs a count.
 //
 // Backfill visits the same years once for each series, and reading them again
 // each time would be quadratic. So an hour that must give up its memory is
 // reduced to a ceiling on its count, which serves until a limit is within reach.
 type ledger struct {
-	seed   maphash.Seed
 	limits *Limits
 	hours  map[int64]*hour
 }
-
-func newLedger() ledger { return ledger{seed: maphash.MakeSeed()} }
-
-func (l *ledger) hash(ls labels.Labels) uint64 { return maphash.Comparable(l.seed, ls.Hash()) }
 
 // hour holds the series with a sample in it or in the hour before.
 type hour struct {
@@ -41,8 +32,10 @@ type hour struct {
 	held bool
 	used time.Time
 	// Once the hour is reduced these are empty, and it has at most ceiling series.
-	series  seriesSet
-	metrics map[string]*metricCount
+	series  hashSet
+	metrics map[uint64]*metricCount
+	// values holds each metric's labels, where their number is limited.
+	values  hashSet
 	ceiling int
 }
 
@@ -75,10 +68,14 @@ func needOf(limits *Limits, candidates []*Candidate) need {
 }
 
 type metricCount struct {
+	name                   string
 	series, fromHourBefore int
-	// values holds each tag's values, if they are limited.
-	values map[string]map[uint64]struct{}
+	// values counts each tag's values, if they are limited.
+	values map[string]*int
 }
+
+// valueHash stands for a label within a metric.
+func valueHash(metric, label *labelset.Label) uint64 { return metric.Hash + label.Hash }
 
 // setLimits forgets the counts if they may lack values that are now limited.
 func (l *ledger) setLimits(limits *Limits) {
@@ -115,7 +112,7 @@ func (l *ledger) hold(n need) (held, wanted []*hour) {
 	for _, base := range slices.Compact(slices.Sorted(slices.Values(n.bases))) {
 		h := l.hours[base]
 		if !n.servedBy(h) {
-			h = &hour{base: base, metrics: map[string]*metricCount{}}
+			h = &hour{base: base, metrics: map[uint64]*metricCount{}}
 			l.hours[base] = h
 		}
 		if h.held, held = true, append(held, h); !h.loaded {
@@ -173,27 +170,39 @@ func (l *ledger) forgetIdle() {
 			break
 		}
 		total -= hourCost + h.series.size()
-		h.ceiling, h.series, h.metrics = h.series.size(), seriesSet{}, nil
+		h.ceiling, h.series, h.values, h.metrics = h.series.size(), hashSet{}, hashSet{}, nil
 		if !h.loaded || len(l.hours) > mostHours {
 			delete(l.hours, h.base)
 		}
 	}
 }
 
+// touch reads ahead what checking and adding the candidates will.
+func (l *ledger) touch(candidates []*Candidate) {
+	base := candidates[0].Base
+	for _, h := range [...]*hour{l.hours[base-format.Hour], l.hours[base], l.hours[base+format.Hour]} {
+		for i := 0; h != nil && i < len(candidates); i++ {
+			h.series.touch(candidates[i].Labels.Hash())
+		}
+	}
+}
+
 // check returns the limit that one more series would break in its hour, if any.
-func (l *ledger) check(c *Candidate, metric string, hash uint64) *Refusal {
-	h, before := l.hours[c.Base], l.hours[c.Base-format.Hour]
+func (l *ledger) check(c *Candidate) *Refusal {
+	h, before, hash := l.hours[c.Base], l.hours[c.Base-format.Hour], c.Labels.Hash()
 	if h.reduced() || h.series.get(hash) != 0 || before != nil && before.series.get(hash)&inHour != 0 {
 		return nil
 	}
-	m := cmp.Or(h.metrics[metric], &metricCount{})
+	metric := c.Labels.Metric()
+	m := cmp.Or(h.metrics[metric.Hash], &metricCount{})
 	if limit := c.limits.MaxSeriesPerMetric; exceeds(m.series+1, limit) {
 		return RefuseSeries(MaxSeriesPerMetric, c.Labels, "its metric has reached the limit of "+digits(limit)+" active series")
 	}
-	if limit := c.limits.MaxValuesPerTag; limit > 0 {
-		for key, value := range translate.Tags(c.Labels) {
-			if _, known := m.values[key][xxhash.Sum64String(value)]; !known && len(m.values[key]) >= limit {
-				return RefuseSeries(MaxValuesPerTag, c.Labels, "its label "+quote(key)+" has reached the limit of "+digits(limit)+" active values")
+	// A tag has no more values than its metric has series.
+	if limit := c.limits.MaxValuesPerTag; exceeds(m.series+1, limit) {
+		for _, label := range c.Labels {
+			if count := m.values[label.Name]; count != nil && *count >= limit && h.values.get(valueHash(metric, label)) == 0 {
+				return RefuseSeries(MaxValuesPerTag, c.Labels, "its label "+quote(label.Name)+" has reached the limit of "+digits(limit)+" active values")
 			}
 		}
 	}
@@ -204,12 +213,12 @@ func (l *ledger) check(c *Candidate, metric string, hash uint64) *Refusal {
 }
 
 // add counts a series with a sample in the hour at base.
-func (l *ledger) add(base int64, ls labels.Labels, hash uint64) {
-	l.mark(l.hours[base], inHour, ls, hash)
-	l.mark(l.hours[base+format.Hour], inHourBefore, ls, hash)
+func (l *ledger) add(base int64, set labelset.Set) {
+	l.mark(l.hours[base], inHour, set)
+	l.mark(l.hours[base+format.Hour], inHourBefore, set)
 }
 
-func (l *ledger) mark(h *hour, where presence, ls labels.Labels, hash uint64) {
+func (l *ledger) mark(h *hour, where presence, set labelset.Set) {
 	if h == nil {
 		return
 	}
@@ -217,18 +226,18 @@ func (l *ledger) mark(h *hour, where presence, ls labels.Labels, hash uint64) {
 		h.ceiling++
 		return
 	}
-	was := h.series.mark(hash, where)
+	was := h.series.mark(set.Hash(), where)
 	if was&where != 0 {
 		return
 	}
-	metric := translate.Metric(ls)
-	m := h.metrics[metric]
+	metric := set.Metric()
+	m := h.metrics[metric.Hash]
 	if m == nil {
-		m = &metricCount{}
-		if l.limits.For(metric).MaxValuesPerTag > 0 {
-			m.values = map[string]map[uint64]struct{}{}
+		m = &metricCount{name: strings.Clone(metric.Value)}
+		if l.limits.For(m.name).MaxValuesPerTag > 0 {
+			m.values = map[string]*int{}
 		}
-		h.metrics[strings.Clone(metric)] = m
+		h.metrics[metric.Hash] = m
 	}
 	if where == inHourBefore {
 		m.fromHourBefore++
@@ -239,11 +248,16 @@ func (l *ledger) mark(h *hour, where presence, ls labels.Labels, hash uint64) {
 	if m.series++; m.values == nil {
 		return
 	}
-	for key, value := range translate.Tags(ls) {
-		if m.values[key] == nil {
-			m.values[strings.Clone(key)] = map[uint64]struct{}{}
+	for _, label := range set {
+		if label == metric || h.values.mark(valueHash(metric, label), inHour) != 0 {
+			continue
 		}
-		m.values[key][xxhash.Sum64String(value)] = struct{}{}
+		count := m.values[label.Name]
+		if count == nil {
+			count = new(int)
+			m.values[strings.Clone(label.Name)] = count
+		}
+		*count++
 	}
 }
 
@@ -270,8 +284,8 @@ func (g *Guard) Active(ctx context.Context) (Activity, error) {
 	}
 	h := g.ledger.hours[base]
 	activity := Activity{Series: h.series.size(), Metrics: make([]MetricActivity, 0, len(h.metrics))}
-	for name, m := range h.metrics {
-		activity.Metrics = append(activity.Metrics, MetricActivity{Name: name, Series: m.series, NewSeries: m.series - m.fromHourBefore})
+	for _, m := range h.metrics {
+		activity.Metrics = append(activity.Metrics, MetricActivity{Name: m.name, Series: m.series, NewSeries: m.series - m.fromHourBefore})
 	}
 	g.mu.Unlock()
 	slices.SortFunc(activity.Metrics, func(a, b MetricActivity) int { return cmp.Or(b.Series-a.Series, cmp.Compare(a.Name, b.Name)) })

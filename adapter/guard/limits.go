@@ -63,13 +63,13 @@ func DefaultLimits() Limits {
 }
 
 // For returns the limits of one metric. The first override that matches wins.
-func (l *Limits) For(metric string) MetricLimits {
-	limits := l.MetricLimits
+func (l *Limits) For(metric string) *MetricLimits {
 	for i := range l.Overrides {
 		o := &l.Overrides[i]
 		if !o.Metric.MatchString(metric) {
 			continue
 		}
+		limits := l.MetricLimits
 		set := func(limit, to *int) {
 			if to != nil {
 				*limit = *to
@@ -81,9 +81,9 @@ func (l *Limits) For(metric string) MetricLimits {
 		set(&limits.MaxSeriesPerMetric, o.MaxSeriesPerMetric)
 		set(&limits.MaxValuesPerTag, o.MaxValuesPerTag)
 		set(&limits.MaxNewUIDsPerMetricPerDay, o.MaxNewUIDsPerMetricPerDay)
-		break
+		return &limits
 	}
-	return limits
+	return &l.MetricLimits
 }
 
 // ParseLimits lays a limits file over base. Its errors name the line.

@@ -5,9 +5,8 @@ import (
 	"strings"
 
 	"github.com/prometheus/common/model"
-	"github.com/prometheus/prometheus/model/labels"
 
-	"github.com/promtsd/promtsd/translate"
+	"github.com/promtsd/promtsd/storage/labelset"
 )
 
 // Reason is why something was refused: the setting's name, where there is one.
@@ -67,14 +66,11 @@ func appendQuoted(dst []byte, text string) []byte {
 }
 
 // RefuseSeries returns a refusal that names a series and its fault.
-func RefuseSeries(reason Reason, ls labels.Labels, fault string) *Refusal {
+func RefuseSeries(reason Reason, set labelset.Set, fault string) *Refusal {
 	message := append(append(make([]byte, 0, 256), reason...), ": series {"...)
 	start := len(message)
-	ls.Range(func(l labels.Label) {
-		if len(message)-start > mostSeriesBytes {
-			return
-		}
-		if len(message) > start {
+	for i, l := range set {
+		if i > 0 {
 			message = append(message, ", "...)
 		}
 		if len(l.Name) <= mostQuotedBytes && model.LegacyValidation.IsValidLabelName(l.Name) {
@@ -84,9 +80,14 @@ func RefuseSeries(reason Reason, ls labels.Labels, fault string) *Refusal {
 		}
 		if message = appendQuoted(append(message, '='), l.Value); len(message)-start > mostSeriesBytes {
 			message = append(message, ", ..."...)
+			break
 		}
-	})
-	return &Refusal{Reason: reason, Metric: translate.Metric(ls), Message: string(message) + "} is refused: " + fault}
+	}
+	refusal := &Refusal{Reason: reason, Message: string(message) + "} is refused: " + fault}
+	if metric := set.Metric(); metric != nil {
+		refusal.Metric = metric.Value
+	}
+	return refusal
 }
 
 func refuseName(reason Reason, metric string, name newName, fault string) *Refusal {

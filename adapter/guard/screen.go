@@ -1,93 +1,100 @@
 package guard
 
 import (
+	"slices"
 	"unicode/utf8"
 
-	"github.com/prometheus/common/model"
-	"github.com/prometheus/prometheus/model/labels"
-	"github.com/prometheus/prometheus/model/relabel"
-
+	"github.com/promtsd/promtsd/storage/labelset"
 	"github.com/promtsd/promtsd/storage/table"
-	"github.com/promtsd/promtsd/translate"
 )
 
-// screen relabels the candidates, and returns those that pass the checks which
+// screened is what screening knows of one label.
+type screened struct {
+	storable bool
+	// limits are set once the label is seen as a metric.
+	limits *MetricLimits
+}
+
+// screen relabels the candidates, and lists those that pass the checks which
 // need no counts.
-func (g *Guard) screen(limits *Limits, candidates []Candidate) []*Candidate {
-	valid := make([]*Candidate, 0, len(candidates))
-	builder := labels.NewBuilder(labels.EmptyLabels())
-	var lastMetric string
-	var lastLimits MetricLimits
-	for i := range candidates {
-		c := &candidates[i]
+func (g *Guard) screen(limits *Limits, a *Admission) {
+	var relabeller *relabeller
+	if len(limits.Relabel) > 0 {
+		relabeller = newRelabeller(limits.Relabel, &a.Labels)
+	}
+	for i := range a.Candidates {
+		c := &a.Candidates[i]
 		if c.Refusal != nil {
 			continue
 		}
-		if len(limits.Relabel) > 0 {
-			builder.Reset(c.Labels)
-			if !relabel.ProcessBuilder(builder, limits.Relabel...) {
+		if relabeller != nil {
+			o := relabeller.apply(c.Labels)
+			if !o.keep {
 				continue
 			}
-			c.Labels = builder.Labels()
+			c.Labels = o.labels
 		}
-		c.Labels = c.Labels.WithoutEmpty()
-		if c.Refusal = g.checkStorable(c.Labels); c.Refusal != nil {
+		for len(a.screened) < a.Labels.Len() {
+			a.screened = append(a.screened, screened{})
+		}
+		if c.Refusal = g.checkStorable(c.Labels, a.screened); c.Refusal != nil {
 			continue
 		}
-		if metric := translate.Metric(c.Labels); metric != lastMetric {
-			lastMetric, lastLimits = metric, limits.For(metric)
+		metric := c.Labels.Metric()
+		known := &a.screened[metric.Number]
+		if known.limits == nil {
+			known.limits = limits.For(metric.Value)
 		}
-		c.limits = lastLimits
+		c.limits = known.limits
 		if refusal := checkSizes(c.limits, c.Labels); refusal == nil || !c.refuse(limits, refusal) {
-			valid = append(valid, c)
+			a.valid, a.series = append(a.valid, c), append(a.series, c.Labels)
 		}
 	}
-	return valid
 }
 
 // checkStorable finds what no setting can allow.
-func (g *Guard) checkStorable(ls labels.Labels) (refusal *Refusal) {
-	if translate.Metric(ls) == "" {
-		return RefuseSeries(InvalidLabels, ls, "it has no metric name")
+func (g *Guard) checkStorable(set labelset.Set, known []screened) *Refusal {
+	if !slices.ContainsFunc(set, (*labelset.Label).IsMetric) {
+		return RefuseSeries(InvalidLabels, set, "it has no metric name")
 	}
-	count, previous := 0, ""
-	ls.Range(func(l labels.Label) {
-		switch count++; {
-		case refusal != nil:
+	for i, l := range set {
+		switch {
+		case i > 0 && l.Name == set[i-1].Name:
+			return RefuseSeries(InvalidLabels, set, "the label "+quote(l.Name)+" is given twice")
+		case known[l.Number].storable:
 		case l.Name == "":
-			refusal = RefuseSeries(InvalidLabels, ls, "a label has no name")
-		case l.Name == previous:
-			refusal = RefuseSeries(InvalidLabels, ls, "the label "+quote(l.Name)+" is given twice")
+			return RefuseSeries(InvalidLabels, set, "a label has no name")
 		case !utf8.ValidString(l.Name) || !utf8.ValidString(l.Value):
-			refusal = RefuseSeries(InvalidLabels, ls, "the label "+quote(l.Name)+" is not valid UTF-8")
+			return RefuseSeries(InvalidLabels, set, "the label "+quote(l.Name)+" is not valid UTF-8")
 		case !g.db.UIDs().Fits(l.Name) || !g.db.UIDs().Fits(l.Value):
-			refusal = RefuseSeries(MaxValueBytes, ls, "the label "+quote(l.Name)+" is longer than the "+digits(table.MaxKeyBytes)+" bytes that a table can hold")
-		case count > g.db.MaxTags():
-			refusal = RefuseSeries(MaxTags, ls, "it has more labels than the "+digits(g.db.MaxTags())+" that a row key can hold")
+			return RefuseSeries(MaxValueBytes, set, "the label "+quote(l.Name)+" is longer than the "+digits(table.MaxKeyBytes)+" bytes that a table can hold")
+		default:
+			known[l.Number].storable = true
 		}
-		previous = l.Name
-	})
-	return refusal
+	}
+	if len(set) > g.maxTags {
+		return RefuseSeries(MaxTags, set, "it has more labels than the "+digits(g.maxTags)+" that a row key can hold")
+	}
+	return nil
 }
 
 func exceeds(count, limit int) bool { return limit > 0 && count > limit }
 
-func checkSizes(limits MetricLimits, ls labels.Labels) (refusal *Refusal) {
-	if tags := ls.Len() - 1; exceeds(tags, limits.MaxTags) {
-		return RefuseSeries(MaxTags, ls, "it has "+digits(tags)+" labels, and the limit is "+digits(limits.MaxTags))
+func checkSizes(limits *MetricLimits, set labelset.Set) *Refusal {
+	if tags := len(set) - 1; exceeds(tags, limits.MaxTags) {
+		return RefuseSeries(MaxTags, set, "it has "+digits(tags)+" labels, and the limit is "+digits(limits.MaxTags))
 	}
-	ls.Range(func(l labels.Label) {
+	for _, l := range set {
 		name := l.Name
-		if name == model.MetricNameLabel {
+		if l.IsMetric() {
 			name = l.Value
 		}
 		switch {
-		case refusal != nil:
 		case exceeds(len(name), limits.MaxNameBytes):
-			refusal = RefuseSeries(MaxNameBytes, ls, "the name "+quote(name)+" has "+digits(len(name))+" bytes, and the limit is "+digits(limits.MaxNameBytes))
-		case l.Name != model.MetricNameLabel && exceeds(len(l.Value), limits.MaxValueBytes):
-			refusal = RefuseSeries(MaxValueBytes, ls, "the value of "+quote(name)+" has "+digits(len(l.Value))+" bytes, and the limit is "+digits(limits.MaxValueBytes))
+			return RefuseSeries(MaxNameBytes, set, "the name "+quote(name)+" has "+digits(len(name))+" bytes, and the limit is "+digits(limits.MaxNameBytes))
+		case exceeds(len(l.Value), limits.MaxValueBytes) && !l.IsMetric():
+			return RefuseSeries(MaxValueBytes, set, "the value of "+quote(name)+" has "+digits(len(l.Value))+" bytes, and the limit is "+digits(limits.MaxValueBytes))
 		}
-	})
-	return refusal
+	}
+	return nil
 }

@@ -4,43 +4,39 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 	"unsafe"
 
-	"github.com/prometheus/prometheus/model/labels"
-
 	"github.com/promtsd/promtsd/adapter/guard"
 	"github.com/promtsd/promtsd/storage/dense"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/labelset"
 )
 
 const (
 	// mostKeyBytes is ten times what the default limits let a series' labels take.
 	mostKeyBytes = 4 << 20
-	// admitBatch bounds the memory of a request full of new series.
-	admitBatch = 16_384
+	// These bound the memory of a request full of new series.
+	admitSeries, admitLabels = 1 << 14, 1 << 18
 )
 
 // labelsOf parses a key.
-func (r *Request) labelsOf(key string, b *labels.ScratchBuilder) (labels.Labels, *guard.Refusal) {
-	b.Reset()
+func (r *Request) labelsOf(key string, table *labelset.Table) (labelset.Set, *guard.Refusal) {
 	var err error
 	if len(key) > mostKeyBytes {
 		err = fmt.Errorf("a series' labels take %d bytes, and the limit is %d", len(key), mostKeyBytes)
 	} else {
-		err = r.dialect.parse(unsafe.Slice(unsafe.StringData(key), len(key)), b)
+		err = r.dialect.parse(unsafe.Slice(unsafe.StringData(key), len(key)), table)
 	}
-	if err != nil {
-		var refusal *guard.Refusal
-		if !errors.As(err, &refusal) {
-			refusal = &guard.Refusal{Reason: guard.InvalidLabels, Message: string(guard.InvalidLabels) + ": " + err.Error()}
-		}
-		return labels.EmptyLabels(), refusal
+	set := table.End()
+	if err == nil {
+		return set, nil
 	}
-	b.Sort()
-	return b.Labels(), nil
+	if refusal, ok := errors.AsType[*guard.Refusal](err); ok {
+		return nil, refusal
+	}
+	return nil, &guard.Refusal{Reason: guard.InvalidLabels, Message: string(guard.InvalidLabels) + ": " + err.Error()}
 }
 
 // refusal names the series of an entry that is refused for its point.
@@ -49,68 +45,78 @@ func (r *Request) refusal(reason guard.Reason, key, fault string) *guard.Refusal
 	if last := r.lastRefusal; last.refusal != nil && last.refusal.Reason == reason && last.key == key {
 		return last.refusal
 	}
-	ls, _ := r.labelsOf(key, new(labels.ScratchBuilder))
-	r.lastRefusal = entry{key: key, refusal: guard.RefuseSeries(reason, ls, fault)}
+	a := admissions.Get().(*admission)
+	set, _ := r.labelsOf(key, &a.Labels)
+	r.lastRefusal = entry{key: key, refusal: guard.RefuseSeries(reason, set, fault)}
+	a.release()
 	return r.lastRefusal.refusal
 }
 
 // admission is the memory for asking the guard about some entries.
 type admission struct {
-	// candidates has each series and hour once, and verdicts the same for the cache.
-	candidates []guard.Candidate
-	verdicts   []cached
-	places     dense.Index
+	// The candidates have each series and hour once, and verdicts the same for the cache.
+	guard.Admission
+	verdicts []verdict
+	places   dense.Index
 	// placeOf is each entry's candidate.
 	placeOf []uint32
-	builder labels.ScratchBuilder
 }
 
 var admissions = sync.Pool{New: func() any { return new(admission) }}
 
-func (a *admission) reset() {
-	clear(a.candidates)
+func (a *admission) release() {
+	if a.Labels.Size() > 2*admitLabels {
+		return
+	}
+	a.Reset()
 	clear(a.verdicts)
-	a.candidates, a.verdicts, a.placeOf = a.candidates[:0], a.verdicts[:0], a.placeOf[:0]
+	a.verdicts, a.placeOf = a.verdicts[:0], a.placeOf[:0]
 	a.places.Clear()
-	a.builder = labels.ScratchBuilder{}
+	admissions.Put(a)
 }
 
-func (a *admission) add(r *Request, key string, t int64) {
+func (a *admission) full() bool {
+	return len(a.placeOf) >= admitSeries || a.Labels.Size() >= admitLabels
+}
+
+func (a *admission) add(r *Request, m miss) {
+	key, t := r.entries[m.entry].key, r.run.Points[m.entry].T
 	hour := int32(t / format.Hour)
-	hash := r.dialect.ingester.cache.hash(key) + uint32(hour)*0x9e3779b1
+	hash := m.hash + uint32(hour)*0x9e3779b1
 	for place := range a.places.Find(hash) {
 		if v := &a.verdicts[*place]; v.hour == hour && v.key == key {
 			a.placeOf = append(a.placeOf, *place)
 			return
 		}
 	}
-	place := uint32(len(a.candidates))
+	place := uint32(len(a.Candidates))
 	a.places.Add(hash, place)
-	ls, refusal := r.labelsOf(key, &a.builder)
-	a.candidates = append(a.candidates, guard.Candidate{Labels: ls, Base: format.Base(t), Refusal: refusal})
-	a.verdicts, a.placeOf = append(a.verdicts, cached{key: key, hour: hour, dialect: r.dialect.id}), append(a.placeOf, place)
+	a.Candidates, a.verdicts, a.placeOf = append(a.Candidates, guard.Candidate{}), append(a.verdicts, verdict{}), append(a.placeOf, place)
+	c, v := &a.Candidates[place], &a.verdicts[place]
+	c.Labels, c.Refusal = r.labelsOf(key, &a.Labels)
+	c.Base, v.key, v.hour, v.dialect, v.hash = format.Base(t), key, hour, r.dialect.id, m.hash
 }
 
 // admit resolves the entries that missed the cache. It returns the share of its
 // time that went on refused series.
 func (r *Request) admit(ctx context.Context, epoch uint64) (wasted time.Duration, err error) {
-	in, a := r.dialect.ingester, admissions.Get().(*admission)
-	for misses := range slices.Chunk(r.misses, admitBatch) {
-		began := time.Now()
-		for _, i := range misses {
-			a.add(r, r.entries[i].key, r.run.Points[i].T)
+	in := r.dialect.ingester
+	for misses := r.misses; len(misses) > 0; {
+		began, a := time.Now(), admissions.Get().(*admission)
+		for len(a.placeOf) < len(misses) && !a.full() {
+			a.add(r, misses[len(a.placeOf)])
 		}
-		if err := in.guard.Admit(ctx, a.candidates); err != nil {
+		if err := in.guard.Admit(ctx, &a.Admission); err != nil {
 			return 0, err
 		}
-		for n, i := range misses {
-			c := &a.candidates[a.placeOf[n]]
-			r.entries[i].series, r.entries[i].refusal = c.Series, c.Refusal
+		for n, place := range a.placeOf {
+			c, e := &a.Candidates[place], &r.entries[misses[n].entry]
+			e.series, e.refusal = c.Series, c.Refusal
 		}
 		accepted := a.verdicts[:0]
 		var excused []*guard.Refusal
-		for i := range a.candidates {
-			c := &a.candidates[i]
+		for i := range a.Candidates {
+			c := &a.Candidates[i]
 			if c.Refusal != nil {
 				continue
 			}
@@ -123,9 +129,9 @@ func (r *Request) admit(ctx context.Context, epoch uint64) (wasted time.Duration
 			in.cache.remember(accepted, epoch, in.db.SeriesInUse())
 		}
 		in.guard.Report(r.sender, excused, true)
-		wasted += time.Since(began) * time.Duration(len(a.candidates)-len(accepted)) / time.Duration(len(a.candidates))
-		a.reset()
+		wasted += time.Since(began) * time.Duration(len(a.Candidates)-len(accepted)) / time.Duration(len(a.Candidates))
+		misses = misses[len(a.placeOf):]
+		a.release()
 	}
-	admissions.Put(a)
 	return wasted, nil
 }

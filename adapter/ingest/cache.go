@@ -10,7 +10,6 @@ import (
 )
 
 const (
-	keyChunkBytes = 1 << 20
 	// The cache is emptied when it holds this many more than twice the series in use.
 	spareEntries = 100_000
 	// Dropped series are in no count, so they have a bound of their own.
@@ -22,7 +21,7 @@ const (
 //
 // Entries lie in the order of their first arrival. Senders repeat that order,
 // so the entry after the last hit is tried first, with no hashing and no jump in
-// memory. Keys share large chunks, to keep the collector's work small.
+// memory.
 type cache struct {
 	seed maphash.Seed
 
@@ -30,7 +29,7 @@ type cache struct {
 	epoch   uint64
 	places  dense.Index
 	entries dense.List[cached]
-	chunk   []byte
+	keys    dense.Strings
 	dropped int
 }
 
@@ -58,11 +57,12 @@ func (c *cache) lookUp(hash uint32, key string, dialect uint32) (*cached, uint32
 	return nil, 0
 }
 
-// find sets the series of the request's known entries, and appends the others' numbers to misses.
-func (c *cache) find(r *Request, epoch uint64, misses []int) []int {
+// find sets the series of the request's known entries, and appends the others to misses.
+func (c *cache) find(r *Request, epoch uint64, misses []miss) []miss {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	dialect, place := r.dialect.id, uint32(0)
+	var hashes lookahead
 	for i := range r.entries {
 		e := &r.entries[i]
 		if e.refusal != nil {
@@ -73,19 +73,55 @@ func (c *cache) find(r *Request, epoch uint64, misses []int) []int {
 			hit = c.entries.At(place)
 		}
 		if hit == nil || !hit.names(e.key, dialect) {
-			hit, place = c.lookUp(c.hash(e.key), e.key, dialect)
+			hit, place = c.lookUp(hashes.of(c, r.entries, i), e.key, dialect)
 		}
 		if hit != nil && c.epoch == epoch && (hit.series.IsZero() || int64(hit.hour) == r.run.Points[i].T/format.Hour) {
 			e.series = hit.series
 		} else {
-			misses = append(misses, i)
+			misses = append(misses, miss{i, hashes.of(c, r.entries, i)})
 		}
 	}
 	return misses
 }
 
+// lookahead hashes a request's keys. Once two in a row need it, it hashes those
+// that follow too, so that the waits for their places in the index overlap.
+type lookahead struct {
+	from, to int // of the entries that are hashed
+	hashes   [32]uint32
+}
+
+func (a *lookahead) of(c *cache, entries []entry, i int) uint32 {
+	if i >= a.to {
+		count := 1
+		if i == a.to {
+			count = min(2*(a.to-a.from)+1, len(a.hashes), len(entries)-i)
+		}
+		a.from, a.to = i, i+count
+		for n := range count {
+			a.hashes[n] = c.hash(entries[i+n].key)
+		}
+		for _, hash := range a.hashes[:count] {
+			c.places.Touch(hash)
+		}
+	}
+	return a.hashes[i-a.from]
+}
+
+// miss is an entry of a request that the cache has no verdict for.
+type miss struct {
+	entry int
+	hash  uint32
+}
+
+// verdict is on its way into the cache.
+type verdict struct {
+	cached
+	hash uint32
+}
+
 // remember stores verdicts reached in an epoch. inUse is the number of series in use.
-func (c *cache) remember(verdicts []cached, epoch uint64, inUse int) {
+func (c *cache) remember(verdicts []verdict, epoch uint64, inUse int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if epoch < c.epoch {
@@ -93,11 +129,14 @@ func (c *cache) remember(verdicts []cached, epoch uint64, inUse int) {
 	}
 	// Emptying costs one miss for each live series, once as many have ended.
 	if epoch > c.epoch || c.places.Len()-c.dropped > 2*inUse+spareEntries {
-		c.epoch, c.places, c.entries, c.chunk, c.dropped = epoch, dense.Index{}, dense.List[cached]{}, nil, 0
+		c.epoch, c.places, c.entries, c.keys, c.dropped = epoch, dense.Index{}, dense.List[cached]{}, dense.Strings{}, 0
 	}
-	for _, v := range verdicts {
-		hash := c.hash(v.key)
-		if known, _ := c.lookUp(hash, v.key, v.dialect); known != nil {
+	for i := range verdicts {
+		c.places.Touch(verdicts[i].hash)
+	}
+	for i := range verdicts {
+		v := &verdicts[i]
+		if known, _ := c.lookUp(v.hash, v.key, v.dialect); known != nil {
 			known.series, known.hour = v.series, v.hour
 			continue
 		}
@@ -107,13 +146,8 @@ func (c *cache) remember(verdicts []cached, epoch uint64, inUse int) {
 			}
 			c.dropped++
 		}
-		if cap(c.chunk)-len(c.chunk) < len(v.key) {
-			c.chunk = make([]byte, 0, max(len(v.key), min(2*cap(c.chunk), keyChunkBytes), 4<<10))
-		}
-		c.chunk = append(c.chunk, v.key...)
-		v.key = Borrow(c.chunk[len(c.chunk)-len(v.key):])
 		added, place := c.entries.Add()
-		*added = v
-		c.places.Add(hash, place)
+		added.key, added.series, added.hour, added.dialect = c.keys.Keep(v.key), v.series, v.hour, v.dialect
+		c.places.Add(v.hash, place)
 	}
 }

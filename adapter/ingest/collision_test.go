@@ -4,8 +4,9 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/prometheus/prometheus/model/labels"
 	"github.com/stretchr/testify/require"
+
+	"github.com/promtsd/promtsd/storage/format"
 )
 
 // collision returns two keys with one hash.
@@ -23,17 +24,18 @@ func collision(c *cache) (a, b string) {
 func TestTheCacheKeepsKeysWithOneHashApart(t *testing.T) {
 	c := newCache()
 	a, b := collision(c)
-	c.remember([]cached{{key: a}}, 0, 0)
-	require.Equal(t, []int{1}, c.find(&Request{dialect: &Dialect{}, entries: []entry{{key: a}, {key: b}}}, 0, nil))
+	c.remember([]verdict{{cached{key: a}, c.hash(a)}}, 0, 0)
+	require.Equal(t, []miss{{1, c.hash(b)}}, c.find(&Request{dialect: &Dialect{}, entries: []entry{{key: a}, {key: b}}}, 0, nil))
 }
 
 func TestAnAdmissionKeepsKeysWithOneHashApart(t *testing.T) {
 	in := &Ingester{cache: newCache()}
-	r := &Request{dialect: &Dialect{ingester: in, parse: func([]byte, *labels.ScratchBuilder) error { return nil }}}
+	r := &Request{dialect: &Dialect{ingester: in, parse: func([]byte, LabelAdder) error { return nil }}}
 	a, b := collision(in.cache)
 	var admission admission
-	for _, key := range []string{a, b, a, b} {
-		admission.add(r, key, 0)
+	for i, key := range []string{a, b, a, b} {
+		r.Add([]byte(key), format.Point{}, nil)
+		admission.add(r, miss{i, in.cache.hash(key)})
 	}
 	require.Equal(t, []uint32{0, 1, 0, 1}, admission.placeOf)
 }

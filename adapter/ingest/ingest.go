@@ -48,19 +48,25 @@ func New(db *storage.DB, g *guard.Guard, registerer prometheus.Registerer) *Inge
 type Dialect struct {
 	ingester *Ingester
 	id       uint32
-	parse    func(key []byte, b *labels.ScratchBuilder) error
+	parse    Parser
 	written  prometheus.Counter
 }
 
-// Dialect registers a protocol. parse adds a key's labels in any order, and may
-// borrow from the key. Its error refuses the series.
-func (in *Ingester) Dialect(protocol string, parse func(key []byte, b *labels.ScratchBuilder) error) *Dialect {
+// Parser adds a key's labels in any order, and may borrow from the key. Its
+// error refuses the series.
+type Parser func(key []byte, b LabelAdder) error
+
+// LabelAdder takes the labels of one series.
+type LabelAdder interface{ Add(name, value string) }
+
+// Dialect registers a protocol.
+func (in *Ingester) Dialect(protocol string, parse Parser) *Dialect {
 	return &Dialect{ingester: in, id: in.dialects.Add(1), parse: parse, written: in.written.WithLabelValues(protocol)}
 }
 
 // LabelsDialect registers a protocol that uses Request.AddLabels.
 func (in *Ingester) LabelsDialect(protocol string) *Dialect {
-	return in.Dialect(protocol, func(key []byte, b *labels.ScratchBuilder) error {
+	return in.Dialect(protocol, func(key []byte, b LabelAdder) error {
 		next := func() string {
 			length, size := binary.Uvarint(key)
 			text := Borrow(key[size : size+int(length)])

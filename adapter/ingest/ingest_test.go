@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/prometheus/prometheus/model/labels"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
@@ -45,7 +44,7 @@ func startOn(t *testing.T, store table.Store, options storage.Options, limits st
 	a := &adapter{t: t, db: storagetest.OpenOn(t, store, options)}
 	a.guard = guard.New(a.db, parseLimits(t, limits), slog.New(slog.NewTextHandler(&a.log, nil)), nil)
 	t.Cleanup(a.guard.Close)
-	a.dialect = ingest.New(a.db, a.guard, nil).Dialect("test", func(key []byte, b *labels.ScratchBuilder) error {
+	a.dialect = ingest.New(a.db, a.guard, nil).Dialect("test", func(key []byte, b ingest.LabelAdder) error {
 		for pair := range strings.SplitSeq("__name__="+string(key), " ") {
 			name, value, _ := strings.Cut(pair, "=")
 			b.Add(name, value)

@@ -23,7 +23,7 @@ type Request struct {
 	metadata []storage.Metadata
 
 	lastRefusal entry
-	misses      []int
+	misses      []miss
 	release     func()
 }
 

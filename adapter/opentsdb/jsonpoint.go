@@ -7,8 +7,7 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/prometheus/prometheus/model/labels"
-
+	"github.com/promtsd/promtsd/adapter/ingest"
 	"github.com/promtsd/promtsd/storage/format"
 )
 
@@ -133,7 +132,7 @@ func (p *jsonPoint) appendKey(dst []byte) []byte {
 }
 
 // parseJSONKey turns a key from appendKey into labels.
-func parseJSONKey(key []byte, b *labels.ScratchBuilder) error {
+func parseJSONKey(key []byte, b ingest.LabelAdder) error {
 	end := skipValue(key, 0, 0)
 	metric, fault := scalarText(key[:end])
 	tags := tagSet{}

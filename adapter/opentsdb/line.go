@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/prometheus/prometheus/model/labels"
-
 	"github.com/promtsd/promtsd/adapter/ingest"
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/translate"
@@ -102,7 +100,7 @@ func splitLineKey(key []byte, spell func(string) string) (string, tagSet, error)
 }
 
 // parseTelnetKey takes names as they are written.
-func parseTelnetKey(key []byte, b *labels.ScratchBuilder) error {
+func parseTelnetKey(key []byte, b ingest.LabelAdder) error {
 	metric, tags, err := splitLineKey(key, func(name string) string { return name })
 	if err != nil {
 		return err
@@ -112,8 +110,8 @@ func parseTelnetKey(key []byte, b *labels.ScratchBuilder) error {
 
 // importKeyParser takes names as they are stored, which is how export and
 // stock's scan write them.
-func importKeyParser(alphabet translate.Alphabet) func([]byte, *labels.ScratchBuilder) error {
-	return func(key []byte, b *labels.ScratchBuilder) error {
+func importKeyParser(alphabet translate.Alphabet) ingest.Parser {
+	return func(key []byte, b ingest.LabelAdder) error {
 		metric, tags, err := splitLineKey(key, alphabet.Unescape)
 		if err != nil {
 			return err

@@ -8,8 +8,8 @@ import (
 	"strconv"
 
 	"github.com/prometheus/common/model"
-	"github.com/prometheus/prometheus/model/labels"
 
+	"github.com/promtsd/promtsd/adapter/ingest"
 	"github.com/promtsd/promtsd/storage/format"
 )
 
@@ -146,7 +146,7 @@ func (s tagSet) add(key, value string) error {
 	return nil
 }
 
-func (s tagSet) build(metric string, b *labels.ScratchBuilder) error {
+func (s tagSet) build(metric string, b ingest.LabelAdder) error {
 	if _, reserved := s[model.MetricNameLabel]; reserved {
 		return fmt.Errorf("invalid tag: the key %s is reserved for the metric's name", model.MetricNameLabel)
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/promtsd/promtsd/adapter/guard"
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/wire"
 )
 
 // recorder is a sink that notes samples as text, and counts the other entries.
@@ -104,7 +105,7 @@ func randomRequests(t testing.TB, random *rand.Rand) (v1, v2 []byte) {
 	symbols := writev2.NewSymbolTable()
 	join := func(fields [][]byte) []byte {
 		if random.IntN(2) == 0 {
-			fields = append(fields, appendField(nil, 9, []byte("unknown")))
+			fields = append(fields, wire.Append(nil, 9, []byte("unknown")))
 			random.Shuffle(len(fields), func(i, j int) { fields[i], fields[j] = fields[j], fields[i] })
 		}
 		return slices.Concat(fields...)
@@ -132,7 +133,7 @@ func randomRequests(t testing.TB, random *rand.Rand) (v1, v2 []byte) {
 			}
 			fieldsV1, fieldsV2 = append(fieldsV1, marshal(t, one)), append(fieldsV2, marshal(t, two))
 		}
-		v1, v2 = appendField(v1, seriesV1, join(fieldsV1)), appendField(v2, seriesV2, join(fieldsV2))
+		v1, v2 = wire.Append(v1, seriesV1, join(fieldsV1)), wire.Append(v2, seriesV2, join(fieldsV2))
 	}
 	return v1, append(v2, marshal(t, &writev2.Request{Symbols: symbols.Symbols()})...)
 }

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/promtsd/promtsd/adapter/httpio"
+	"github.com/promtsd/promtsd/storage/wire"
 )
 
 const (
@@ -42,7 +43,7 @@ func (a *API) serveOTLP(w http.ResponseWriter, r *http.Request) {
 	}
 	if err := a.writeOTLP(w, r, mediaType == jsonType); err != nil {
 		status, failure.Message = httpio.WriteStatus(err), strings.ToValidUTF8(err.Error(), "?")
-		reply = appendField(nil, 2, []byte(failure.Message))
+		reply = wire.Append(nil, 2, []byte(failure.Message))
 	}
 	if mediaType == jsonType {
 		reply, _ = json.Marshal(failure) // A string always marshals.
@@ -171,9 +172,9 @@ func (m otlpMessage) measure(message []byte, depth int, messages *int) error {
 	if depth > maxOTLPDepth {
 		return fmt.Errorf("it is nested more than %d deep", maxOTLPDepth)
 	}
-	return shape("").each(message, func(f field) error {
-		if inner := otlpFields[m][f.number]; inner != otlpOther && f.kind == 'b' {
-			return inner.measure(f.bytes, depth+1, messages)
+	return wire.Shape("").Each(message, func(f wire.Field) error {
+		if inner := otlpFields[m][f.Number]; inner != otlpOther && f.Kind == 'b' {
+			return inner.measure(f.Bytes, depth+1, messages)
 		}
 		return nil
 	})

@@ -16,6 +16,7 @@ import (
 
 	"github.com/promtsd/promtsd/query"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/wire"
 )
 
 const (
@@ -27,9 +28,9 @@ const (
 func AppendLabels(dst []byte, set labels.Labels) []byte {
 	set.Range(func(l labels.Label) {
 		size := 2 + protowire.SizeBytes(len(l.Name)) + protowire.SizeBytes(len(l.Value))
-		dst = protowire.AppendVarint(append(dst, bytesTag(labelV1)), uint64(size))
-		dst = protowire.AppendString(append(dst, bytesTag(1)), l.Name)
-		dst = protowire.AppendString(append(dst, bytesTag(2)), l.Value)
+		dst = protowire.AppendVarint(append(dst, wire.BytesTag(labelV1)), uint64(size))
+		dst = protowire.AppendString(append(dst, wire.BytesTag(1)), l.Name)
+		dst = protowire.AppendString(append(dst, wire.BytesTag(2)), l.Value)
 	})
 	return dst
 }
@@ -41,7 +42,7 @@ func appendVarintField(dst []byte, number byte, v int64) []byte {
 // AppendSample appends a sample field of a 1.0 TimeSeries. Unlike prompb's
 // marshaller, it keeps the sign of a zero.
 func AppendSample(dst []byte, t int64, v float64) []byte {
-	dst = append(dst, bytesTag(sampleV1), byte(10+protowire.SizeVarint(uint64(t))), 1<<3|byte(protowire.Fixed64Type))
+	dst = append(dst, wire.BytesTag(sampleV1), byte(10+protowire.SizeVarint(uint64(t))), 1<<3|byte(protowire.Fixed64Type))
 	return appendVarintField(binary.LittleEndian.AppendUint64(dst, math.Float64bits(v)), 2, t)
 }
 
@@ -68,20 +69,20 @@ func (e *sampleEncoder) series(index int, set labels.Labels, run *format.Run) er
 		}
 		const timestampField = 15
 		blob := run.Blob(p)
-		series = protowire.AppendVarint(append(series, bytesTag(histogramV1)), uint64(len(blob)+1+protowire.SizeVarint(uint64(p.T))))
+		series = protowire.AppendVarint(append(series, wire.BytesTag(histogramV1)), uint64(len(blob)+1+protowire.SizeVarint(uint64(p.T))))
 		series = appendVarintField(append(series, blob...), timestampField, p.T)
 	}
 	if cap(e.result)-len(e.result) < len(series) {
 		e.result = slices.Grow(e.result, len(e.result)+len(series)) // Doubling copies less than append's quarter.
 	}
-	e.result, e.buffer = appendField(e.result, 1, series), series
+	e.result, e.buffer = wire.Append(e.result, 1, series), series
 	return nil
 }
 
 // closeResults moves on until the response holds that many results.
 func (e *sampleEncoder) closeResults(results int) {
 	for ; e.results < results; e.results++ {
-		e.response, e.result = appendField(e.response, 1, e.result), e.result[:0]
+		e.response, e.result = wire.Append(e.response, 1, e.result), e.result[:0]
 	}
 }
 
@@ -124,7 +125,7 @@ func (e *chunkEncoder) series(index int, set labels.Labels, run *format.Run) err
 	size := 2 + protowire.SizeBytes(len(e.buffer)) + protowire.SizeVarint(uint64(index))
 	e.unsent = append(protowire.AppendVarint(e.unsent, uint64(size)), 0, 0, 0, 0)
 	start := len(e.unsent)
-	e.unsent = appendVarintField(appendField(e.unsent, 1, e.buffer), 2, int64(index))
+	e.unsent = appendVarintField(wire.Append(e.unsent, 1, e.buffer), 2, int64(index))
 	binary.BigEndian.PutUint32(e.unsent[start-4:], crc32.Checksum(e.unsent[start:], crc32.MakeTable(crc32.Castagnoli)))
 	if len(e.unsent) < sendBytes {
 		return nil
@@ -136,8 +137,8 @@ func (e *chunkEncoder) addChunk(first, last int64, encoding prompb.Chunk_Encodin
 	e.chunk = appendVarintField(e.chunk[:0], 1, first)
 	e.chunk = appendVarintField(e.chunk, 2, last)
 	e.chunk = appendVarintField(e.chunk, 3, int64(encoding))
-	e.chunk = appendField(e.chunk, 4, data)
-	e.buffer = appendField(e.buffer, 2, e.chunk)
+	e.chunk = wire.Append(e.chunk, 4, data)
+	e.buffer = wire.Append(e.buffer, 2, e.chunk)
 }
 
 func (e *chunkEncoder) finish(int) error { return e.send() }

@@ -90,8 +90,8 @@ func unchunk(t testing.TB, chunked *prompb.ChunkedSeries) prompb.TimeSeries {
 	return s
 }
 
-// wire compares series bit for bit, NaNs included.
-func wire(t *testing.T, series ...prompb.TimeSeries) []byte {
+// onWire compares series bit for bit, NaNs included.
+func onWire(t *testing.T, series ...prompb.TimeSeries) []byte {
 	return marshal(t, &prompb.WriteRequest{Timeseries: series})
 }
 
@@ -114,8 +114,8 @@ func TestReadReturnsWhatWasWritten(t *testing.T) {
 			names.Hints = &prompb.ReadHints{Func: "series"}
 			got := s.read(form, "Prometheus/3.16.0", s.selectAll("never"), s.selectAll(`{"m.x"}`), s.selectAll("mixed"), clipped, names, s.selectAll("never"))
 			require.Empty(t, got[0])
-			require.Equal(t, wire(t, long, odd), wire(t, got[1]...), form)
-			require.Equal(t, wire(t, mixed), wire(t, got[2]...), form)
+			require.Equal(t, onWire(t, long, odd), onWire(t, got[1]...), form)
+			require.Equal(t, onWire(t, mixed), onWire(t, got[2]...), form)
 			require.Equal(t, long.Samples[1:3], got[3][0].Samples)
 			require.Equal(t, []prompb.TimeSeries{series("mixed")}, got[4])
 			require.Empty(t, got[5])

@@ -15,6 +15,7 @@ import (
 	"github.com/promtsd/promtsd/adapter/ingest"
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/wire"
 )
 
 const (
@@ -87,12 +88,12 @@ func (d *decoder) sample(key, message []byte) error {
 		}
 	}
 	if len(message) > 0 {
-		err := shape("dv").each(message, func(f field) error {
-			switch f.number {
+		err := wire.Shape("dv").Each(message, func(f wire.Field) error {
+			switch f.Number {
 			case 1:
-				p.Bits = f.value
+				p.Bits = f.Value
 			case 2:
-				p.T = int64(f.value)
+				p.T = int64(f.Value)
 			}
 			return nil
 		})

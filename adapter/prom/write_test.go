@@ -13,6 +13,8 @@ import (
 	writev2 "github.com/prometheus/prometheus/prompb/io/prometheus/write/v2"
 	"github.com/prometheus/prometheus/tsdb/tsdbutil"
 	"github.com/stretchr/testify/require"
+
+	"github.com/promtsd/promtsd/storage/wire"
 )
 
 func written(a answer) []string {
@@ -24,7 +26,7 @@ func TestWriteStatuses(t *testing.T) {
 	s := start(t)
 	v1, v2 := scrape(t)
 	pack := func(body []byte) []byte { return snappy.Encode(nil, body) }
-	manySamples := appendField(nil, seriesV1, bytes.Repeat([]byte{bytesTag(sampleV1), 0}, maxEntries+1))
+	manySamples := wire.Append(nil, seriesV1, bytes.Repeat([]byte{wire.BytesTag(sampleV1), 0}, maxEntries+1))
 	for name, c := range map[string]struct {
 		body                  []byte
 		contentType, encoding string

@@ -12,15 +12,16 @@ import (
 	"github.com/promtsd/promtsd/adapter/ingest"
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/wire"
 )
 
 // The fields of a 1.0 WriteRequest, and of its TimeSeries.
 const (
-	requestShapeV1 = shape("b.b")
+	requestShapeV1 = wire.Shape("b.b")
 	seriesV1       = 1
 	metadataV1     = 3
 
-	seriesShapeV1 = shape("bbbb")
+	seriesShapeV1 = wire.Shape("bbbb")
 	labelV1       = 1
 	sampleV1      = 2
 	exemplarV1    = 3
@@ -28,12 +29,12 @@ const (
 )
 
 func (d *decoder) requestV1(body []byte) error {
-	var f field
+	var f wire.Field
 	for len(body) > 0 {
 		var err error
-		if series, rest, ok := cutField(body, bytesTag(seriesV1)); ok {
+		if series, rest, ok := wire.Cut(body, wire.BytesTag(seriesV1)); ok {
 			body, err = rest, d.seriesV1(series)
-		} else if body, err = requestShapeV1.next(body, &f); err == nil {
+		} else if body, err = requestShapeV1.Next(body, &f); err == nil {
 			err = d.requestFieldV1(f)
 		}
 		if err != nil {
@@ -43,13 +44,13 @@ func (d *decoder) requestV1(body []byte) error {
 	return nil
 }
 
-func (d *decoder) requestFieldV1(f field) error {
-	switch f.number {
+func (d *decoder) requestFieldV1(f wire.Field) error {
+	switch f.Number {
 	case seriesV1:
-		return d.seriesV1(f.bytes)
+		return d.seriesV1(f.Bytes)
 	case metadataV1:
 		var m prompb.MetricMetadata
-		if err := proto.Unmarshal(f.bytes, &m); err != nil {
+		if err := proto.Unmarshal(f.Bytes, &m); err != nil {
 			return err
 		}
 		if m.MetricFamilyName != "" {
@@ -68,10 +69,10 @@ func (d *decoder) requestFieldV1(f field) error {
 func (d *decoder) seriesV1(series []byte) error {
 	rest := series
 	for ok := true; ok; {
-		_, rest, ok = cutField(rest, bytesTag(labelV1))
+		_, rest, ok = wire.Cut(rest, wire.BytesTag(labelV1))
 	}
 	key := series[:len(series)-len(rest)]
-	if sample, tail, ok := cutField(rest, bytesTag(sampleV1)); ok && len(tail) == 0 {
+	if sample, tail, ok := wire.Cut(rest, wire.BytesTag(sampleV1)); ok && len(tail) == 0 {
 		return d.sample(key, sample)
 	}
 
@@ -79,18 +80,18 @@ func (d *decoder) seriesV1(series []byte) error {
 	if err != nil {
 		return err
 	}
-	return seriesShapeV1.each(rest, func(f field) error {
-		switch f.number {
+	return seriesShapeV1.Each(rest, func(f wire.Field) error {
+		switch f.Number {
 		case sampleV1:
-			return d.sample(key, f.bytes)
+			return d.sample(key, f.Bytes)
 		case histogramV1:
-			return d.histogram(key, parseKeyV1, f.bytes)
+			return d.histogram(key, parseKeyV1, f.Bytes)
 		case exemplarV1:
 			var e prompb.Exemplar
-			if len(f.bytes) > format.MaxBlobBytes {
+			if len(f.Bytes) > format.MaxBlobBytes {
 				return d.addBlob(key, parseKeyV1, format.Point{}, nil, errBlobTooLarge)
 			}
-			if err := proto.Unmarshal(f.bytes, &e); err != nil {
+			if err := proto.Unmarshal(f.Bytes, &e); err != nil {
 				return err
 			}
 			return d.exemplar(key, parseKeyV1, e)
@@ -102,9 +103,9 @@ func (d *decoder) seriesV1(series []byte) error {
 // withLaterLabels completes a key with the labels that follow other fields.
 func (d *decoder) withLaterLabels(key, rest []byte) ([]byte, error) {
 	start := len(d.keys)
-	err := seriesShapeV1.each(rest, func(f field) error {
-		if f.number == labelV1 {
-			d.keys = appendField(d.keys, labelV1, f.bytes)
+	err := seriesShapeV1.Each(rest, func(f wire.Field) error {
+		if f.Number == labelV1 {
+			d.keys = wire.Append(d.keys, labelV1, f.Bytes)
 		}
 		return nil
 	})
@@ -116,15 +117,25 @@ func (d *decoder) withLaterLabels(key, rest []byte) ([]byte, error) {
 }
 
 // parseKeyV1 reads the label fields of a TimeSeries.
-func parseKeyV1(key []byte, b *labels.ScratchBuilder) error {
-	return seriesShapeV1.each(key, func(label field) error {
+func parseKeyV1(key []byte, b ingest.LabelAdder) error {
+	for len(key) > 0 {
+		label, rest, isLabel := wire.Cut(key, wire.BytesTag(labelV1))
+		name, label, hasName := wire.Cut(label, wire.BytesTag(1))
+		value, label, hasValue := wire.Cut(label, wire.BytesTag(2))
+		if !isLabel || !hasName || !hasValue || len(label) > 0 {
+			break
+		}
+		b.Add(ingest.Borrow(name), ingest.Borrow(value))
+		key = rest
+	}
+	return seriesShapeV1.Each(key, func(label wire.Field) error {
 		var name, value []byte
-		err := shape("bb").each(label.bytes, func(f field) error {
-			switch f.number {
+		err := wire.Shape("bb").Each(label.Bytes, func(f wire.Field) error {
+			switch f.Number {
 			case 1:
-				name = f.bytes
+				name = f.Bytes
 			case 2:
-				value = f.bytes
+				value = f.Bytes
 			}
 			return nil
 		})
@@ -134,7 +145,7 @@ func parseKeyV1(key []byte, b *labels.ScratchBuilder) error {
 }
 
 // keyParser turns the key of a series into its labels.
-type keyParser func(key []byte, b *labels.ScratchBuilder) error
+type keyParser ingest.Parser
 
 // metric names a series in a refusal.
 func (parse keyParser) metric(key []byte) string {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/gogo/protobuf/proto"
 	"github.com/prometheus/common/model"
-	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/prompb"
 	writev2 "github.com/prometheus/prometheus/prompb/io/prometheus/write/v2"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -15,15 +14,16 @@ import (
 	"github.com/promtsd/promtsd/adapter/ingest"
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/wire"
 )
 
 // The fields of a 2.0 Request, and of its TimeSeries.
 const (
-	requestShapeV2 = shape("...bb")
+	requestShapeV2 = wire.Shape("...bb")
 	symbolV2       = 4
 	seriesV2       = 5
 
-	seriesShapeV2 = shape(".bbbb")
+	seriesShapeV2 = wire.Shape(".bbbb")
 	refsV2        = 1
 	sampleV2      = 2
 	histogramV2   = 3
@@ -49,10 +49,10 @@ type description struct{ metricType, help, unit uint32 }
 
 func (d *decoder) requestV2(body []byte) error {
 	// The symbols may come after the series that refer to them.
-	err := requestShapeV2.each(body, func(f field) error {
-		switch f.number {
+	err := requestShapeV2.Each(body, func(f wire.Field) error {
+		switch f.Number {
 		case symbolV2:
-			if d.symbols = append(d.symbols, symbol{text: f.bytes}); len(d.symbols) > maxSymbols {
+			if d.symbols = append(d.symbols, symbol{text: f.Bytes}); len(d.symbols) > maxSymbols {
 				return errTooManySymbols
 			}
 		case seriesV1, metadataV1:
@@ -66,11 +66,11 @@ func (d *decoder) requestV2(body []byte) error {
 	if len(d.symbols) > 0 && len(d.symbols[0].text) > 0 {
 		return errors.New("the first symbol must be the empty string")
 	}
-	return requestShapeV2.each(body, func(f field) error {
-		if f.number != seriesV2 {
+	return requestShapeV2.Each(body, func(f wire.Field) error {
+		if f.Number != seriesV2 {
 			return nil
 		}
-		return d.seriesV2(f.bytes)
+		return d.seriesV2(f.Bytes)
 	})
 }
 
@@ -83,17 +83,17 @@ func (d *decoder) seriesV2(series []byte) error {
 	}
 	var metadata description
 	native := false
-	err := seriesShapeV2.each(series, func(f field) error {
+	err := seriesShapeV2.Each(series, func(f wire.Field) error {
 		switch {
-		case f.number == refsV2 && f.kind == 'b':
-			return d.readRefs(f.bytes)
-		case f.number == refsV2 && f.kind == 'v':
-			d.refs = append(d.refs, uint32(f.value))
-		case f.number == refsV2:
+		case f.Number == refsV2 && f.Kind == 'b':
+			return d.readRefs(f.Bytes)
+		case f.Number == refsV2 && f.Kind == 'v':
+			d.refs = append(d.refs, uint32(f.Value))
+		case f.Number == refsV2:
 			return errors.New("the label references have the wrong wire type")
-		case f.number == metadataV2:
-			return metadata.read(f.bytes)
-		case f.number == histogramV2:
+		case f.Number == metadataV2:
+			return metadata.read(f.Bytes)
+		case f.Number == histogramV2:
 			native = true
 		}
 		return nil
@@ -105,14 +105,14 @@ func (d *decoder) seriesV2(series []byte) error {
 	if err != nil {
 		return err
 	}
-	return seriesShapeV2.each(series, func(f field) error {
-		switch f.number {
+	return seriesShapeV2.Each(series, func(f wire.Field) error {
+		switch f.Number {
 		case sampleV2:
-			return d.sample(key, f.bytes)
+			return d.sample(key, f.Bytes)
 		case histogramV2:
-			return d.histogram(key, parseKeyV2, f.bytes)
+			return d.histogram(key, parseKeyV2, f.Bytes)
 		case exemplarV2:
-			return d.exemplarV2(key, f.bytes)
+			return d.exemplarV2(key, f.Bytes)
 		}
 		return nil
 	})
@@ -121,14 +121,14 @@ func (d *decoder) seriesV2(series []byte) error {
 // cutUsualV2 takes apart a series of the form that Prometheus sends: packed
 // references, one sample, and metadata, which may be empty.
 func cutUsualV2(series []byte) (refs, sample, metadata []byte, ok bool) {
-	if refs, series, ok = cutField(series, bytesTag(refsV2)); !ok {
+	if refs, series, ok = wire.Cut(series, wire.BytesTag(refsV2)); !ok {
 		return nil, nil, nil, false
 	}
-	if sample, series, ok = cutField(series, bytesTag(sampleV2)); !ok {
+	if sample, series, ok = wire.Cut(series, wire.BytesTag(sampleV2)); !ok {
 		return nil, nil, nil, false
 	}
-	metadata, series, _ = cutField(series, bytesTag(metadataV2))
-	return refs, sample, metadata, len(series) == 0 || len(series) == 2 && series[0] == bytesTag(metadataV2) && series[1] == 0
+	metadata, series, _ = wire.Cut(series, wire.BytesTag(metadataV2))
+	return refs, sample, metadata, len(series) == 0 || len(series) == 2 && series[0] == wire.BytesTag(metadataV2) && series[1] == 0
 }
 
 func (d *decoder) usualV2(refs, sample, metadata []byte) error {
@@ -151,7 +151,7 @@ func (d *decoder) readRefs(packed []byte) error {
 		ref, n := uint64(packed[0]), 1
 		if ref >= 0x80 {
 			if ref, n = protowire.ConsumeVarint(packed); n < 0 {
-				return errTruncated
+				return wire.ErrTruncated
 			}
 		}
 		d.refs, packed = append(d.refs, uint32(ref)), packed[n:]
@@ -160,14 +160,14 @@ func (d *decoder) readRefs(packed []byte) error {
 }
 
 func (m *description) read(message []byte) error {
-	return shape("v.vv").each(message, func(f field) error {
-		switch f.number {
+	return wire.Shape("v.vv").Each(message, func(f wire.Field) error {
+		switch f.Number {
 		case 1:
-			m.metricType = uint32(f.value)
+			m.metricType = uint32(f.Value)
 		case 3:
-			m.help = uint32(f.value)
+			m.help = uint32(f.Value)
 		case 4:
-			m.unit = uint32(f.value)
+			m.unit = uint32(f.Value)
 		}
 		return nil
 	})
@@ -271,7 +271,7 @@ func (d *decoder) exemplarV2(key, message []byte) error {
 }
 
 // parseKeyV2 reads what keyV2 wrote.
-func parseKeyV2(key []byte, b *labels.ScratchBuilder) error {
+func parseKeyV2(key []byte, b ingest.LabelAdder) error {
 	for len(key) > 0 {
 		name, n := protowire.ConsumeBytes(key)
 		value, m := protowire.ConsumeBytes(key[n:])

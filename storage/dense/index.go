@@ -41,11 +41,20 @@ func (x *Index) Find(hash uint32) iter.Seq[*uint32] {
 	}
 }
 
+// Touch reads where a hash's values lie, ahead of a Find or an Add.
+func (x *Index) Touch(hash uint32) {
+	if x.size > 0 {
+		Touch(byte(x.slots[x.home(hash|1)].hash))
+	}
+}
+
 // Add adds a value.
 func (x *Index) Add(hash, value uint32) {
 	if x.size++; 4*x.size > 3*len(x.slots) {
 		old := x.slots
 		x.slots = make([]slot, max(2*len(old), 8))
+		// A fresh page that is read before it is written costs two faults.
+		clear(x.slots)
 		for _, s := range old {
 			if s.hash != 0 {
 				x.put(s)

@@ -20,9 +20,17 @@ func (l *List[T]) Len() uint32 { return l.size }
 // At returns a member.
 func (l *List[T]) At(place uint32) *T { return &l.chunks[place/chunkSize][place%chunkSize] }
 
+// Clear empties a list of which there is no copy, and keeps its memory.
+func (l *List[T]) Clear() {
+	for _, chunk := range l.chunks[:(l.size+chunkSize-1)/chunkSize] {
+		clear(chunk[:])
+	}
+	l.size = 0
+}
+
 // Add appends a zero member, and returns it with its place.
 func (l *List[T]) Add() (*T, uint32) {
-	if l.size%chunkSize == 0 {
+	if int(l.size/chunkSize) == len(l.chunks) {
 		l.chunks = append(l.chunks, new([chunkSize]T))
 	}
 	l.size++

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tsuna/gohbase/pb"
-
 	"github.com/promtsd/promtsd/storage/table"
 )
 
@@ -112,6 +110,7 @@ func (r *round) over() bool { return r.refused != nil || isPermanent(r.cause) }
 
 func (r *round) place(routes *routes, pending []int) map[string]*queue {
 	queues := map[string]*queue{}
+	room := make([]placedRow, 0, len(pending)) // for the first server, which often has them all
 	var region *region
 	var q *queue
 	for _, i := range pending {
@@ -122,7 +121,7 @@ func (r *round) place(routes *routes, pending []int) map[string]*queue {
 				continue
 			}
 			if q = queues[region.addr]; q == nil {
-				q = &queue{addr: region.addr}
+				q, room = &queue{addr: region.addr, rows: room}, nil
 				queues[region.addr] = q
 			}
 		}
@@ -167,23 +166,12 @@ func (r *round) connect(ctx context.Context, q *queue) {
 // dispatch sends a server requests until it has its fill.
 func (r *round) dispatch(ctx context.Context, q *queue) {
 	for q.inFlight < callsPerServer && len(q.rows) > 0 && !r.over() {
-		m, reply := new(multi), new(pb.MultiResponse)
+		m := multis.Get().(*multi)
 		rows := q.rows[:r.encode(m, q.conn, q.rows)]
 		q.rows = q.rows[len(rows):]
-		call, err := newCall("Multi", &m.request, reply)
-		if err != nil {
-			r.fail(err, rows...)
-			return
-		}
-		call.cells = m.cells
 		q.inFlight++
-		var outcomes []outcome
 		r.start(func() error {
-			if err := q.conn.send(ctx, call); err != nil {
-				return err
-			}
-			outcomes, err = m.outcomes(len(rows), reply, call.replyCells)
-			return err
+			return q.conn.sendMulti(ctx, m, len(rows))
 		}, func(err error) {
 			q.inFlight--
 			if err != nil {
@@ -193,7 +181,8 @@ func (r *round) dispatch(ctx context.Context, q *queue) {
 				return
 			}
 			r.dispatch(ctx, q) // The server works on while we read.
-			r.settle(q, rows, outcomes)
+			r.settle(q, rows, m.outcomes)
+			m.release()
 		})
 	}
 }

@@ -32,10 +32,6 @@ const serverClock = math.MaxInt64
 
 var errBadCellBlock = errors.New("the server sent a malformed cell block")
 
-func cellSize(row []byte, cell *table.Cell) int {
-	return cellOverhead + len(row) + len(cell.Family) + len(cell.Qualifier) + len(cell.Value)
-}
-
 func appendCell(block, row []byte, cell *table.Cell, kind byte) []byte {
 	value, timestamp := cell.Value, cell.Timestamp
 	if kind != typePut {

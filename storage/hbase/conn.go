@@ -61,11 +61,11 @@ type call struct {
 
 func newCall(method string, request, response proto.Message) (*call, error) {
 	c := &call{method: method, timeout: callTimeout, response: response, result: make(chan hrpc.RPCResult, 1)}
-	wire, err := proto.Marshal(request)
+	encoded, err := proto.Marshal(request)
 	if err != nil {
 		return nil, permanent{fmt.Errorf("encode a %s request: %w", method, err)}
 	}
-	c.request.ProtoReflect().SetUnknown(wire)
+	c.request.ProtoReflect().SetUnknown(encoded)
 	return c, nil
 }
 
@@ -103,7 +103,11 @@ func (c *conn) send(ctx context.Context, call *call) error {
 	}
 	// The write has no deadline, and blocks until the connection is closed if
 	// the server has stopped reading.
-	go c.client.QueueRPC(call)
+	written := make(chan struct{})
+	go func() {
+		c.client.QueueRPC(call)
+		close(written)
+	}()
 	deadline := time.Now().Add(call.timeout)
 	abandoned, err := c.await(ctx, call, deadline)
 	if abandoned {
@@ -113,6 +117,7 @@ func (c *conn) send(ctx context.Context, call *call) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", c.addr, err)
 	}
+	<-written // The caller may now reuse the cells.
 	return nil
 }
 

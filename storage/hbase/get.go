@@ -8,6 +8,7 @@ import (
 	"github.com/tsuna/gohbase/pb"
 
 	"github.com/promtsd/promtsd/storage/table"
+	"github.com/promtsd/promtsd/storage/wire"
 )
 
 // A server caps a reply only for clients that announce a version, which gohbase
@@ -31,18 +32,20 @@ func (t *Table) Get(ctx context.Context, keys [][]byte, narrow table.Filter, vis
 	if rowBytes == 0 {
 		rowBytes = unseenRowBytes
 	}
+	const getRow = 1
+	get := encode(&pb.Get{Column: columns, TimeRange: timeRange, Filter: cellFilter})
+	narrowing := len(get)
 	var decoder decoder
 	err = t.run(ctx, batch{
 		size: len(keys),
 		key:  func(i int) []byte { return keys[i] },
 		encode: func(m *multi, _ *conn, rows []placedRow) int {
-			gets := make([]pb.Get, min(len(rows), share, int(callBytes/rowBytes)+1))
-			for item := range gets {
-				get := &gets[item]
-				get.Row, get.Column, get.TimeRange, get.Filter = keys[rows[item].i], columns, timeRange, cellFilter
-				m.add(m.group(rows[item].region), item).Get = get
+			n := min(len(rows), share, int(callBytes/rowBytes)+1)
+			for item, row := range rows[:n] {
+				get = wire.Append(get[:narrowing], getRow, keys[row.i])
+				m.add(m.group(row.region), item, actionGet, get)
 			}
-			return len(gets)
+			return n
 		},
 		accept: func(i int, o outcome) error {
 			// The estimate rises with one wide row, and sinks over many narrow ones.

@@ -1,27 +1,45 @@
 package hbase
 
 import (
+	"context"
 	"errors"
+	"slices"
+	"sync"
 
 	"github.com/tsuna/gohbase/pb"
 	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/promtsd/promtsd/storage/wire"
 )
 
 // multi builds one Multi request, for any regions of one server, and tells what
 // became of each of its items. A server works through the groups of a request
 // in turn, and each succeeds or fails alone.
+//
+// A flush has an action and a result for each of millions of rows, so these two
+// messages are written and read as bytes.
 type multi struct {
-	request pb.MultiRequest
+	groups    []group
+	condition *pb.Condition
+	// actions has those of every group in turn, and owners the item of each.
+	actions []byte
+	owners  []int
 	cells   []byte
-	// owners holds the item of every action, group after group.
-	owners []int
-	// spare is memory for actions, allocated many at a time.
-	spare []action
+
+	outcomes []outcome
+	// groupFailed and groupJudged say that a group had an exception, or word of its condition.
+	groupFailed, groupJudged bool
 }
 
-type action struct {
-	pb.Action
-	index uint32
+// group is a RegionAction. It begins at these places in actions and owners.
+type group struct {
+	region *region
+	atomic bool
+	// condition needs HBase 2.4.
+	condition             *pb.Condition
+	firstByte, firstOwner int
 }
 
 // outcome is what became of one item.
@@ -33,96 +51,193 @@ type outcome struct {
 	applied bool
 }
 
+// Fields of HBase's Client.proto. Those of conditions came with 2.4, and are
+// not in gohbase's messages.
+const (
+	groupAction, groupCondition            = 3, 4
+	actionIndex, actionMutation, actionGet = 1, 2, 3
+
+	replyShape                 = wire.Shape("bv")
+	replyGroup, replyProcessed = 1, 2
+
+	groupShape                                  = wire.Shape("bbv")
+	groupAnswer, groupException, groupProcessed = 1, 2, 3
+
+	answerShape                                = wire.Shape("vbb")
+	answerIndex, answerResult, answerException = 1, 2, 3
+
+	resultShape                 = wire.Shape("bv")
+	resultCell, resultCellCount = 1, 2
+)
+
+var multis = sync.Pool{New: func() any { return new(multi) }}
+
+// release is for a request that has been answered.
+func (m *multi) release() {
+	clear(m.groups)
+	clear(m.outcomes)
+	*m = multi{groups: m.groups[:0], actions: m.actions[:0], owners: m.owners[:0], cells: m.cells[:0], outcomes: m.outcomes[:0]}
+	multis.Put(m)
+}
+
 // group returns the last group if it is for the region, or else a new one.
-func (m *multi) group(r *region) *pb.RegionAction {
-	if groups := m.request.RegionAction; len(groups) > 0 && groups[len(groups)-1].Region == r.specifier {
-		return groups[len(groups)-1]
+func (m *multi) group(r *region) *group {
+	if last := len(m.groups) - 1; last >= 0 && m.groups[last].region == r {
+		return &m.groups[last]
 	}
 	return m.newGroup(r)
 }
 
-func (m *multi) newGroup(r *region) *pb.RegionAction {
-	group := &pb.RegionAction{Region: r.specifier}
-	m.request.RegionAction = append(m.request.RegionAction, group)
-	return group
+func (m *multi) newGroup(r *region) *group {
+	m.groups = append(m.groups, group{region: r, firstByte: len(m.actions), firstOwner: len(m.owners)})
+	return &m.groups[len(m.groups)-1]
 }
 
 // add appends an action to the last group, on behalf of an item of the request.
-func (m *multi) add(group *pb.RegionAction, item int) *pb.Action {
-	if len(m.spare) == 0 {
-		m.spare = make([]action, min(max(len(m.owners), 8), 256))
+// The message is a mutation or a get.
+func (m *multi) add(last *group, item int, kind byte, message []byte) {
+	index := uint64(len(m.owners) - last.firstOwner)
+	size := 2 + protowire.SizeVarint(index) + protowire.SizeBytes(len(message))
+	action := protowire.AppendVarint(append(m.actions, wire.BytesTag(groupAction)), uint64(size))
+	action = protowire.AppendVarint(append(action, wire.VarintTag(actionIndex)), index)
+	m.actions, m.owners = wire.Append(action, kind, message), append(m.owners, item)
+}
+
+// parts returns the actions of one group, and their items.
+func (m *multi) parts(g int) (actions []byte, owners []int) {
+	end := group{firstByte: len(m.actions), firstOwner: len(m.owners)}
+	if g+1 < len(m.groups) {
+		end = m.groups[g+1]
 	}
-	a := &m.spare[0]
-	m.spare = m.spare[1:]
-	a.index = uint32(len(group.Action))
-	a.Index = &a.index
-	group.Action = append(group.Action, &a.Action)
-	m.owners = append(m.owners, item)
-	return &a.Action
+	return slices.Clip(m.actions[m.groups[g].firstByte:end.firstByte]), m.owners[m.groups[g].firstOwner:end.firstOwner]
+}
+
+func (m *multi) request() *pb.MultiRequest {
+	request := &pb.MultiRequest{Condition: m.condition}
+	for i, g := range m.groups {
+		fields, _ := m.parts(i)
+		if g.condition != nil {
+			fields = wire.Append(fields, groupCondition, encode(g.condition))
+		}
+		action := &pb.RegionAction{Region: g.region.specifier, Atomic: new(g.atomic)}
+		action.ProtoReflect().SetUnknown(fields)
+		request.RegionAction = append(request.RegionAction, action)
+	}
+	return request
+}
+
+// encode returns a message's bytes, to which the caller may add required fields.
+func encode(message proto.Message) []byte {
+	bytes, _ := proto.MarshalOptions{AllowPartial: true}.Marshal(message) // Nothing else can fail.
+	return bytes
+}
+
+// sendMulti sends a request of n items, and sets their outcomes.
+func (c *conn) sendMulti(ctx context.Context, m *multi, n int) error {
+	var reply emptypb.Empty // Its unknown fields are the whole reply.
+	call, err := newCall("Multi", m.request(), &reply)
+	if err != nil {
+		return err
+	}
+	call.cells = m.cells
+	if err := c.send(ctx, call); err != nil {
+		return err
+	}
+	return m.read(n, reply.ProtoReflect().GetUnknown(), call.replyCells)
 }
 
 var errShortReply = errors.New("the server's reply does not match the request")
 
-// outcomes reads the reply to a request of n items.
-func (m *multi) outcomes(n int, reply *pb.MultiResponse, cells []byte) ([]outcome, error) {
-	if len(reply.RegionActionResult) != len(m.request.RegionAction) {
-		return nil, errShortReply
-	}
-	outcomes := make([]outcome, n)
-	remaining := m.owners
-	for g, group := range reply.RegionActionResult {
-		owners := remaining[:len(m.request.RegionAction[g].Action)]
-		remaining = remaining[len(owners):]
-		if group.Exception != nil {
-			err := newException(group.Exception.GetName(), string(group.Exception.Value))
-			for _, item := range owners {
-				outcomes[item].err = err
+// read sets the outcomes of n items from a MultiResponse and its cell block.
+func (m *multi) read(n int, reply, cells []byte) error {
+	m.outcomes = slices.Grow(m.outcomes, n)[:n]
+	groups := 0
+	err := replyShape.Each(reply, func(f wire.Field) (err error) {
+		switch {
+		case f.Number == replyProcessed && f.Value != 0:
+			for i := range m.outcomes {
+				m.outcomes[i].applied = true
 			}
-		} else if len(group.ResultOrException) != len(owners) {
-			return nil, errShortReply
+		case f.Number == replyGroup && groups == len(m.groups):
+			err = errShortReply
+		case f.Number == replyGroup:
+			_, owners := m.parts(groups)
+			cells, err = m.readGroup(owners, f.Bytes, cells)
+			groups++
 		}
-		applied, _ := processed(group)
-		for _, result := range group.ResultOrException {
-			if int(result.GetIndex()) >= len(owners) {
-				return nil, errShortReply
-			}
-			o := &outcomes[owners[result.GetIndex()]]
-			o.applied = applied || reply.GetProcessed()
-			if result.Exception != nil {
-				o.err = newException(result.Exception.GetName(), string(result.Exception.Value))
-			}
-			var err error
-			if o.cells, cells, err = cutCells(cells, int(result.GetResult().GetAssociatedCellCount())); err != nil {
-				return nil, err
-			}
-			if len(result.GetResult().GetCell()) > 0 {
-				return nil, errShortReply // We asked for cell blocks.
-			}
-		}
+		return err
+	})
+	if err == nil && (groups < len(m.groups) || len(cells) > 0) {
+		return errShortReply
 	}
-	if len(cells) > 0 {
-		return nil, errShortReply
-	}
-	return outcomes, nil
+	return err
 }
 
-// HBase 2.4 added these fields, which gohbase's messages lack.
-const (
-	regionActionCondition       protowire.Number = 4
-	regionActionResultProcessed protowire.Number = 3
-)
-
-// processed returns whether a group's condition held, and whether it says.
-func processed(group *pb.RegionActionResult) (held, told bool) {
-	for fields := group.ProtoReflect().GetUnknown(); len(fields) > 0; {
-		number, kind, size := protowire.ConsumeField(fields)
-		if size < 0 {
-			break
+// readGroup returns the cells that follow those of the group.
+func (m *multi) readGroup(owners []int, group, cells []byte) ([]byte, error) {
+	answers, failed := 0, false
+	err := groupShape.Each(group, func(f wire.Field) (err error) {
+		switch f.Number {
+		case groupAnswer:
+			cells, err = m.readAnswer(owners, f.Bytes, cells)
+			answers++
+		case groupException:
+			cause := readException(f.Bytes)
+			for _, item := range owners {
+				m.outcomes[item].err = cause
+			}
+			failed, m.groupFailed = true, true
+		case groupProcessed:
+			m.groupJudged = true
+			for _, item := range owners {
+				m.outcomes[item].applied = m.outcomes[item].applied || f.Value != 0
+			}
 		}
-		if number == regionActionResultProcessed && kind == protowire.VarintType {
-			return fields[size-1] != 0, true
-		}
-		fields = fields[size:]
+		return err
+	})
+	if err == nil && !failed && answers != len(owners) {
+		return nil, errShortReply
 	}
-	return false, false
+	return cells, err
+}
+
+// readAnswer reads a ResultOrException, and returns the cells that follow its own.
+func (m *multi) readAnswer(owners []int, answer, cells []byte) (rest []byte, err error) {
+	var index, count uint64
+	var cause error
+	err = answerShape.Each(answer, func(f wire.Field) error {
+		switch f.Number {
+		case answerIndex:
+			index = f.Value
+		case answerException:
+			cause = readException(f.Bytes)
+		case answerResult:
+			return resultShape.Each(f.Bytes, func(f wire.Field) error {
+				if f.Number == resultCell {
+					return errShortReply // We asked for cell blocks.
+				} else if f.Number == resultCellCount {
+					count = f.Value
+				}
+				return nil
+			})
+		}
+		return nil
+	})
+	if err != nil || index >= uint64(len(owners)) || count > uint64(len(cells)) {
+		return nil, errShortReply
+	}
+	o := &m.outcomes[owners[index]]
+	if cause != nil {
+		o.err = cause
+	}
+	o.cells, rest, err = cutCells(cells, int(count))
+	return rest, err
+}
+
+func readException(message []byte) error {
+	var pair pb.NameBytesPair
+	if proto.Unmarshal(message, &pair) != nil {
+		return errShortReply
+	}
+	return newException(pair.GetName(), string(pair.Value))
 }

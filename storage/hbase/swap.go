@@ -5,10 +5,9 @@ import (
 	"context"
 
 	"github.com/tsuna/gohbase/pb"
-	"google.golang.org/protobuf/encoding/protowire"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/promtsd/promtsd/storage/table"
+	"github.com/promtsd/promtsd/storage/wire"
 )
 
 // swapsPerCall is small because a server syncs its log for each swap in turn.
@@ -28,13 +27,13 @@ func (t *Table) CompareAndSet(ctx context.Context, swaps []table.Swap) ([]bool, 
 			for size := 0; n < min(len(rows), swapsPerCall) && size < callBytes; n++ {
 				swap, group := &swaps[rows[n].i], m.newGroup(rows[n].region)
 				size += len(swap.Key) + len(swap.Old) + len(swap.New)
-				m.add(group, n).Mutation = oneCell(pb.MutationProto_PUT, swap.Key, swap.Family, swap.Qualifier, swap.New)
-				group.Atomic = new(true)
+				m.add(group, n, actionMutation, oneCell(pb.MutationProto_PUT, swap.Key, swap.Family, swap.Qualifier, swap.New))
+				group.atomic = true
 				if !to.manyConditions.Load() {
-					m.request.Condition = condition(swap)
+					m.condition = condition(swap)
 					return 1
 				}
-				setCondition(group, condition(swap))
+				group.condition = condition(swap)
 			}
 			return n
 		},
@@ -72,18 +71,12 @@ func probeConditions(ctx context.Context, to *conn, held *region) error {
 		return nil
 	}
 	var probe multi
-	setCondition(probe.newGroup(held), condition(&table.Swap{Key: held.Start}))
-	var reply pb.MultiResponse
-	if err := to.ask(ctx, "Multi", &probe.request, &reply); err != nil {
+	probe.newGroup(held).condition = condition(&table.Swap{Key: held.Start})
+	// After an exception we ask again next time. One swap to a request is always safe.
+	if err := to.sendMulti(ctx, &probe, 0); err != nil || probe.groupFailed {
 		return err
 	}
-	for _, group := range reply.RegionActionResult {
-		if group.Exception != nil {
-			return nil // Ask again next time. One swap to a request is always safe.
-		}
-		_, told := processed(group)
-		to.manyConditions.Store(told)
-	}
+	to.manyConditions.Store(probe.groupJudged)
 	to.probed.Store(true)
 	return nil
 }
@@ -92,9 +85,6 @@ func probeConditions(ctx context.Context, to *conn, held *region) error {
 // value stands for an absent cell.
 func condition(swap *table.Swap) *pb.Condition {
 	const firstField = 1 // of a BinaryComparator, and of the comparable within it
-	wrap := func(b []byte) []byte {
-		return protowire.AppendBytes(protowire.AppendTag(nil, firstField, protowire.BytesType), b)
-	}
 	return &pb.Condition{
 		Row:         present(swap.Key),
 		Family:      present([]byte(swap.Family)),
@@ -102,12 +92,7 @@ func condition(swap *table.Swap) *pb.Condition {
 		CompareType: pb.CompareType_EQUAL.Enum(),
 		Comparator: &pb.Comparator{
 			Name:                 new("org.apache.hadoop.hbase.filter.BinaryComparator"),
-			SerializedComparator: wrap(wrap(swap.Old)),
+			SerializedComparator: wire.Append(nil, firstField, wire.Append(nil, firstField, swap.Old)),
 		},
 	}
-}
-
-func setCondition(group *pb.RegionAction, condition *pb.Condition) {
-	wire, _ := proto.Marshal(condition) // It fails only if a required field is missing.
-	group.ProtoReflect().SetUnknown(protowire.AppendBytes(protowire.AppendTag(nil, regionActionCondition, protowire.BytesType), wire))
 }

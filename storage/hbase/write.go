@@ -6,8 +6,10 @@ import (
 	"fmt"
 
 	"github.com/tsuna/gohbase/pb"
+	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/promtsd/promtsd/storage/table"
+	"github.com/promtsd/promtsd/storage/wire"
 )
 
 // mutationsPerCall keeps a request, at two actions a row, under the 5000 from
@@ -36,54 +38,36 @@ func (t *Table) mutate(ctx context.Context, mutations []table.Mutation, deleteTy
 		size: len(mutations),
 		key:  func(i int) []byte { return mutations[i].Key },
 		encode: func(m *multi, _ *conn, rows []placedRow) int {
-			n, size := 0, 0
-			for ; n < min(len(rows), mutationsPerCall) && size < callBytes; n++ {
-				size += mutationSize(&mutations[rows[n].i])
-			}
-			m.cells = make([]byte, 0, size)
-			var puts, deletes *pb.MutationProto
-			for item, row := range rows[:n] {
-				mutation := &mutations[row.i]
-				puts = m.addCells(puts, item, row.region, mutation.Key, mutation.Put, typePut)
-				deletes = m.addCells(deletes, item, row.region, mutation.Key, mutation.Delete, deleteType)
-				if len(mutation.Put) > 0 && len(mutation.Delete) > 0 {
-					m.group(row.region).Atomic = new(true)
-				}
+			n := 0
+			for ; n < min(len(rows), mutationsPerCall) && len(m.cells) < callBytes; n++ {
+				mutation, group := &mutations[rows[n].i], m.group(rows[n].region)
+				m.addCells(group, n, mutation.Key, mutation.Put, typePut)
+				m.addCells(group, n, mutation.Key, mutation.Delete, deleteType)
+				group.atomic = group.atomic || len(mutation.Put) > 0 && len(mutation.Delete) > 0
 			}
 			return n
 		},
 	})
 }
 
-func mutationSize(mutation *table.Mutation) (size int) {
-	for i := range mutation.Put {
-		size += cellSize(mutation.Key, &mutation.Put[i])
-	}
-	for i := range mutation.Delete {
-		size += cellSize(mutation.Key, &mutation.Delete[i])
-	}
-	return size
-}
+var putHeader, deleteHeader = encode(newMutation(pb.MutationProto_PUT)), encode(newMutation(pb.MutationProto_DELETE))
 
 // addCells adds one put or delete, whose row the server takes from its cells.
-// The action holds only their number, so it can share the previous one's header.
-func (m *multi) addCells(header *pb.MutationProto, item int, r *region, key []byte, cells []table.Cell, kind byte) *pb.MutationProto {
+// The action holds only their number.
+func (m *multi) addCells(last *group, item int, key []byte, cells []table.Cell, kind byte) {
+	const mutationCellCount = 8
 	if len(cells) == 0 {
-		return header // A delete with no cells would take the whole row.
+		return // A delete with no cells would take the whole row.
 	}
-	if int(header.GetAssociatedCellCount()) != len(cells) {
-		action := pb.MutationProto_DELETE
-		if kind == typePut {
-			action = pb.MutationProto_PUT
-		}
-		header = newMutation(action)
-		header.AssociatedCellCount = new(int32(len(cells)))
+	header := deleteHeader
+	if kind == typePut {
+		header = putHeader
 	}
-	m.add(m.group(r), item).Mutation = header
+	mutation := append(append(make([]byte, 0, 16), header...), wire.VarintTag(mutationCellCount))
+	m.add(last, item, actionMutation, protowire.AppendVarint(mutation, uint64(len(cells))))
 	for i := range cells {
 		m.cells = appendCell(m.cells, key, &cells[i], kind)
 	}
-	return header
 }
 
 // DeleteRanges implements table.Table. HBase has no such call, so it lists the
@@ -117,12 +101,12 @@ func (t *Table) DeleteRanges(ctx context.Context, ranges []table.Range) error {
 }
 
 // oneCell returns a mutation that carries its only cell within itself.
-func oneCell(kind pb.MutationProto_MutationType, key []byte, family string, qualifier, value []byte) *pb.MutationProto {
+func oneCell(kind pb.MutationProto_MutationType, key []byte, family string, qualifier, value []byte) []byte {
 	mutation := newMutation(kind)
 	mutation.Row = key
 	cell := &pb.MutationProto_ColumnValue_QualifierValue{Qualifier: present(qualifier), Value: present(value)}
 	mutation.ColumnValue = []*pb.MutationProto_ColumnValue{{Family: []byte(family), QualifierValue: []*pb.MutationProto_ColumnValue_QualifierValue{cell}}}
-	return mutation
+	return encode(mutation)
 }
 
 // present keeps an empty field in its message, which nil would leave out.
@@ -141,7 +125,7 @@ func (t *Table) Increment(ctx context.Context, key []byte, family string, qualif
 		size: 1,
 		key:  func(int) []byte { return key },
 		encode: func(m *multi, _ *conn, rows []placedRow) int {
-			m.add(m.group(rows[0].region), 0).Mutation = increment
+			m.add(m.group(rows[0].region), 0, actionMutation, increment)
 			return 1
 		},
 		accept: func(_ int, o outcome) error {

@@ -1,9 +1,11 @@
 package index
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
+	"slices"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -13,49 +15,59 @@ import (
 )
 
 const (
-	cellBytes  = 1 << 20 // of members, before they are packed
-	batchBytes = 2 << 20
-	// A builder is Full with this many members.
-	fullMembers = 1 << 17
+	cellBytes = 1 << 20 // of members, before they are packed
+	// A builder is Full with this many members, or bytes of cells.
+	fullMembers, fullBytes = 1 << 17, 8 << 20
 )
 
-// Builder gathers additions to the index.
+// Builder gathers additions to the index. They should come by metric, since it
+// packs a metric's when the next one begins.
 type Builder struct {
 	index *Index
-	// hours and days hold series as the tags of their TSUIDs.
-	hours, days map[period][]string
+	// hours and days hold the series of this metric.
+	metric      uint64
+	hours, days []listing
 	members     int
 
+	// names holds UIDs by row, for the rows that metrics may share.
+	names     map[string][]uint64
+	daysInUse map[int64]bool
 	batch     []table.Mutation
 	batchSize int
+
+	postings     postings
+	series, some []string
 }
 
-// period is one metric's hour or day.
-type period struct {
-	start  int64
-	metric uint64
+// listing is a series, as the tags of its TSUID, in an hour or a day.
+type listing struct {
+	start int64
+	tags  string
 }
 
 // Builder returns an empty builder.
 func (x *Index) Builder() *Builder {
-	return &Builder{index: x, hours: map[period][]string{}, days: map[period][]string{}}
+	return &Builder{index: x, names: map[string][]uint64{}, daysInUse: map[int64]bool{}}
 }
 
-func (b *Builder) add(sets map[period][]string, id format.TSUID, start int64) {
-	layout := b.index.layout
-	of := period{start, layout.Metric(id)}
-	sets[of] = append(sets[of], string(id[layout.MetricWidth:]))
+func (b *Builder) add(list *[]listing, id format.TSUID, start int64) {
+	layout := &b.index.layout
+	if metric := layout.Metric(id); metric != b.metric {
+		b.pack()
+		b.metric = metric
+	}
+	*list = append(*list, listing{start, string(id[layout.MetricWidth:])})
 	b.members++
 }
 
 // AddHour lists a series in the hour of t.
-func (b *Builder) AddHour(id format.TSUID, t int64) { b.add(b.hours, id, format.Base(t)) }
+func (b *Builder) AddHour(id format.TSUID, t int64) { b.add(&b.hours, id, format.Base(t)) }
 
 // AddDay lists a series, and its names, in the day of t.
-func (b *Builder) AddDay(id format.TSUID, t int64) { b.add(b.days, id, t-t%format.Day) }
+func (b *Builder) AddDay(id format.TSUID, t int64) { b.add(&b.days, id, t-t%format.Day) }
 
 // Full reports that it is time to write, to bound the builder's memory.
-func (b *Builder) Full() bool { return b.members >= fullMembers }
+func (b *Builder) Full() bool { return b.members >= fullMembers || b.batchSize >= fullBytes }
 
 // Write stores the additions and empties the builder.
 func (b *Builder) Write(ctx context.Context) error {
@@ -63,49 +75,63 @@ func (b *Builder) Write(ctx context.Context) error {
 		return nil
 	}
 	defer b.index.changes.Add(1)
-	for of, series := range b.hours {
-		b.put(HourSeries(of.start, of.metric), cells(dense.Set(series)))
-		if err := b.send(ctx, batchBytes); err != nil {
-			return err
-		}
+	b.pack()
+	for day := range b.daysInUse {
+		b.put(Row(daysRow), []table.Cell{{Family: Family, Qualifier: dayPrefix(day)}})
 	}
-	names, days := map[string][]uint64{}, map[int64]bool{}
-	var postings postings
-	for of, series := range b.days {
-		if !days[of.start] {
-			days[of.start] = true
-			b.put(Row(daysRow), []table.Cell{{Family: Family, Qualifier: dayPrefix(of.start)}})
-		}
-		b.putDay(of, dense.Set(series), &postings, func(row Row, uids ...uint64) { names[string(row)] = append(names[string(row)], uids...) })
-		if err := b.send(ctx, batchBytes); err != nil {
-			return err
-		}
-	}
-	for row, uids := range names {
+	for row, uids := range b.names {
 		b.put(Row(row), uidCells(dense.Set(uids)))
-		if err := b.send(ctx, batchBytes); err != nil {
-			return err
-		}
 	}
-	err := b.send(ctx, 1)
-	*b = *b.index.Builder()
-	return err
+	err := b.index.rows.Mutate(ctx, b.batch)
+	clear(b.names)
+	clear(b.daysInUse)
+	clear(b.batch)
+	b.members, b.batch, b.batchSize = 0, b.batch[:0], 0
+	if err != nil {
+		return fmt.Errorf("write the index: %w", err)
+	}
+	return nil
 }
 
-// putDay adds a metric's sets of series, and tells addNames of their names.
-func (b *Builder) putDay(of period, series []string, postings *postings, addNames func(row Row, uids ...uint64)) {
-	day, metric, all := of.start, of.metric, cells(series)
-	b.put(DaySeries(day, metric), all)
-	addNames(Metrics(day), metric)
-	var members []string
-	putSome := func(row Row, places []uint32) {
-		members = members[:0]
-		for _, place := range places {
-			members = append(members, series[place])
-		}
-		b.put(row, cells(members))
+// pack turns the metric's listings into cells.
+func (b *Builder) pack() {
+	b.eachPeriod(b.hours, func(hour int64, series []string) { b.put(HourSeries(hour, b.metric), cells(series)) })
+	b.eachPeriod(b.days, b.putDay)
+	b.hours, b.days = b.hours[:0], b.days[:0]
+}
+
+// eachPeriod visits the sorted series of each hour or day in a list.
+func (b *Builder) eachPeriod(list []listing, visit func(start int64, series []string)) {
+	byStart := func(a, b listing) int { return cmp.Compare(a.start, b.start) }
+	if !slices.IsSortedFunc(list, byStart) {
+		slices.SortStableFunc(list, byStart)
 	}
-	lists := postings.of(b.index.layout, series)
+	for i, l := range list {
+		if b.series = append(b.series, l.tags); i+1 == len(list) || list[i+1].start != l.start {
+			visit(l.start, dense.Set(b.series))
+			b.series = b.series[:0]
+		}
+	}
+}
+
+func (b *Builder) addNames(row Row, uids ...uint64) {
+	b.names[string(row)] = append(b.names[string(row)], uids...)
+}
+
+// putDay adds the metric's sets of series in a day, and their names.
+func (b *Builder) putDay(day int64, series []string) {
+	metric, all := b.metric, cells(series)
+	b.put(DaySeries(day, metric), all)
+	b.addNames(Metrics(day), metric)
+	b.daysInUse[day] = true
+	putSome := func(row Row, places []uint32) {
+		b.some = b.some[:0]
+		for _, place := range places {
+			b.some = append(b.some, series[place])
+		}
+		b.put(row, cells(b.some))
+	}
+	lists := b.postings.of(b.index.layout, series)
 	var rare []uint32
 	var values []uint64
 	for i, list := range lists {
@@ -124,8 +150,8 @@ func (b *Builder) putDay(of period, series []string, postings *postings, addName
 		}
 		if values = append(values, list.value); keyEnds {
 			for _, owner := range [...]uint64{metric, AnyMetric} {
-				addNames(TagValues(day, owner, list.key), values...)
-				addNames(TagKeys(day, owner), list.key)
+				b.addNames(TagValues(day, owner, list.key), values...)
+				b.addNames(TagKeys(day, owner), list.key)
 			}
 			values = values[:0]
 		}
@@ -137,18 +163,6 @@ func (b *Builder) put(row Row, cells []table.Cell) {
 	for _, cell := range cells {
 		b.batchSize += len(row) + len(cell.Qualifier) + len(cell.Value)
 	}
-}
-
-// send writes the batch if it has at least so many bytes.
-func (b *Builder) send(ctx context.Context, least int) error {
-	if b.batchSize < least {
-		return nil
-	}
-	if err := b.index.rows.Mutate(ctx, b.batch); err != nil {
-		return fmt.Errorf("write the index: %w", err)
-	}
-	b.batch, b.batchSize = b.batch[:0], 0
-	return nil
 }
 
 func uidCells(uids []uint64) []table.Cell {

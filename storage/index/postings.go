@@ -17,6 +17,7 @@ type posting struct {
 // postings inverts lists of series. The zero value is ready, and keeps its memory.
 type postings struct {
 	lists []posting
+	known map[string]uint32 // places in lists, by tag
 	// owners has, for each tag of each series in turn, its place in lists.
 	owners, places []uint32
 }
@@ -25,7 +26,11 @@ type postings struct {
 // TSUIDs. They are in the order of their UIDs, and valid until the next call.
 func (p *postings) of(layout format.Layout, series []string) []posting {
 	p.lists, p.owners = p.lists[:0], p.owners[:0]
-	known, width, previous := map[string]uint32{}, layout.TagWidth(), ""
+	if p.known == nil || len(p.known) > 8*len(series) { // Clearing a far larger one would cost more.
+		p.known = map[string]uint32{}
+	}
+	clear(p.known)
+	known, width, previous := p.known, layout.TagWidth(), ""
 	for _, tags := range series {
 		for at := 0; at < len(tags); at += width {
 			tag := tags[at : at+width]

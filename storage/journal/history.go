@@ -52,13 +52,12 @@ func (h *history) add(s *series, record uint32, run *format.Run, p format.Point)
 	return len(coded)
 }
 
-// prefetch reads the links in the order in which they lie, which is many times
+// touch reads the links in the order in which they lie, which is many times
 // faster than the order in which a flush will want them.
-func (h *history) prefetch() (sum byte) {
+func (h *history) touch() {
 	for place := range h.links.Len() {
-		sum += h.links.At(place).bytes[0]
+		dense.Touch(h.links.At(place).bytes[0])
 	}
-	return sum
 }
 
 // eachPoint adds a chain's points to run, and tells visit each one's record.

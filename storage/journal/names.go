@@ -35,8 +35,6 @@ type nameWriter struct {
 	// The open step is not yet in steps, nor are its TSUIDs.
 	kind, length uint64
 	steps, named []byte
-	// prefetched only keeps the compiler from dropping prefetch's loads.
-	prefetched byte
 }
 
 type numbered struct {
@@ -55,16 +53,16 @@ func (w *nameWriter) begin(remember bool) uint64 {
 
 // forget lets the next record stand alone.
 func (w *nameWriter) forget() {
-	for place := range w.known.Len() {
-		*w.known.At(place) = numbered{}
-	}
+	w.known.Clear()
 	w.count = 0
 }
 
 // list returns the steps for a block, which are valid until the next call.
 func (w *nameWriter) list(entries []entry) []byte {
 	if w.steps = w.steps[:0]; !w.remember {
-		w.prefetch(entries)
+		for i := range entries {
+			touchID(entries[i].series.id)
+		}
 	}
 	next := uint32(0)
 	for i := range entries {
@@ -87,17 +85,6 @@ func (w *nameWriter) list(entries []entry) []byte {
 	}
 	w.closeStep()
 	return w.steps
-}
-
-// prefetch reads the TSUIDs. These loads do not wait for each other as coding
-// does, so their cache misses overlap.
-func (w *nameWriter) prefetch(entries []entry) {
-	var sum byte
-	for i := range entries {
-		id := entries[i].series.id
-		sum += id[0] + id[len(id)-1]
-	}
-	w.prefetched = sum
 }
 
 func (w *nameWriter) name(s *Series) {

@@ -1,7 +1,7 @@
 package journal
 
 import (
-	"hash/maphash"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -41,8 +41,6 @@ type Partition struct {
 	unknown  int64
 	window   window
 	arrivals []Arrival
-	// prefetched only keeps the compiler from dropping prefetch's loads.
-	prefetched byte
 }
 
 // metric lists the places of one metric's series.
@@ -69,29 +67,49 @@ func newPartition(j *Journal, number byte) *Partition {
 		following:  make(chan struct{}, 1),
 		checkpoint: &checkpoint{Newest: none},
 		seen:       map[uint64]uint64{},
-		series:     registry{seed: maphash.MakeSeed()},
 		metrics:    map[uint64]*metric{},
 		unknown:    none,
 		window:     window{share: float64(int(number)+1) / float64(j.options.Partitions)},
 	}
 }
 
-// Series returns the series with a TSUID.
-func (j *Journal) Series(id []byte) Series {
-	p := j.partitionOf(format.UID(id[:j.options.Layout.MetricWidth]))
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	place := p.find(format.BorrowID(id))
-	return Series{id: p.series.id(place), place: place, partition: p.number}
+// Series appends the series with each TSUID, or a zero one for an empty TSUID.
+func (j *Journal) Series(dst []Series, ids ...format.TSUID) []Series {
+	dst = slices.Grow(dst, len(ids))
+	found := dst[len(dst):][:len(ids)]
+	// Each partition has a chain of TSUIDs, by their places plus one.
+	type link struct{ hash, next uint32 }
+	first, links := make([]uint32, len(j.partitions)), make([]link, len(ids))
+	for i, id := range slices.Backward(ids) {
+		if found[i] = (Series{}); id != "" {
+			head := &first[j.partitionOf(j.options.Layout.Metric(id)).number]
+			links[i], *head = link{hashID(id), *head}, uint32(i+1)
+		}
+	}
+	for _, p := range j.partitions {
+		if first[p.number] == 0 {
+			continue
+		}
+		p.mu.Lock()
+		for n := first[p.number]; n > 0; n = links[n-1].next {
+			p.series.places.Touch(links[n-1].hash)
+		}
+		for n := first[p.number]; n > 0; n = links[n-1].next {
+			place := p.find(ids[n-1], links[n-1].hash)
+			found[n-1] = Series{id: p.series.id(place), place: place, partition: p.number}
+		}
+		p.mu.Unlock()
+	}
+	return dst[:len(dst)+len(ids)]
 }
 
 // find adds the series if need be, with a copy of its TSUID.
-func (p *Partition) find(id format.TSUID) uint32 {
-	place, found := p.series.lookUp(id)
+func (p *Partition) find(id format.TSUID, hash uint32) uint32 {
+	place, found := p.series.lookUp(id, hash)
 	if found {
 		return place
 	}
-	place, uid := p.series.add(id), p.journal.options.Layout.Metric(id)
+	place, uid := p.series.add(id, hash), p.journal.options.Layout.Metric(id)
 	m := p.metrics[uid]
 	if m == nil {
 		m = &metric{}
@@ -127,11 +145,17 @@ func (p *Partition) setBytes(size int64) {
 func (p *Partition) add(place, record uint32, run *format.Run, point format.Point) int {
 	s := p.series.at(place)
 	size := p.history.add(s, record, run, point)
-	if !s.unindexed && s.needsIndex() {
+	if !s.unindexed {
+		p.noteUnindexed(place, s)
+	}
+	return size
+}
+
+func (p *Partition) noteUnindexed(place uint32, s *series) {
+	if s.needsIndex() {
 		m := p.metrics[p.journal.options.Layout.Metric(p.series.id(place))]
 		s.unindexed, m.unindexed = true, append(m.unindexed, place)
 	}
-	return size
 }
 
 type committed struct {
@@ -161,12 +185,14 @@ func (p *Partition) applyCommitted() {
 func (p *Partition) applyOwn(id recordID, parts []part) {
 	p.apply(id, func(record uint32) (size int, newest int64) {
 		for _, part := range parts {
-			p.prefetch(part.entries)
+			for i := range part.entries {
+				p.series.touch(part.entries[i].series.place)
+			}
 			for i := range part.entries {
 				e := &part.entries[i]
 				place := e.series.place
 				if p.series.id(place) != e.series.id { // it was evicted, as idle
-					place = p.find(e.series.id)
+					place = p.find(e.series.id, hashID(e.series.id))
 				}
 				size += p.add(place, record, part.blobs, e.point)
 				newest = max(newest, e.point.T)
@@ -174,18 +200,6 @@ func (p *Partition) applyOwn(id recordID, parts []part) {
 		}
 		return size, newest
 	})
-}
-
-// prefetch reads the memory that the entries will be added to. These loads do
-// not wait for each other as adding does, so their cache misses overlap.
-func (p *Partition) prefetch(entries []entry) {
-	var sum byte
-	for i := range entries {
-		place := entries[i].series.place
-		s := p.series.at(place)
-		sum += byte(len(p.series.id(place))) + byte(s.last) + s.points.bytes[0] + s.points.bytes[linkBytes-1]
-	}
-	p.prefetched = sum
 }
 
 func (p *Partition) applyFollowed(d *decoded) {
@@ -196,8 +210,8 @@ func (p *Partition) applyFollowed(d *decoded) {
 	p.apply(d.id, func(record uint32) (size int, newest int64) {
 		var place uint32
 		for i, point := range d.run.Points {
-			if len(d.series[i]) > 0 {
-				place = p.find(format.BorrowID(d.series[i]))
+			if id := format.BorrowID(d.series[i]); id != "" {
+				place = p.find(id, hashID(id))
 			}
 			size += p.add(place, record, &d.run, point)
 			newest = max(newest, point.T)

@@ -28,14 +28,16 @@ type Plan struct {
 	Shared bool
 	// Resumed says that an earlier attempt may have written some of the rows.
 	Resumed bool
-	// Series are those with points in the view, in TSUID order.
-	Series []Planned
 
 	partition  *Partition
 	checkpoint *checkpoint
 	included   []bool // by record
 	unknown    int64
 	newest     int64
+	// metrics and then places are those that Next has yet to come to.
+	metrics []uint64
+	places  []uint32
+	sorting []placedID
 }
 
 // Planned is a series of a plan.
@@ -53,7 +55,7 @@ func (p *Partition) Plan(ctx context.Context, shared bool) (*Plan, error) {
 		return nil, err
 	}
 	if at.Plan != nil {
-		return p.snapshot(at, true)
+		return p.begin(at, true)
 	}
 	if err := p.sweep(ctx, at); err != nil {
 		return nil, err
@@ -66,7 +68,7 @@ func (p *Partition) Plan(ctx context.Context, shared bool) (*Plan, error) {
 	if err := p.swap(ctx, at, &next); err != nil {
 		return nil, err
 	}
-	return p.snapshot(&next, false)
+	return p.begin(&next, false)
 }
 
 // survey returns the checkpoint, and a cut that takes all that is acknowledged so far.
@@ -97,9 +99,9 @@ func (p *Partition) cut(horizon int64) map[uint64]uint64 {
 	return cut
 }
 
-func (p *Partition) snapshot(at *checkpoint, resumed bool) (*Plan, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
+func (p *Partition) begin(at *checkpoint, resumed bool) (*Plan, error) {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
 	if p.checkpoint.version() != at.version() {
 		return nil, ErrSuperseded
 	}
@@ -108,30 +110,73 @@ func (p *Partition) snapshot(at *checkpoint, resumed bool) (*Plan, error) {
 			return nil, fmt.Errorf("journal row %x is planned for a flush, but is missing", recordKey(p.number, writer, last))
 		}
 	}
-	history := p.history
 	plan := &Plan{
 		Number: max(at.Number+1, uint32(at.Plan.Stamp/1000)), Stamp: at.Plan.Stamp, Shared: at.Plan.Shared, Resumed: resumed,
-		Series:    make([]Planned, 0, p.series.count()),
-		partition: p, checkpoint: at, included: make([]bool, len(history.records)), unknown: p.unknown, newest: at.Newest,
+		partition: p, checkpoint: at, unknown: p.unknown, newest: at.Newest, metrics: slices.Sorted(maps.Keys(p.metrics)),
 	}
-	p.prefetched = history.prefetch()
-	for i, id := range history.records {
+	plan.included = make([]bool, len(p.history.records))
+	for i, id := range p.history.records {
 		plan.included[i] = id.sequence <= at.Plan.Cut[id.writer]
 	}
-	for _, uid := range slices.Sorted(maps.Keys(p.metrics)) {
-		m := p.metrics[uid]
-		if m.unsorted {
-			slices.SortFunc(m.all, func(a, b uint32) int { return strings.Compare(string(p.series.id(a)), string(p.series.id(b))) })
-			m.unsorted = false
+	p.history.touch()
+	return plan, nil
+}
+
+// Next appends the next few series that have points in the view, in TSUID order,
+// and none after the last. Writers wait only for these few.
+func (plan *Plan) Next(dst []Planned) ([]Planned, error) {
+	const few = 256
+	p := plan.partition
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.checkpoint.version() != plan.checkpoint.version() {
+		return nil, ErrSuperseded
+	}
+	history := p.history
+	for full := len(dst) + few; len(dst) < full && len(plan.places)+len(plan.metrics) > 0; {
+		if len(plan.places) == 0 {
+			// Until the checkpoint moves, the list is only added to.
+			plan.places, plan.metrics = plan.sorted(p.metrics[plan.metrics[0]]), plan.metrics[1:]
 		}
-		for _, place := range m.all {
+		places := plan.places[:min(len(plan.places), full-len(dst))]
+		plan.places = plan.places[len(places):]
+		for _, place := range places {
+			p.series.touch(place)
+			touchID(p.series.id(place))
+		}
+		for _, place := range places {
 			if s := p.series.at(place); s.count > 0 {
-				plan.Series = append(plan.Series, Planned{p.series.snapshot(place, &history), s, s.flushed})
+				dst = append(dst, Planned{p.series.snapshot(place, &history), s, s.flushed})
 				plan.newest = max(plan.newest, s.last)
 			}
 		}
 	}
-	return plan, nil
+	return dst, nil
+}
+
+type placedID struct {
+	id    format.TSUID
+	place uint32
+}
+
+// sorted returns a metric's places in the order of their TSUIDs.
+func (plan *Plan) sorted(m *metric) []uint32 {
+	if !m.unsorted {
+		return m.all
+	}
+	list := slices.Grow(plan.sorting[:0], len(m.all))
+	for _, place := range m.all {
+		list = append(list, placedID{plan.partition.series.id(place), place})
+	}
+	for i := range list {
+		touchID(list[i].id)
+	}
+	slices.SortFunc(list, func(a, b placedID) int { return strings.Compare(string(a.id), string(b.id)) })
+	for i := range list {
+		m.all[i] = list[i].place
+	}
+	m.unsorted, plan.sorting = false, list
+	return m.all
 }
 
 // Read adds a series' planned points to run, in the order in which they were written.

@@ -3,7 +3,7 @@ package journal
 import (
 	"hash/maphash"
 	"math"
-	"strings"
+	"slices"
 
 	"github.com/promtsd/promtsd/storage/dense"
 	"github.com/promtsd/promtsd/storage/format"
@@ -50,21 +50,33 @@ func (s *series) needsIndex() bool {
 // registry holds a partition's series, side by side in the order of their first
 // arrival. Senders repeat that order, so adding a scrape walks through memory.
 type registry struct {
-	seed maphash.Seed
 	// ids and states are by place. A free place has no TSUID.
 	ids    dense.List[format.TSUID]
 	states dense.List[series]
 	places dense.Index
 	free   []uint32
+	// text holds the TSUIDs, and those of the removed series too.
+	text    dense.Strings
+	removed int
 }
 
-func (r *registry) hash(id format.TSUID) uint32 { return uint32(maphash.String(r.seed, string(id))) }
+var idSeed = maphash.MakeSeed()
+
+func hashID(id format.TSUID) uint32 { return uint32(maphash.String(idSeed, string(id))) }
+
+func touchID(id format.TSUID) { dense.Touch(id[0] + id[len(id)-1]) }
 
 func (r *registry) count() int { return r.places.Len() }
 
 func (r *registry) id(place uint32) format.TSUID { return *r.ids.At(place) }
 
 func (r *registry) at(place uint32) *series { return r.states.At(place) }
+
+// touch reads ahead a series' state.
+func (r *registry) touch(place uint32) {
+	s := r.at(place)
+	dense.Touch(byte(len(r.id(place))) + byte(s.last) + s.points.bytes[0] + s.points.bytes[linkBytes-1])
+}
 
 func (r *registry) all(yield func(*series) bool) {
 	for place := range r.ids.Len() {
@@ -74,8 +86,8 @@ func (r *registry) all(yield func(*series) bool) {
 	}
 }
 
-func (r *registry) lookUp(id format.TSUID) (place uint32, found bool) {
-	for place := range r.places.Find(r.hash(id)) {
+func (r *registry) lookUp(id format.TSUID, hash uint32) (place uint32, found bool) {
+	for place := range r.places.Find(hash) {
 		if r.id(*place) == id {
 			return *place, true
 		}
@@ -84,23 +96,37 @@ func (r *registry) lookUp(id format.TSUID) (place uint32, found bool) {
 }
 
 // add copies the TSUID.
-func (r *registry) add(id format.TSUID) (place uint32) {
+func (r *registry) add(id format.TSUID, hash uint32) (place uint32) {
 	if len(r.free) > 0 {
 		place, r.free = r.free[0], r.free[1:]
 	} else {
 		r.ids.Add()
 		_, place = r.states.Add()
 	}
-	*r.ids.At(place) = format.TSUID(strings.Clone(string(id)))
+	*r.ids.At(place) = format.TSUID(r.text.Keep(string(id)))
 	*r.at(place) = series{heardHour: none, flushed: flushMemory{none, none, none}}
 	r.at(place).clearPoints()
-	r.places.Add(r.hash(id), place)
+	r.places.Add(hash, place)
 	return place
 }
 
 func (r *registry) remove(place uint32) {
-	r.places.Remove(r.hash(r.id(place)), place)
-	*r.ids.At(place), r.free = "", append(r.free, place)
+	r.places.Remove(hashID(r.id(place)), place)
+	*r.ids.At(place), r.free, r.removed = "", append(r.free, place), r.removed+1
+}
+
+// tidy follows removals.
+func (r *registry) tidy() {
+	slices.Sort(r.free) // so that newcomers lie in their order too
+	if r.removed <= r.count() {
+		return
+	}
+	r.text, r.removed = dense.Strings{}, 0
+	for place := range r.ids.Len() {
+		if id := r.ids.At(place); *id != "" {
+			*id = format.TSUID(r.text.Keep(string(*id)))
+		}
+	}
 }
 
 // snapshot needs a copy of the partition's history, made under the same lock.

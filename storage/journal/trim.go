@@ -33,35 +33,41 @@ func (p *Partition) trim(flushed func(recordID) bool) {
 	now := uint32(time.Now().Unix())
 	size := len(p.history.records) * int(unsafe.Sizeof(recordID{}))
 	newestFlushed, newestKept := int64(none), int64(none)
-	for uid, m := range p.metrics {
-		kept := m.all[:0]
+	for _, m := range p.metrics {
 		m.unindexed = nil
-		for _, place := range m.all {
-			s := p.series.at(place)
-			switch {
-			case s.count > 0:
-				s.idleSince = 0
-				newestFlushed = max(newestFlushed, t.move(s, &p.history))
-			case s.idleSince == 0:
-				s.idleSince = now
-			case now-s.idleSince > uint32(idleLife.Seconds()) || p.window.to-s.flushed.newest > idleLife.Milliseconds():
-				p.unknown = max(p.unknown, s.flushed.newest)
-				p.series.remove(place)
-				p.journal.series.Add(-1)
-				continue
-			}
-			if s.unindexed = s.needsIndex(); s.unindexed {
-				m.unindexed = append(m.unindexed, place)
-			}
-			size, newestKept, kept = size+int(s.points.size), max(newestKept, s.last), append(kept, place)
+	}
+	before := p.series.count()
+	for place := range p.series.ids.Len() {
+		s := p.series.at(place)
+		switch {
+		case p.series.id(place) == "":
+		case s.count > 0:
+			newestFlushed = max(newestFlushed, t.move(s, &p.history))
+			s.idleSince, s.unindexed = 0, false
+			p.noteUnindexed(place, s)
+			size, newestKept = size+int(s.points.size), max(newestKept, s.last)
+		case s.idleSince == 0:
+			s.idleSince = now
+		case now-s.idleSince > uint32(idleLife.Seconds()) || p.window.to-s.flushed.newest > idleLife.Milliseconds():
+			p.unknown = max(p.unknown, s.flushed.newest)
+			p.series.remove(place)
 		}
-		if m.all = kept; len(kept) == 0 {
+	}
+	if p.series.count() < before {
+		p.journal.series.Add(int64(p.series.count() - before))
+		p.forgetRemoved()
+	}
+	p.setBytes(int64(size))
+	p.reopenWindow(newestFlushed, newestKept)
+}
+
+func (p *Partition) forgetRemoved() {
+	for uid, m := range p.metrics {
+		if m.all = slices.DeleteFunc(m.all, func(place uint32) bool { return p.series.id(place) == "" }); len(m.all) == 0 {
 			delete(p.metrics, uid)
 		}
 	}
-	slices.Sort(p.series.free) // so that newcomers lie in their order too
-	p.setBytes(int64(size))
-	p.reopenWindow(newestFlushed, newestKept)
+	p.series.tidy()
 }
 
 // move drops a series' points of records that are gone, and returns their newest time.

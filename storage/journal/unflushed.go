@@ -62,10 +62,11 @@ func (u *Unflushed) read(run *format.Run, included []bool) {
 	if u.Empty() {
 		return
 	}
+	includes := func(record uint32) bool { return included == nil || int(record) < len(included) && included[record] }
 	start := len(run.Points)
 	ordered, previous := true, &recordID{}
 	u.history.eachPoint(&u.points, run, func(record uint32) {
-		if included != nil && !included[record] {
+		if !includes(record) {
 			run.Points = run.Points[:len(run.Points)-1]
 			return
 		}
@@ -84,7 +85,7 @@ func (u *Unflushed) read(run *format.Run, included []bool) {
 	var all []written
 	run.Points = run.Points[:start]
 	u.history.eachPoint(&u.points, run, func(record uint32) {
-		if included == nil || included[record] {
+		if includes(record) {
 			all = append(all, written{run.Points[start], &u.history.records[record]})
 		}
 		run.Points = run.Points[:start]

@@ -61,7 +61,7 @@ func (j *Journal) Unflushed(id format.TSUID) Unflushed {
 	p := j.partitionOf(j.options.Layout.Metric(id))
 	p.mu.RLock()
 	defer p.mu.RUnlock()
-	if place, found := p.series.lookUp(id); found && p.series.at(place).count > 0 {
+	if place, found := p.series.lookUp(id, hashID(id)); found && p.series.at(place).count > 0 {
 		history := p.history
 		return p.series.snapshot(place, &history)
 	}

@@ -1,7 +1,6 @@
 package journal
 
 import (
-	"hash/maphash"
 	"strconv"
 	"testing"
 
@@ -11,23 +10,23 @@ import (
 )
 
 func TestSeriesWithOneHashStayApart(t *testing.T) {
-	r := registry{seed: maphash.MakeSeed()}
+	var r registry
 	byHash := map[uint32]format.TSUID{}
 	for n := 0; ; n++ {
 		id := format.TSUID(strconv.Itoa(n))
-		if other, collides := byHash[r.hash(id)]; collides {
-			r.add(other)
-			_, found := r.lookUp(id)
+		if other, collides := byHash[hashID(id)]; collides {
+			r.add(other, hashID(other))
+			_, found := r.lookUp(id, hashID(id))
 			require.False(t, found)
 			return
 		}
-		byHash[r.hash(id)] = id
+		byHash[hashID(id)] = id
 	}
 }
 
 // committedPoint commits a point as far as the writer takes it, which is short of the view.
 func committedPoint(j *Journal, sequence uint64) {
-	e := entry{j.Series([]byte("akv")), format.FloatPoint(int64(sequence), 1)}
+	e := entry{j.Series(nil, "akv")[0], format.FloatPoint(int64(sequence), 1)}
 	j.partitions[0].addCommitted(committed{recordID{j.writer.id, sequence, int64(sequence)}, []part{{&format.Run{}, []entry{e}}}})
 }
 

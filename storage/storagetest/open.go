@@ -12,6 +12,7 @@ import (
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/embedded"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/labelset"
 	"github.com/promtsd/promtsd/storage/table"
 )
 
@@ -41,8 +42,13 @@ func OpenOn(t testing.TB, store table.Store, options storage.Options) *storage.D
 
 // Resolve returns the series for the labels, past any guard.
 func Resolve(ctx context.Context, db *storage.DB, series ...labels.Labels) ([]storage.Series, error) {
-	resolution, err := db.Resolve(ctx, series)
-	if err != nil {
+	var table labelset.Table
+	var sets []labelset.Set
+	for _, ls := range series {
+		sets = append(sets, table.Of(ls))
+	}
+	var resolution storage.Resolution
+	if err := db.Resolve(ctx, &resolution, &table, sets); err != nil {
 		return nil, err
 	}
 	defer resolution.Close()

@@ -11,13 +11,15 @@ const (
 	anyHour = inHour | inHourBefore
 )
 
-// seriesSet holds series by their hashes. The index takes the upper half of each,
+// hashSet holds hashes. The index takes the upper half of each,
 // and as its value the lower half, with a presence in place of the last bits.
-type seriesSet struct{ index dense.Index }
+type hashSet struct{ index dense.Index }
 
-func (s *seriesSet) size() int { return s.index.Len() }
+func (s *hashSet) size() int { return s.index.Len() }
 
-func (s *seriesSet) find(hash uint64) *uint32 {
+func (s *hashSet) touch(hash uint64) { s.index.Touch(uint32(hash >> 32)) }
+
+func (s *hashSet) find(hash uint64) *uint32 {
 	for value := range s.index.Find(uint32(hash >> 32)) {
 		if (*value^uint32(hash))&^uint32(anyHour) == 0 {
 			return value
@@ -26,7 +28,7 @@ func (s *seriesSet) find(hash uint64) *uint32 {
 	return nil
 }
 
-func (s *seriesSet) get(hash uint64) presence {
+func (s *hashSet) get(hash uint64) presence {
 	if value := s.find(hash); value != nil {
 		return presence(*value) & anyHour
 	}
@@ -34,7 +36,7 @@ func (s *seriesSet) get(hash uint64) presence {
 }
 
 // mark adds to a series' presence, and returns what it was.
-func (s *seriesSet) mark(hash uint64, where presence) presence {
+func (s *hashSet) mark(hash uint64, where presence) presence {
 	value := s.find(hash)
 	if value == nil {
 		s.index.Add(uint32(hash>>32), uint32(hash)&^uint32(anyHour)|uint32(where))
