@@ -70,6 +70,7 @@ func (db *DB) flushPartition(ctx context.Context, p *journal.Partition) (resumed
 	}
 	rows, entries := newRowWriter(db, plan), db.index.Builder()
 	defer rows.release()
+	defer entries.Release()
 	var run format.Run
 	var series []journal.Planned
 	for {

@@ -41,6 +41,8 @@ type storedLabel struct {
 
 func (l *storedLabel) lacks(kind uid.Kind) bool { return l.ids[kind] == 0 && l.names[kind] != "" }
 
+func (l *storedLabel) whole() bool { return !slices.ContainsFunc(uid.Kinds[:], l.lacks) }
+
 // MaxTags is the most tags that fit in a row key.
 func (db *DB) MaxTags() int {
 	return (table.MaxKeyBytes - db.layout.TagsOffset()) / db.layout.TagWidth()
@@ -79,6 +81,9 @@ func (db *DB) Resolve(ctx context.Context, r *Resolution, from *labelset.Table, 
 			return err
 		}
 	}
+	if r.unknown = slices.DeleteFunc(r.unknown, (*storedLabel).whole); len(r.unknown) == 0 {
+		r.Close()
+	}
 	return nil
 }
 
@@ -91,7 +96,7 @@ func (r *Resolution) use(l *storedLabel, names [len(uid.Kinds)]string) {
 			l.ids[kind] = r.db.uids.Cached(uid.Kind(kind), name)
 		}
 	}
-	if slices.ContainsFunc(uid.Kinds[:], l.lacks) {
+	if !l.whole() {
 		r.unknown = append(r.unknown, l)
 	}
 }
@@ -101,7 +106,10 @@ func (r *Resolution) find(ctx context.Context, kind uid.Kind, labels []*storedLa
 	var names []string
 	places := map[string]int{}
 	for _, l := range labels {
-		if _, listed := places[l.names[kind]]; l.lacks(kind) && !listed {
+		if !l.lacks(kind) {
+			continue
+		}
+		if _, listed := places[l.names[kind]]; !listed {
 			places[l.names[kind]], names = len(names), append(names, l.names[kind])
 		}
 	}
@@ -110,7 +118,10 @@ func (r *Resolution) find(ctx context.Context, kind uid.Kind, labels []*storedLa
 		return err
 	}
 	for _, l := range r.unknown {
-		if place, listed := places[l.names[kind]]; listed && l.lacks(kind) {
+		if !l.lacks(kind) {
+			continue
+		}
+		if place, listed := places[l.names[kind]]; listed {
 			l.ids[kind] = ids[place]
 		}
 	}

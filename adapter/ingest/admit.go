@@ -94,7 +94,7 @@ func (a *admission) add(r *Request, m miss) {
 	a.Candidates, a.verdicts, a.placeOf = append(a.Candidates, guard.Candidate{}), append(a.verdicts, verdict{}), append(a.placeOf, place)
 	c, v := &a.Candidates[place], &a.verdicts[place]
 	c.Labels, c.Refusal = r.labelsOf(key, &a.Labels)
-	c.Base, v.key, v.hour, v.dialect, v.hash = format.Base(t), key, hour, r.dialect.id, m.hash
+	c.Base, v.key, v.hour, v.hash = format.Base(t), key, hour, m.hash
 }
 
 // admit resolves the entries that missed the cache. It returns the share of its
@@ -126,7 +126,7 @@ func (r *Request) admit(ctx context.Context, epoch uint64) (wasted time.Duration
 			}
 		}
 		if len(accepted) > 0 {
-			in.cache.remember(accepted, epoch, in.db.SeriesInUse())
+			in.cache.remember(accepted, r.dialect.id, epoch, in.db.SeriesInUse())
 		}
 		in.guard.Report(r.sender, excused, true)
 		wasted += time.Since(began) * time.Duration(len(a.Candidates)-len(accepted)) / time.Duration(len(a.Candidates))

@@ -34,7 +34,7 @@ type cache struct {
 }
 
 type cached struct {
-	key string
+	key dense.Ref
 	// series is zero if relabelling drops it.
 	series  storage.Series
 	hour    int32
@@ -45,12 +45,14 @@ func newCache() *cache { return &cache{seed: maphash.MakeSeed()} }
 
 func (c *cache) hash(key string) uint32 { return uint32(maphash.String(c.seed, key)) }
 
-func (e *cached) names(key string, dialect uint32) bool { return e.key == key && e.dialect == dialect }
+func (c *cache) names(e *cached, key string, dialect uint32) bool {
+	return c.keys.At(e.key) == key && e.dialect == dialect
+}
 
 // lookUp returns nil if the key is not there.
 func (c *cache) lookUp(hash uint32, key string, dialect uint32) (*cached, uint32) {
 	for place := range c.places.Find(hash) {
-		if e := c.entries.At(*place); e.names(key, dialect) {
+		if e := c.entries.At(*place); c.names(e, key, dialect) {
 			return e, *place
 		}
 	}
@@ -72,7 +74,7 @@ func (c *cache) find(r *Request, epoch uint64, misses []miss) []miss {
 		if place++; place < c.entries.Len() {
 			hit = c.entries.At(place)
 		}
-		if hit == nil || !hit.names(e.key, dialect) {
+		if hit == nil || !c.names(hit, e.key, dialect) {
 			hit, place = c.lookUp(hashes.of(c, r.entries, i), e.key, dialect)
 		}
 		if hit != nil && c.epoch == epoch && (hit.series.IsZero() || int64(hit.hour) == r.run.Points[i].T/format.Hour) {
@@ -116,12 +118,14 @@ type miss struct {
 
 // verdict is on its way into the cache.
 type verdict struct {
-	cached
-	hash uint32
+	key    string
+	series storage.Series
+	hour   int32
+	hash   uint32
 }
 
 // remember stores verdicts reached in an epoch. inUse is the number of series in use.
-func (c *cache) remember(verdicts []verdict, epoch uint64, inUse int) {
+func (c *cache) remember(verdicts []verdict, dialect uint32, epoch uint64, inUse int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if epoch < c.epoch {
@@ -136,7 +140,7 @@ func (c *cache) remember(verdicts []verdict, epoch uint64, inUse int) {
 	}
 	for i := range verdicts {
 		v := &verdicts[i]
-		if known, _ := c.lookUp(v.hash, v.key, v.dialect); known != nil {
+		if known, _ := c.lookUp(v.hash, v.key, dialect); known != nil {
 			known.series, known.hour = v.series, v.hour
 			continue
 		}
@@ -147,7 +151,7 @@ func (c *cache) remember(verdicts []verdict, epoch uint64, inUse int) {
 			c.dropped++
 		}
 		added, place := c.entries.Add()
-		added.key, added.series, added.hour, added.dialect = c.keys.Keep(v.key), v.series, v.hour, v.dialect
+		added.key, added.series, added.hour, added.dialect = c.keys.Add(v.key), v.series, v.hour, dialect
 		c.places.Add(v.hash, place)
 	}
 }

@@ -24,7 +24,7 @@ func collision(c *cache) (a, b string) {
 func TestTheCacheKeepsKeysWithOneHashApart(t *testing.T) {
 	c := newCache()
 	a, b := collision(c)
-	c.remember([]verdict{{cached{key: a}, c.hash(a)}}, 0, 0)
+	c.remember([]verdict{{key: a, hash: c.hash(a)}}, 0, 0, 0)
 	require.Equal(t, []miss{{1, c.hash(b)}}, c.find(&Request{dialect: &Dialect{}, entries: []entry{{key: a}, {key: b}}}, 0, nil))
 }
 

@@ -3,6 +3,7 @@ package dense_test
 import (
 	"math"
 	"math/rand/v2"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -47,5 +48,36 @@ func TestListMembersStayInPlace(t *testing.T) {
 	}
 	for i, member := range members {
 		require.Same(t, member, list.At(uint32(i)))
+	}
+}
+
+func TestAClearedListHasZeroMembersAgain(t *testing.T) {
+	var list dense.List[int]
+	for _, size := range []int{300, 0, 256, 1000} {
+		for range size {
+			member, _ := list.Add()
+			require.Zero(t, *member)
+			*member = 1
+		}
+		require.EqualValues(t, size, list.Len())
+		list.Clear()
+	}
+}
+
+func TestStringsComeBack(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	var kept dense.Strings
+	texts := map[dense.Ref]string{0: ""}
+	for i := range 3000 {
+		size := 1 + random.IntN(1<<random.IntN(14))
+		if i%1000 == 500 {
+			size = 8<<20 - 1
+		}
+		text := strings.Repeat(string(rune('a'+i%26)), size)
+		texts[kept.Add(text)] = text
+	}
+	require.Len(t, texts, 3001)
+	for ref, text := range texts {
+		require.Zero(t, strings.Compare(text, kept.At(ref)))
 	}
 }

@@ -106,7 +106,7 @@ func (r *round) run(ctx context.Context, routes *routes, pending []int) {
 	}
 }
 
-func (r *round) over() bool { return r.refused != nil || isPermanent(r.cause) }
+func (r *round) over() bool { return r.refused != nil || r.cause != nil && isPermanent(r.cause) }
 
 func (r *round) place(routes *routes, pending []int) map[string]*queue {
 	queues := map[string]*queue{}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"slices"
 
 	"github.com/tsuna/gohbase/pb"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -38,11 +39,16 @@ func (t *Table) mutate(ctx context.Context, mutations []table.Mutation, deleteTy
 		size: len(mutations),
 		key:  func(i int) []byte { return mutations[i].Key },
 		encode: func(m *multi, _ *conn, rows []placedRow) int {
-			n := 0
-			for ; n < min(len(rows), mutationsPerCall) && len(m.cells) < callBytes; n++ {
-				mutation, group := &mutations[rows[n].i], m.group(rows[n].region)
-				m.addCells(group, n, mutation.Key, mutation.Put, typePut)
-				m.addCells(group, n, mutation.Key, mutation.Delete, deleteType)
+			n, size := 0, 0
+			for ; n < min(len(rows), mutationsPerCall) && size < callBytes; n++ {
+				mutation := &mutations[rows[n].i]
+				size += blockSize(mutation.Key, mutation.Put) + blockSize(mutation.Key, mutation.Delete)
+			}
+			m.cells = slices.Grow(m.cells, size)
+			for item, row := range rows[:n] {
+				mutation, group := &mutations[row.i], m.group(row.region)
+				m.addCells(group, item, mutation.Key, mutation.Put, typePut)
+				m.addCells(group, item, mutation.Key, mutation.Delete, deleteType)
 				group.atomic = group.atomic || len(mutation.Put) > 0 && len(mutation.Delete) > 0
 			}
 			return n

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -33,6 +34,8 @@ type Builder struct {
 	names     map[string][]uint64
 	daysInUse map[int64]bool
 	batch     []table.Mutation
+	// packed holds the bytes of its cells.
+	packed    []byte
 	batchSize int
 
 	postings     postings
@@ -45,9 +48,21 @@ type listing struct {
 	tags  string
 }
 
+var builders = sync.Pool{New: func() any { return &Builder{names: map[string][]uint64{}, daysInUse: map[int64]bool{}} }}
+
 // Builder returns an empty builder.
 func (x *Index) Builder() *Builder {
-	return &Builder{index: x, names: map[string][]uint64{}, daysInUse: map[int64]bool{}}
+	b := builders.Get().(*Builder)
+	b.index = x
+	return b
+}
+
+// Release lets a later builder have this one's memory.
+func (b *Builder) Release() {
+	if b.members == 0 {
+		b.index = nil
+		builders.Put(b)
+	}
 }
 
 func (b *Builder) add(list *[]listing, id format.TSUID, start int64) {
@@ -80,13 +95,13 @@ func (b *Builder) Write(ctx context.Context) error {
 		b.put(Row(daysRow), []table.Cell{{Family: Family, Qualifier: dayPrefix(day)}})
 	}
 	for row, uids := range b.names {
-		b.put(Row(row), uidCells(dense.Set(uids)))
+		b.put(Row(row), b.uidCells(dense.Set(uids)))
 	}
 	err := b.index.rows.Mutate(ctx, b.batch)
 	clear(b.names)
 	clear(b.daysInUse)
 	clear(b.batch)
-	b.members, b.batch, b.batchSize = 0, b.batch[:0], 0
+	b.members, b.batch, b.packed, b.batchSize = 0, b.batch[:0], b.packed[:0], 0
 	if err != nil {
 		return fmt.Errorf("write the index: %w", err)
 	}
@@ -95,7 +110,7 @@ func (b *Builder) Write(ctx context.Context) error {
 
 // pack turns the metric's listings into cells.
 func (b *Builder) pack() {
-	b.eachPeriod(b.hours, func(hour int64, series []string) { b.put(HourSeries(hour, b.metric), cells(series)) })
+	b.eachPeriod(b.hours, func(hour int64, series []string) { b.put(HourSeries(hour, b.metric), b.cells(series)) })
 	b.eachPeriod(b.days, b.putDay)
 	b.hours, b.days = b.hours[:0], b.days[:0]
 }
@@ -120,7 +135,7 @@ func (b *Builder) addNames(row Row, uids ...uint64) {
 
 // putDay adds the metric's sets of series in a day, and their names.
 func (b *Builder) putDay(day int64, series []string) {
-	metric, all := b.metric, cells(series)
+	metric, all := b.metric, b.cells(series)
 	b.put(DaySeries(day, metric), all)
 	b.addNames(Metrics(day), metric)
 	b.daysInUse[day] = true
@@ -129,7 +144,7 @@ func (b *Builder) putDay(day int64, series []string) {
 		for _, place := range places {
 			b.some = append(b.some, series[place])
 		}
-		b.put(row, cells(b.some))
+		b.put(row, b.cells(b.some))
 	}
 	lists := b.postings.of(b.index.layout, series)
 	var rare []uint32
@@ -165,28 +180,31 @@ func (b *Builder) put(row Row, cells []table.Cell) {
 	}
 }
 
-func uidCells(uids []uint64) []table.Cell {
-	var joined []byte
+func (b *Builder) uidCells(uids []uint64) []table.Cell {
+	joined := make([]byte, 0, 8*len(uids))
 	for _, uid := range uids {
 		joined = binary.BigEndian.AppendUint64(joined, uid)
 	}
-	text, members := string(joined), make([]string, len(uids))
-	for i := range members {
-		members[i] = text[8*i : 8*i+8]
+	b.some = b.some[:0]
+	for text := string(joined); text != ""; text = text[8:] {
+		b.some = append(b.some, text[:8])
 	}
-	return cells(members)
+	return b.cells(b.some)
 }
 
 // cells packs sorted members. A qualifier is their count and their hash.
-func cells(members []string) []table.Cell {
+func (b *Builder) cells(members []string) []table.Cell {
 	var out []table.Cell
 	for len(members) > 0 {
 		count, size := 0, 0
 		for ; count < len(members) && size < cellBytes; count++ {
 			size += len(members[count])
 		}
-		value := format.AppendList(make([]byte, 0, size/4+64), members[:count])
-		qualifier := binary.BigEndian.AppendUint64(binary.AppendUvarint(make([]byte, 0, 12), uint64(count)), xxhash.Sum64(value))
+		start := len(b.packed)
+		b.packed = format.AppendList(b.packed, members[:count])
+		value := slices.Clip(b.packed[start:])
+		b.packed = binary.BigEndian.AppendUint64(binary.AppendUvarint(b.packed, uint64(count)), xxhash.Sum64(value))
+		qualifier := slices.Clip(b.packed[start+len(value):])
 		out, members = append(out, table.Cell{Family: Family, Qualifier: qualifier, Value: value}), members[count:]
 	}
 	return out

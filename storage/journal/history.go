@@ -7,7 +7,8 @@ import (
 	"github.com/promtsd/promtsd/storage/format"
 )
 
-const linkBytes = 60
+// linkBytes makes a series' state fill two of the processor's cache lines.
+const linkBytes = 36
 
 // chain is a series' unflushed points as they arrived, each after the distance
 // to its record's number. The last bytes lie within it, so that adding a point
@@ -62,7 +63,7 @@ func (h *history) touch() {
 
 // eachPoint adds a chain's points to run, and tells visit each one's record.
 func (h *history) eachPoint(c *chain, run *format.Run, visit func(record uint32)) {
-	var usual [8 * linkBytes]byte
+	var usual [12 * linkBytes]byte
 	points := usual[:]
 	if int(c.size)+linkBytes > len(usual) {
 		points = make([]byte, c.size+linkBytes)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/promtsd/promtsd/storage/format"
@@ -37,7 +36,7 @@ type Plan struct {
 	// metrics and then places are those that Next has yet to come to.
 	metrics []uint64
 	places  []uint32
-	sorting []placedID
+	sorter  sorter
 }
 
 // Planned is a series of a plan.
@@ -135,8 +134,12 @@ func (plan *Plan) Next(dst []Planned) ([]Planned, error) {
 	history := p.history
 	for full := len(dst) + few; len(dst) < full && len(plan.places)+len(plan.metrics) > 0; {
 		if len(plan.places) == 0 {
+			m := p.metrics[plan.metrics[0]]
+			if m.unsorted {
+				plan.sorter.sort(m.all, &p.series)
+			}
 			// Until the checkpoint moves, the list is only added to.
-			plan.places, plan.metrics = plan.sorted(p.metrics[plan.metrics[0]]), plan.metrics[1:]
+			plan.places, plan.metrics, m.unsorted = m.all, plan.metrics[1:], false
 		}
 		places := plan.places[:min(len(plan.places), full-len(dst))]
 		plan.places = plan.places[len(places):]
@@ -152,31 +155,6 @@ func (plan *Plan) Next(dst []Planned) ([]Planned, error) {
 		}
 	}
 	return dst, nil
-}
-
-type placedID struct {
-	id    format.TSUID
-	place uint32
-}
-
-// sorted returns a metric's places in the order of their TSUIDs.
-func (plan *Plan) sorted(m *metric) []uint32 {
-	if !m.unsorted {
-		return m.all
-	}
-	list := slices.Grow(plan.sorting[:0], len(m.all))
-	for _, place := range m.all {
-		list = append(list, placedID{plan.partition.series.id(place), place})
-	}
-	for i := range list {
-		touchID(list[i].id)
-	}
-	slices.SortFunc(list, func(a, b placedID) int { return strings.Compare(string(a.id), string(b.id)) })
-	for i := range list {
-		m.all[i] = list[i].place
-	}
-	m.unsorted, plan.sorting = false, list
-	return m.all
 }
 
 // Read adds a series' planned points to run, in the order in which they were written.

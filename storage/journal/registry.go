@@ -15,15 +15,15 @@ const none = -1
 // series is the view's state for one series in use. Its partition's lock guards
 // it. It holds no pointer, so the collector need not read it.
 type series struct {
+	flushed   flushMemory
+	heardHour int32  // in which another adapter last wrote
+	idleSince uint32 // Unix seconds; 0 while in use
+
 	stream         format.Stream
 	earliest, last int64  // of points, deletions aside
 	record, count  uint32 // of the last point, and of points
 	points         chain
-
-	flushed   flushMemory
-	heardHour int32  // in which another adapter last wrote
-	idleSince uint32 // Unix seconds; 0 while in use
-	unindexed bool
+	unindexed      bool
 }
 
 // flushMemory is what spares a flush from reading rows and repeating the index.
@@ -51,7 +51,7 @@ func (s *series) needsIndex() bool {
 // arrival. Senders repeat that order, so adding a scrape walks through memory.
 type registry struct {
 	// ids and states are by place. A free place has no TSUID.
-	ids    dense.List[format.TSUID]
+	ids    dense.List[dense.Ref]
 	states dense.List[series]
 	places dense.Index
 	free   []uint32
@@ -68,19 +68,21 @@ func touchID(id format.TSUID) { dense.Touch(id[0] + id[len(id)-1]) }
 
 func (r *registry) count() int { return r.places.Len() }
 
-func (r *registry) id(place uint32) format.TSUID { return *r.ids.At(place) }
+func (r *registry) id(place uint32) format.TSUID { return format.TSUID(r.text.At(*r.ids.At(place))) }
+
+func (r *registry) holds(place uint32) bool { return *r.ids.At(place) != 0 }
 
 func (r *registry) at(place uint32) *series { return r.states.At(place) }
 
 // touch reads ahead a series' state.
 func (r *registry) touch(place uint32) {
 	s := r.at(place)
-	dense.Touch(byte(len(r.id(place))) + byte(s.last) + s.points.bytes[0] + s.points.bytes[linkBytes-1])
+	dense.Touch(byte(*r.ids.At(place)) + byte(s.idleSince) + s.points.bytes[linkBytes-1])
 }
 
 func (r *registry) all(yield func(*series) bool) {
 	for place := range r.ids.Len() {
-		if r.id(place) != "" && !yield(r.at(place)) {
+		if r.holds(place) && !yield(r.at(place)) {
 			return
 		}
 	}
@@ -103,7 +105,7 @@ func (r *registry) add(id format.TSUID, hash uint32) (place uint32) {
 		r.ids.Add()
 		_, place = r.states.Add()
 	}
-	*r.ids.At(place) = format.TSUID(r.text.Keep(string(id)))
+	*r.ids.At(place) = r.text.Add(string(id))
 	*r.at(place) = series{heardHour: none, flushed: flushMemory{none, none, none}}
 	r.at(place).clearPoints()
 	r.places.Add(hash, place)
@@ -112,7 +114,7 @@ func (r *registry) add(id format.TSUID, hash uint32) (place uint32) {
 
 func (r *registry) remove(place uint32) {
 	r.places.Remove(hashID(r.id(place)), place)
-	*r.ids.At(place), r.free, r.removed = "", append(r.free, place), r.removed+1
+	*r.ids.At(place), r.free, r.removed = 0, append(r.free, place), r.removed+1
 }
 
 // tidy follows removals.
@@ -121,10 +123,11 @@ func (r *registry) tidy() {
 	if r.removed <= r.count() {
 		return
 	}
+	old := r.text
 	r.text, r.removed = dense.Strings{}, 0
 	for place := range r.ids.Len() {
-		if id := r.ids.At(place); *id != "" {
-			*id = format.TSUID(r.text.Keep(string(*id)))
+		if id := r.ids.At(place); *id != 0 {
+			*id = r.text.Add(old.At(*id))
 		}
 	}
 }

@@ -40,7 +40,7 @@ func (p *Partition) trim(flushed func(recordID) bool) {
 	for place := range p.series.ids.Len() {
 		s := p.series.at(place)
 		switch {
-		case p.series.id(place) == "":
+		case !p.series.holds(place):
 		case s.count > 0:
 			newestFlushed = max(newestFlushed, t.move(s, &p.history))
 			s.idleSince, s.unindexed = 0, false
@@ -63,7 +63,7 @@ func (p *Partition) trim(flushed func(recordID) bool) {
 
 func (p *Partition) forgetRemoved() {
 	for uid, m := range p.metrics {
-		if m.all = slices.DeleteFunc(m.all, func(place uint32) bool { return p.series.id(place) == "" }); len(m.all) == 0 {
+		if m.all = slices.DeleteFunc(m.all, func(place uint32) bool { return !p.series.holds(place) }); len(m.all) == 0 {
 			delete(p.metrics, uid)
 		}
 	}
