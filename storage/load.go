@@ -82,7 +82,7 @@ func (s *Selection) load(ctx context.Context, series []*candidate) ([]Stored, er
 	}
 	loaded := make([]Stored, len(series))
 	for i, c := range series {
-		loaded[i] = s.stored(c)
+		loaded[i] = Stored{selector: &s.selector, id: c.ID, rows: c.rows, unflushed: &c.unflushed}
 	}
 	return loaded, nil
 }

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"sync"
 
+	"github.com/promtsd/promtsd/storage/dense"
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/journal"
 	"github.com/promtsd/promtsd/storage/table"
@@ -41,16 +43,20 @@ type Stored struct {
 	selector  *Selector
 	id        format.TSUID
 	rows      []storedRow
+	sorting   sync.Once
 	unflushed *journal.Unflushed
-}
-
-func (s *Selection) stored(c *candidate) Stored {
-	slices.SortFunc(c.rows, func(a, b storedRow) int { return cmp.Or(cmp.Compare(a.base, b.base), cmp.Compare(b.rank, a.rank)) })
-	return Stored{selector: &s.selector, id: c.ID, rows: c.rows, unflushed: &c.unflushed}
 }
 
 // Empty reports that the series certainly has no point and no annotation.
 func (d *Stored) Empty() bool { return len(d.rows) == 0 && d.unflushed.Empty() }
+
+// sortedRows sorts on first use, so that a query's shards share the work.
+func (d *Stored) sortedRows() []storedRow {
+	d.sorting.Do(func() {
+		slices.SortFunc(d.rows, func(a, b storedRow) int { return cmp.Or(cmp.Compare(a.base, b.base), cmp.Compare(b.rank, a.rank)) })
+	})
+	return d.rows
+}
 
 // Decode resets run to the series' points in range, in time order. It may be
 // called again, and from several goroutines.
@@ -66,13 +72,14 @@ func (d *Stored) Decode(run *format.Run) error {
 
 // decodeAll gives samples and exemplars together.
 func (d *Stored) decodeAll(run *format.Run) error {
-	count := d.unflushed.Count
-	for _, row := range d.rows {
+	rows, count := d.sortedRows(), d.unflushed.Count
+	for _, row := range rows {
 		count += row.points
+		dense.Touch(row.cells[0] + row.cells[len(row.cells)-1]) // A series' rows lie far apart.
 	}
 	run.Reset()
 	run.Points = slices.Grow(run.Points, count)
-	for _, row := range d.rows {
+	for _, row := range rows {
 		for qualifier, value := range row.all() {
 			if !format.HoldsPoints(qualifier) {
 				continue
@@ -94,7 +101,7 @@ func (d *Stored) decodeAll(run *format.Run) error {
 // Annotations returns the values of the annotation cells in the series' rows.
 func (d *Stored) Annotations() [][]byte {
 	var values [][]byte
-	for _, row := range d.rows {
+	for _, row := range d.sortedRows() {
 		for qualifier, value := range row.all() {
 			if format.IsAnnotation(qualifier) {
 				values = append(values, value)

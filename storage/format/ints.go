@@ -93,48 +93,62 @@ func appendBlock(dst []byte, block []int64) []byte {
 	return binary.LittleEndian.AppendUint64(dst, word)[:len(dst)+int(used+7)/8]
 }
 
-// ints fills out, and reports whether its members are all equal.
-func (in *reader) ints(out []int64) bool {
-	if len(out) == 0 {
-		return true
+// zeros skips a list that is not empty, if its members are all 0.
+func (in *reader) zeros() (skipped bool) {
+	if skipped = len(in.rest) >= 2 && in.rest[0] == intsEqual && in.rest[1] == 0; skipped {
+		in.rest = in.rest[2:]
 	}
-	mode, first := in.byte(), in.varint()
+	return skipped
+}
+
+// ints fills out.
+func (in *reader) ints(out []int64) {
+	if len(out) == 0 {
+		return
+	}
+	mode, n := in.byte(), in.varint()
 	var step int64
 	if mode != intsEqual {
 		step = in.varint()
 	}
 	if mode <= intsEven {
 		for i := range out {
-			out[i] = first + int64(i)*step
+			out[i], n = n, n+step
 		}
-		return step == 0
+		return
 	}
-	out[0] = first
-	rest := out[1:]
-	for block := range slices.Chunk(rest, blockInts) {
-		in.block(block)
-	}
-	for i, n := range rest {
-		rest[i] = first + n*step
-		if mode == intsDeltas {
-			first = rest[i]
+	out[0] = n
+	for rest := out[1:]; len(rest) > 0; {
+		block := rest[:min(len(rest), blockInts)]
+		least := in.block(block)
+		if rest = rest[len(block):]; mode == intsDeltas {
+			for i, excess := range block {
+				n += (least + excess) * step
+				block[i] = n
+			}
+			continue
+		}
+		for i, excess := range block {
+			block[i] = n + (least+excess)*step
 		}
 	}
-	return false
 }
 
-func (in *reader) block(out []int64) {
+// block fills out with the excesses over a block's least.
+func (in *reader) block(out []int64) (least int64) {
 	least, width := in.varint(), uint(min(in.byte(), 64))
-	// The copy lets the loop read whole words past the block's end.
+	// The copy lets the loops read whole words past the block's end.
 	var padded [8*blockInts + 16]byte
 	copy(padded[:], in.bytes(uint64(uint(len(out))*width+7)/8))
-	mask := uint64(1)<<width - 1
+	mask, at := uint64(1)<<width-1, uint(0)
 	for i := range out {
-		at := uint(i) * width
-		excess := binary.LittleEndian.Uint64(padded[at/8:]) >> (at % 8)
-		if width > 56 {
-			excess |= uint64(padded[at/8+8]) << (64 - at%8)
-		}
-		out[i] = least + int64(excess&mask)
+		// The remainder changes nothing, but spares a bounds check.
+		out[i] = int64(binary.LittleEndian.Uint64(padded[at/8%(8*blockInts):][:8]) >> (at % 8) & mask)
+		at += width
 	}
+	for i := 0; width > 56 && i < len(out); i++ { // These may reach into a ninth byte.
+		at := uint(i) * width
+		out[i] |= int64(uint64(padded[at/8+8]) << (64 - at%8) & mask)
+	}
+	return least
 }

@@ -116,15 +116,19 @@ func (r *Run) decodePacked(value []byte, base int64) error {
 	r.ints = slices.Grow(r.ints[:0], 3*count)[:3*count]
 	times, tags, values := r.ints[:count], r.ints[count:2*count], r.ints[2*count:]
 	in.ints(times)
-	uniform := in.ints(tags)
+	plain := count > 0 && in.zeros() // nearly every cell: Prometheus's decimals
+	if !plain {
+		in.ints(tags)
+	}
 	scale := int(in.byte())
 
 	first := len(r.Points)
 	r.Points = slices.Grow(r.Points, count)[:first+count]
 	points := r.Points[first:]
 	unit := math.Pow10(scale)
-	if uniform && count > 0 && tags[0] == 0 { // nearly every cell: Prometheus's decimals
+	if plain {
 		in.ints(values)
+		times, values = times[:len(points)], values[:len(points)]
 		for i := range points {
 			points[i] = Point{T: base + times[i], Bits: fromDecimal(values[i], unit)}
 		}
