@@ -9,7 +9,7 @@ import (
 func (c *cli) addCompletion() {
 	command := c.command("completion", "Print a script that makes a shell complete commands and flags.",
 		`source <(promtsd completion bash)`,
-		`promtsd completion zsh > "${fpath[1]}/_promtsd"`)
+		`source <(promtsd completion zsh)`)
 	shell := command.Arg("shell", "bash or zsh.").Required().HintOptions("bash", "zsh").Enum("bash", "zsh")
 	c.on(command, func(context.Context) error {
 		script := kingpin.BashCompletionTemplate
