@@ -18,6 +18,7 @@ import (
 // write to its log or manifest fails. It never shows Pebble such a failure:
 //
 //   - On a full disk the write waits for room, and commits are refused meanwhile.
+//     Only a compaction is told, since it gives its room back when it fails.
 //   - After any other fault, above all a failed sync, nobody knows what the file
 //     holds. Pebble is stopped where it stands, as if by a crash, and every call
 //     fails until a restart recovers from what is on disk.
@@ -161,7 +162,11 @@ func (d *disk) Create(name string, category vfs.DiskWriteCategory) (vfs.File, er
 			return nil, err
 		}
 	}
-	return d.openFile(name, func() (vfs.File, error) { return d.FS.Create(name, category) })
+	f, err := d.openFile(name, func() (vfs.File, error) { return d.FS.Create(name, category) })
+	if ours, ok := f.(*file); ok && category == "pebble-compaction" {
+		return compactionFile{ours}, err
+	}
+	return f, err
 }
 
 func (d *disk) ReuseForWrite(oldName, name string, category vfs.DiskWriteCategory) (vfs.File, error) {
@@ -215,4 +220,18 @@ func (f *file) SyncData() error { return f.disk.check(f.File.SyncData()) }
 func (f *file) SyncTo(length int64) (bool, error) {
 	full, err := f.File.SyncTo(length)
 	return full, f.disk.check(err)
+}
+
+type compactionFile struct{ *file }
+
+func (f compactionFile) Write(p []byte) (written int, err error) {
+	err = f.disk.unlessFailed(func() error {
+		written, err = f.File.Write(p)
+		return err
+	})
+	if errors.Is(err, syscall.ENOSPC) {
+		time.Sleep(roomPoll) // Pebble may try again at once.
+		return written, err
+	}
+	return written, f.disk.check(err)
 }

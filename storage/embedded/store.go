@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -41,6 +42,9 @@ type Store struct {
 
 	// deleted estimates the bytes that reclaim has yet to free.
 	deleted atomic.Uint64
+
+	// committing is shared by commits, and held alone by a snapshot.
+	committing sync.RWMutex
 
 	// swapping makes each read-then-write one step.
 	swapping sync.Mutex
@@ -115,10 +119,21 @@ func prepareFolder(options Options) error {
 	if options.ReadOnly {
 		return errors.New("it holds no store, and --read-only creates none")
 	}
-	if err := fs.MkdirAll(options.Path, 0o750); err != nil {
+	return makeFolder(fs, filepath.Clean(options.Path))
+}
+
+// makeFolder makes a folder, and the missing ones above it, durably.
+func makeFolder(fs vfs.FS, path string) error {
+	parent := fs.PathDir(path)
+	if _, err := fs.Stat(parent); err != nil && parent != path {
+		if err := makeFolder(fs, parent); err != nil {
+			return err
+		}
+	}
+	if err := fs.MkdirAll(path, 0o750); err != nil {
 		return err
 	}
-	return syncFolder(fs, fs.PathDir(options.Path))
+	return syncFolder(fs, parent)
 }
 
 func (s *Store) pebbleOptions() *pebble.Options {
@@ -136,6 +151,10 @@ func (s *Store) pebbleOptions() *pebble.Options {
 		L0CompactionThreshold:       8,
 		L0StopWritesThreshold:       100,
 	}
+	// By default this stops the store. It is enough that the read fails.
+	o.EventListener = &pebble.EventListener{DataCorruption: func(damage pebble.DataCorruptionInfo) {
+		options.Logger.Error("A file of the embedded store is damaged; restore a snapshot", "path", damage.Path, "err", damage.Details.Error())
+	}}
 	o.TargetFileSizes[0] = 8 << 20
 	o.Levels[0].BlockSize = 16 << 10
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings {
@@ -229,7 +248,11 @@ func (s *Store) write(fill func(*pebble.Batch) error) error {
 	if err := fill(batch); err != nil || batch.Empty() {
 		return errors.Join(err, batch.Close())
 	}
-	return s.disk.await(func() error { return errors.Join(batch.Commit(pebble.Sync), batch.Close()) })
+	return s.disk.await(func() error {
+		s.committing.RLock()
+		defer s.committing.RUnlock()
+		return errors.Join(batch.Commit(pebble.Sync), batch.Close())
+	})
 }
 
 // Snapshot makes, in a new folder, a store that holds every write acknowledged
@@ -239,7 +262,12 @@ func (s *Store) Snapshot(dir string) error {
 		return err
 	}
 	defer s.calls.Done()
-	return s.db.Checkpoint(dir, pebble.WithFlushedWAL())
+	return s.disk.await(func() error {
+		// A reused log holds old bytes past its end, so a copy that commits overtake would not open.
+		s.committing.Lock()
+		defer s.committing.Unlock()
+		return s.db.Checkpoint(dir, pebble.WithFlushedWAL())
+	})
 }
 
 // Close implements table.Store.

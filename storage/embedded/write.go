@@ -86,26 +86,6 @@ func (t *rows) DeleteRanges(ctx context.Context, ranges []table.Range) error {
 	})
 }
 
-// reclaim compacts the tables once a fifth of their bytes has been deleted.
-// Pebble alone frees them only as further writes come, and a compaction for
-// each deletion would rewrite far more than it freed.
-func (s *Store) reclaim(ctx context.Context, deleted []pebble.KeyRange) error {
-	for _, span := range deleted {
-		size, err := s.db.EstimateDiskUsage(span.Start, span.End)
-		if err != nil {
-			return err
-		}
-		s.deleted.Add(size)
-	}
-	start, end := []byte{catalogPrefix}, []byte{transientPrefix}
-	total, err := s.db.EstimateDiskUsage(start, end)
-	if err != nil || s.deleted.Load() <= total/5 {
-		return err
-	}
-	s.deleted.Store(0)
-	return s.disk.await(func() error { return s.db.Compact(ctx, start, end, false) })
-}
-
 // update sets a cell to what next makes of its value, unless that is nil.
 // The caller holds swapping until the batch is committed.
 func (t *rows) update(b *pebble.Batch, prefix byte, key []byte, cell table.Cell, next func(old []byte) []byte) error {
