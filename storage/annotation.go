@@ -163,11 +163,15 @@ func (db *DB) EditAnnotation(ctx context.Context, id format.TSUID, startTime int
 		swapped, err := db.data.CompareAndSet(ctx, []table.Swap{{
 			Key: db.annotationRow(id, blank.Start()), Family: format.Family, Qualifier: cell.qualifier, Old: cell.value, New: value,
 		}})
-		if err != nil || swapped[0] {
+		if err == nil && swapped[0] {
+			// HBase hides a cell that is stamped no later than the column's deletion.
+			cells, err = db.annotationCells(ctx, id, blank.Start(), blank.Start())
+		}
+		if err != nil || swapped[0] && placeAnnotation(blank, cells).value != nil {
 			return cell.Annotation, err
 		}
 	}
-	return blank, errors.New("the annotation keeps changing, or its cell holds something else")
+	return blank, errors.New("the annotation keeps changing, its cell holds something else, or it was deleted by a server whose clock is ahead")
 }
 
 // indexAnnotatedRow makes queries fetch a row that may have no point yet.

@@ -9,11 +9,14 @@ import (
 	"os"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/hbase"
+	"github.com/promtsd/promtsd/storage/storagetest"
 	"github.com/promtsd/promtsd/storage/table"
 	"github.com/promtsd/promtsd/tests/cluster"
 )
@@ -45,6 +48,19 @@ func realHBase(t *testing.T) table.Store {
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, store.Close()) })
 	return namespaced{store, cluster.TableName()}
+}
+
+func TestAnAnnotationThatADeletionHidesIsNotAcknowledged(t *testing.T) {
+	const hour = 1_699_999_200
+	store := realHBase(t)
+	db := storagetest.OpenOn(t, store, storage.Options{})
+	byAClockAhead := table.Cell{Family: format.Family, Qualifier: []byte{1, 0, 0}, Timestamp: time.Now().Add(time.Hour).UnixMilli()}
+	row := db.Layout().RowPrefix(nil, 0, 0, hour*1000)
+	require.NoError(t, store.Table("tsdb").Mutate(t.Context(), []table.Mutation{{Key: row, Delete: []table.Cell{byAClockAhead}}}))
+	_, err := db.EditAnnotation(t.Context(), "", hour, func(*storage.Annotation) {})
+	require.ErrorContains(t, err, "clock")
+	_, err = db.EditAnnotation(t.Context(), "", hour+1, func(*storage.Annotation) {})
+	require.NoError(t, err)
 }
 
 func TestFixturesOpenOnHBase(t *testing.T) {

@@ -19,6 +19,7 @@ import (
 type backend struct {
 	path          string
 	quorum, znode string
+	fsync         bool
 	options       storage.Options
 	// These record flags that were given, which win over opentsdb.conf.
 	tableChosen, modeChosen, pathChosen bool
@@ -47,7 +48,7 @@ func (b *backend) open(ctx context.Context) (*openStorage, error) {
 }
 
 func (b *backend) openHBase(ctx context.Context) (*openStorage, error) {
-	store, err := hbase.Open(ctx, hbase.Options{Quorum: b.quorum, Znode: b.znode, Logger: b.options.Logger})
+	store, err := hbase.Open(ctx, hbase.Options{Quorum: b.quorum, Znode: b.znode, Fsync: b.fsync, Logger: b.options.Logger})
 	if err != nil {
 		return nil, err
 	}

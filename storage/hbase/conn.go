@@ -38,6 +38,7 @@ type conn struct {
 	client hrpc.RegionClient
 
 	closedBy atomic.Pointer[error]
+	closed   chan struct{}
 	replies  atomic.Uint64
 	pinging  atomic.Bool
 	// manyConditions is whether a Multi can carry a condition for each row. It
@@ -75,7 +76,7 @@ func (c *call) NewResponse() proto.Message      { return c.response }
 func (c *call) ResultChan() chan hrpc.RPCResult { return c.result }
 func (c *call) CellBlocksEnabled() bool         { return len(c.cells) > 0 }
 
-// Context never ends, so that gohbase delivers a result for every call.
+// Context never ends, so that gohbase does not drop the call's result.
 func (c *call) Context() context.Context { return context.Background() }
 
 func (c *call) SerializeCellBlocks() (proto.Message, [][]byte, uint32) {
@@ -128,6 +129,8 @@ func (c *conn) await(ctx context.Context, call *call, deadline time.Time) (aband
 		select {
 		case result := <-call.result:
 			return false, c.outcome(result.Error)
+		case <-c.closed: // gohbase loses a call whose reply is arriving just then.
+			return false, *c.closedBy.Load()
 		case <-ctx.Done():
 			return true, context.Cause(ctx)
 		case <-quiet.C:
@@ -187,6 +190,7 @@ func (c *conn) close(cause error) {
 		if c.replies.Load() > 0 && !errors.Is(cause, errClosed) {
 			c.store.logger.Warn("Dropped a connection to HBase", "server", c.addr, "cause", cause)
 		}
+		close(c.closed)
 		c.client.Close()
 	}
 }

@@ -78,7 +78,7 @@ func (s *Store) openConn(to endpoint) *conn {
 func (s *Store) dial(to endpoint) (*conn, error) {
 	ctx, cancel := context.WithTimeoutCause(s.alive, dialTimeout, fmt.Errorf("no answer within %s", dialTimeout))
 	defer cancel()
-	c := &conn{endpoint: to, store: s, client: rpc.NewClient(to.addr, to.service, 0, 0, user, noReadTimeout, nil)}
+	c := &conn{endpoint: to, store: s, closed: make(chan struct{}), client: rpc.NewClient(to.addr, to.service, 0, 0, user, noReadTimeout, nil)}
 	err := c.client.Dial(ctx)
 	if err == nil {
 		err = c.ping(ctx)

@@ -35,17 +35,17 @@ func newException(class, stack string) error {
 	}
 	switch e.class {
 	case "FailedSanityCheckException":
-		if strings.Contains(stack, "out of range") {
+		if strings.Contains(stack, "Requested row out of range") {
 			return e // The row belongs to another region since a split.
 		}
 		return permanent{e}
 	case "DoNotRetryIOException", "NoSuchColumnFamilyException", "AccessDeniedException",
 		"RequestTooBigException", "RowTooBigException", "SpaceLimitingException", "QuotaExceededException",
 		"ConstraintException", "IllegalArgumentException", "TableExistsException",
-		"NamespaceNotFoundException", "NamespaceExistException":
+		"NamespaceNotFoundException", "NamespaceExistException", "CorruptHFileException", "CoprocessorException":
 		return permanent{e}
 	}
-	// Like HBase's own client, take anything else for passing.
+	// A class's ancestors are not sent, so anything else is taken for passing.
 	return e
 }
 

@@ -29,6 +29,8 @@ type multi struct {
 	cells   []byte
 
 	outcomes []outcome
+	// answered is by the actions of the group being read.
+	answered []bool
 	// groupFailed and groupJudged say that a group had an exception, or word of its condition.
 	groupFailed, groupJudged bool
 }
@@ -76,7 +78,7 @@ var multis = sync.Pool{New: func() any { return new(multi) }}
 func (m *multi) release() {
 	clear(m.groups)
 	clear(m.outcomes)
-	*m = multi{groups: m.groups[:0], actions: m.actions[:0], owners: m.owners[:0], cells: m.cells[:0], outcomes: m.outcomes[:0]}
+	*m = multi{groups: m.groups[:0], actions: m.actions[:0], owners: m.owners[:0], cells: m.cells[:0], outcomes: m.outcomes[:0], answered: m.answered}
 	multis.Put(m)
 }
 
@@ -175,12 +177,12 @@ func (m *multi) read(n int, reply, cells []byte) error {
 
 // readGroup returns the cells that follow those of the group.
 func (m *multi) readGroup(owners []int, group, cells []byte) ([]byte, error) {
-	answers, failed := 0, false
+	failed := false
+	m.answered = append(m.answered[:0], make([]bool, len(owners))...)
 	err := groupShape.Each(group, func(f wire.Field) (err error) {
 		switch f.Number {
 		case groupAnswer:
 			cells, err = m.readAnswer(owners, f.Bytes, cells)
-			answers++
 		case groupException:
 			cause := readException(f.Bytes)
 			for _, item := range owners {
@@ -195,7 +197,7 @@ func (m *multi) readGroup(owners []int, group, cells []byte) ([]byte, error) {
 		}
 		return err
 	})
-	if err == nil && !failed && answers != len(owners) {
+	if err == nil && !failed && slices.Contains(m.answered, false) {
 		return nil, errShortReply
 	}
 	return cells, err
@@ -213,9 +215,10 @@ func (m *multi) readAnswer(owners []int, answer, cells []byte) (rest []byte, err
 			cause = readException(f.Bytes)
 		case answerResult:
 			return resultShape.Each(f.Bytes, func(f wire.Field) error {
-				if f.Number == resultCell {
+				switch f.Number {
+				case resultCell:
 					return errShortReply // We asked for cell blocks.
-				} else if f.Number == resultCellCount {
+				case resultCellCount:
 					count = f.Value
 				}
 				return nil
@@ -223,9 +226,10 @@ func (m *multi) readAnswer(owners []int, answer, cells []byte) (rest []byte, err
 		}
 		return nil
 	})
-	if err != nil || index >= uint64(len(owners)) || count > uint64(len(cells)) {
+	if err != nil || index >= uint64(len(owners)) || m.answered[index] || count > uint64(len(cells)) {
 		return nil, errShortReply
 	}
+	m.answered[index] = true
 	o := &m.outcomes[owners[index]]
 	if cause != nil {
 		o.err = cause

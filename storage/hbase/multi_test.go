@@ -21,7 +21,7 @@ func randomExchange(random *rand.Rand) (m *multi, reply *pb.MultiResponse, cells
 		reply.RegionActionResult = append(reply.RegionActionResult, answers)
 		first, size := len(want), random.IntN(300)
 		for range size {
-			m.addCells(g, len(want), []byte("row"), make([]table.Cell, 1+len(want)%200), typePut)
+			m.addCells(g, len(want), newDurability(true).put, []byte("row"), make([]table.Cell, 1+len(want)%200), typePut)
 			want = append(want, outcome{err: cause})
 		}
 		if random.IntN(4) == 0 {
@@ -52,7 +52,7 @@ func TestMultiMatchesTheGeneratedMessages(t *testing.T) {
 		item := 0
 		for _, g := range request.RegionAction {
 			for index, action := range g.Action {
-				header := newMutation(pb.MutationProto_PUT)
+				header := &pb.MutationProto{MutateType: pb.MutationProto_PUT.Enum(), Durability: pb.MutationProto_FSYNC_WAL.Enum()}
 				header.AssociatedCellCount = new(int32(1 + item%200))
 				require.True(t, proto.Equal(&pb.Action{Index: new(uint32(index)), Mutation: header}, action))
 				item++
@@ -99,4 +99,32 @@ func FuzzMultiReply(f *testing.F) {
 			}
 		}
 	})
+}
+
+// The second item would pass for stored.
+func TestAReplyThatAnswersOneActionTwiceIsRefused(t *testing.T) {
+	var m multi
+	g := m.newGroup(nil)
+	m.add(g, 0, actionMutation, nil)
+	m.add(g, 1, actionMutation, nil)
+	answer := &pb.ResultOrException{Index: new(uint32(0))}
+	reply := &pb.MultiResponse{RegionActionResult: []*pb.RegionActionResult{{ResultOrException: []*pb.ResultOrException{answer, answer}}}}
+	require.ErrorIs(t, m.read(2, encode(reply), nil), errShortReply)
+}
+
+// A swap would seem to have held because an earlier one did.
+func TestAReleasedMultiForgetsItsOutcomes(t *testing.T) {
+	m := &multi{outcomes: []outcome{{applied: true, err: errShortReply}}}
+	outcomes := m.outcomes
+	m.release()
+	require.Zero(t, outcomes[0])
+}
+
+func TestAGroupCarriesItsAtomicityAndCondition(t *testing.T) {
+	var m multi
+	g := m.newGroup(&region{specifier: specifier("r")})
+	g.atomic, g.condition = true, &pb.Condition{Row: []byte("row")}
+	action := m.request().RegionAction[0]
+	require.True(t, action.GetAtomic())
+	require.Equal(t, append([]byte{4<<3 | 2, 5}, encode(g.condition)...), []byte(action.ProtoReflect().GetUnknown()))
 }

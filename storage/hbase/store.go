@@ -31,15 +31,18 @@ type Options struct {
 	// Quorum lists ZooKeeper's servers as host[:port],...
 	Quorum string
 	// Znode is HBase's folder in ZooKeeper, /hbase by default.
-	Znode  string
+	Znode string
+	// Fsync has every write forced to the disks of the log, and not only sent to their machines.
+	Fsync  bool
 	Logger *slog.Logger
 }
 
 // Store is a connection to a cluster.
 type Store struct {
-	logger    *slog.Logger
-	zooKeeper zooKeeper
-	meta      *Table
+	logger     *slog.Logger
+	zooKeeper  zooKeeper
+	meta       *Table
+	durability *durability
 
 	// alive ends at Close. Work that callers share runs under it, so that one
 	// caller's cancellation fails no other.
@@ -64,10 +67,11 @@ func Open(ctx context.Context, options Options) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{
-		logger:    cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
-		zooKeeper: zooKeeper,
-		conns:     map[endpoint]*conn{},
-		tables:    map[string]*Table{},
+		logger:     cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
+		zooKeeper:  zooKeeper,
+		durability: newDurability(options.Fsync),
+		conns:      map[endpoint]*conn{},
+		tables:     map[string]*Table{},
 	}
 	s.alive, s.cancel = context.WithCancelCause(context.Background())
 	s.meta = &Table{store: s, name: "hbase:meta", load: s.locateMeta}

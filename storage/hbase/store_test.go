@@ -48,6 +48,12 @@ func TestAcceptanceInANamespace(t *testing.T) {
 	}
 }
 
+func TestAcceptanceWithFsync(t *testing.T) {
+	store, err := Open(t.Context(), Options{Quorum: shared.Get(t).Quorum, Fsync: true})
+	require.NoError(t, err)
+	tabletest.Run(t, store, cluster.TableName())
+}
+
 func TestSwapsWithAndWithoutManyConditions(t *testing.T) {
 	store := open(t)
 	rows := create(t, store)

@@ -27,7 +27,7 @@ func (t *Table) CompareAndSet(ctx context.Context, swaps []table.Swap) ([]bool, 
 			for size := 0; n < min(len(rows), swapsPerCall) && size < callBytes; n++ {
 				swap, group := &swaps[rows[n].i], m.newGroup(rows[n].region)
 				size += len(swap.Key) + len(swap.Old) + len(swap.New)
-				m.add(group, n, actionMutation, oneCell(pb.MutationProto_PUT, swap.Key, swap.Family, swap.Qualifier, swap.New))
+				m.add(group, n, actionMutation, t.store.durability.oneCell(pb.MutationProto_PUT, swap.Key, swap.Family, swap.Qualifier, swap.New))
 				group.atomic = true
 				if !to.manyConditions.Load() {
 					m.condition = condition(swap)

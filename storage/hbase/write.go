@@ -17,9 +17,25 @@ import (
 // which HBase warns or refuses.
 const mutationsPerCall = 2000
 
-// newMutation asks for a synced log, which a table's own setting may not give.
-func newMutation(kind pb.MutationProto_MutationType) *pb.MutationProto {
-	return &pb.MutationProto{MutateType: &kind, Durability: pb.MutationProto_SYNC_WAL.Enum()}
+// durability is what every write asks of the log. It replaces a table's and the
+// cluster's own setting, which may skip the log.
+type durability struct {
+	level pb.MutationProto_Durability
+	// put and delete begin mutations whose cells are in a block.
+	put, delete []byte
+}
+
+func newDurability(fsync bool) *durability {
+	d := &durability{level: pb.MutationProto_SYNC_WAL}
+	if fsync {
+		d.level = pb.MutationProto_FSYNC_WAL
+	}
+	d.put, d.delete = encode(d.mutation(pb.MutationProto_PUT)), encode(d.mutation(pb.MutationProto_DELETE))
+	return d
+}
+
+func (d *durability) mutation(kind pb.MutationProto_MutationType) *pb.MutationProto {
+	return &pb.MutationProto{MutateType: &kind, Durability: &d.level}
 }
 
 // Mutate implements table.Table.
@@ -47,8 +63,8 @@ func (t *Table) mutate(ctx context.Context, mutations []table.Mutation, deleteTy
 			m.cells = slices.Grow(m.cells, size)
 			for item, row := range rows[:n] {
 				mutation, group := &mutations[row.i], m.group(row.region)
-				m.addCells(group, item, mutation.Key, mutation.Put, typePut)
-				m.addCells(group, item, mutation.Key, mutation.Delete, deleteType)
+				m.addCells(group, item, t.store.durability.put, mutation.Key, mutation.Put, typePut)
+				m.addCells(group, item, t.store.durability.delete, mutation.Key, mutation.Delete, deleteType)
 				group.atomic = group.atomic || len(mutation.Put) > 0 && len(mutation.Delete) > 0
 			}
 			return n
@@ -56,18 +72,12 @@ func (t *Table) mutate(ctx context.Context, mutations []table.Mutation, deleteTy
 	})
 }
 
-var putHeader, deleteHeader = encode(newMutation(pb.MutationProto_PUT)), encode(newMutation(pb.MutationProto_DELETE))
-
 // addCells adds one put or delete, whose row the server takes from its cells.
 // The action holds only their number.
-func (m *multi) addCells(last *group, item int, key []byte, cells []table.Cell, kind byte) {
+func (m *multi) addCells(last *group, item int, header, key []byte, cells []table.Cell, kind byte) {
 	const mutationCellCount = 8
 	if len(cells) == 0 {
 		return // A delete with no cells would take the whole row.
-	}
-	header := deleteHeader
-	if kind == typePut {
-		header = putHeader
 	}
 	mutation := append(append(make([]byte, 0, 16), header...), wire.VarintTag(mutationCellCount))
 	m.add(last, item, actionMutation, protowire.AppendVarint(mutation, uint64(len(cells))))
@@ -107,8 +117,8 @@ func (t *Table) DeleteRanges(ctx context.Context, ranges []table.Range) error {
 }
 
 // oneCell returns a mutation that carries its only cell within itself.
-func oneCell(kind pb.MutationProto_MutationType, key []byte, family string, qualifier, value []byte) []byte {
-	mutation := newMutation(kind)
+func (d *durability) oneCell(kind pb.MutationProto_MutationType, key []byte, family string, qualifier, value []byte) []byte {
+	mutation := d.mutation(kind)
 	mutation.Row = key
 	cell := &pb.MutationProto_ColumnValue_QualifierValue{Qualifier: present(qualifier), Value: present(value)}
 	mutation.ColumnValue = []*pb.MutationProto_ColumnValue{{Family: []byte(family), QualifierValue: []*pb.MutationProto_ColumnValue_QualifierValue{cell}}}
@@ -125,7 +135,7 @@ func present(b []byte) []byte {
 
 // Increment implements table.Table.
 func (t *Table) Increment(ctx context.Context, key []byte, family string, qualifier []byte, by int64) (int64, error) {
-	increment := oneCell(pb.MutationProto_INCREMENT, key, family, qualifier, binary.BigEndian.AppendUint64(nil, uint64(by)))
+	increment := t.store.durability.oneCell(pb.MutationProto_INCREMENT, key, family, qualifier, binary.BigEndian.AppendUint64(nil, uint64(by)))
 	var sum int64
 	err := t.run(ctx, batch{
 		size: 1,
