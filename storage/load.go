@@ -22,7 +22,7 @@ const (
 	getCost = 4
 )
 
-// Load fetches every series' data. The result is in the order of s.Series.
+// Load fetches every series' data. The result is in the order of s.Series. Call it once.
 func (s *Selection) Load(ctx context.Context) ([]Stored, error) { return s.load(ctx, s.found) }
 
 // Each visits the series that have a point in range, in order, and holds only a

@@ -12,6 +12,9 @@ import (
 	"github.com/promtsd/promtsd/storage/labelset"
 )
 
+// mostOutcomes is reached where parts do not repeat, and remembering only costs.
+const mostOutcomes = 1 << 14
+
 // relabeller applies rules to the series of one table. Most rules concern a
 // label or two, which many series share. So Prometheus's code is given just that
 // part of a series, and its answer serves every series with the same part.
@@ -44,7 +47,7 @@ func newRelabeller(rules []*relabel.Config, table *labelset.Table) *relabeller {
 }
 
 func (r *relabeller) apply(series labelset.Set) outcome {
-	if !r.inParts {
+	if !r.inParts || len(r.outcomes) > mostOutcomes {
 		return r.process(series, r.rules...)
 	}
 	r.now = append(r.now[:0], series...)

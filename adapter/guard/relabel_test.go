@@ -62,3 +62,15 @@ func TestRelabellingInPartsMatchesPrometheus(t *testing.T) {
 	require.Greater(t, inParts, 200)
 	require.Greater(t, kept, 10_000)
 }
+
+func TestRelabellingAFloodTakesBoundedMemory(t *testing.T) {
+	const series, rules = 3000, 50
+	limits, err := ParseLimits([]byte("relabel: ["+strings.Repeat("{action: drop, source_labels: [id], regex: x},", rules)+"]"), Limits{})
+	require.NoError(t, err)
+	var table labelset.Table
+	r := newRelabeller(limits.Relabel, &table)
+	for n := range series {
+		require.Equal(t, digits(n), r.apply(table.Of(labels.FromStrings("id", digits(n)))).labels[0].Value)
+	}
+	require.Less(t, table.Size(), series*rules/2)
+}

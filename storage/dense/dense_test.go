@@ -38,6 +38,21 @@ func TestIndexMatchesAMap(t *testing.T) {
 	}
 }
 
+func TestClearingAnIndexCostsWhatItHolds(t *testing.T) {
+	var index dense.Index
+	fill := func(count uint32) func() {
+		return func() {
+			for n := range count {
+				index.Add(n*0x9e3779b1, n)
+			}
+			index.Clear()
+		}
+	}
+	require.Zero(t, testing.AllocsPerRun(3, fill(10_000)))
+	fill(1)()
+	require.Equal(t, dense.Index{}, index)
+}
+
 func TestListMembersStayInPlace(t *testing.T) {
 	var list dense.List[int]
 	var members []*int

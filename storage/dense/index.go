@@ -19,8 +19,11 @@ type slot struct {
 // Len returns the number of values.
 func (x *Index) Len() int { return x.size }
 
-// Clear empties the index and keeps its memory.
+// Clear empties the index and keeps its memory unless it has used little of it.
 func (x *Index) Clear() {
+	if len(x.slots) > 32*x.size+64 {
+		x.slots = nil
+	}
 	clear(x.slots)
 	x.size = 0
 }

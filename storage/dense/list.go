@@ -22,8 +22,8 @@ func (l *List[T]) At(place uint32) *T { return &l.chunks[place/chunkSize][place%
 
 // Clear empties a list of which there is no copy, and keeps its memory.
 func (l *List[T]) Clear() {
-	for _, chunk := range l.chunks[:(l.size+chunkSize-1)/chunkSize] {
-		clear(chunk[:])
+	for place := uint32(0); place < l.size; place += chunkSize {
+		clear(l.chunks[place/chunkSize][:min(l.size-place, chunkSize)])
 	}
 	l.size = 0
 }

@@ -23,9 +23,16 @@ func (s *Strings) Keep(text string) string {
 		}
 		s.chunks, last = append(s.chunks, make([]byte, 0, max(size, len(text)))), last+1
 	}
-	chunk := append(s.chunks[last], text...)
-	s.chunks[last] = chunk
-	return view(chunk[len(chunk)-len(text):])
+	start := len(s.chunks[last])
+	s.chunks[last] = append(s.chunks[last], text...)
+	return view(s.chunks[last][start:])
+}
+
+// Forget lets go of all but the last chunk. Strings stay valid, and Refs do not.
+func (s *Strings) Forget() {
+	if last := len(s.chunks) - 1; last > 0 {
+		s.chunks = [][]byte{s.chunks[last]}
+	}
 }
 
 // Add copies a string of 1 byte to 8 MiB less one.

@@ -17,8 +17,8 @@ import (
 
 const (
 	cellBytes = 1 << 20 // of members, before they are packed
-	// A builder is Full with this many members, or bytes of cells.
-	fullMembers, fullBytes = 1 << 17, 8 << 20
+	// A builder is Full with this many members, or once its cells may take this many bytes.
+	fullMembers, fullBytes = 1 << 17, 32 << 20
 )
 
 // Builder gathers additions to the index. They should come by metric, since it
@@ -26,20 +26,18 @@ const (
 type Builder struct {
 	index *Index
 	// hours and days hold the series of this metric.
-	metric      uint64
-	hours, days []listing
-	members     int
+	metric         uint64
+	hours, days    []listing
+	members, bytes int
 
 	// names holds UIDs by row, for the rows that metrics may share.
 	names     map[string][]uint64
 	daysInUse map[int64]bool
 	batch     []table.Mutation
-	// packed holds the bytes of its cells.
-	packed    []byte
-	batchSize int
 
 	postings     postings
 	series, some []string
+	packed       []byte
 }
 
 // listing is a series, as the tags of its TSUID, in an hour or a day.
@@ -72,17 +70,20 @@ func (b *Builder) add(list *[]listing, id format.TSUID, start int64) {
 		b.metric = metric
 	}
 	*list = append(*list, listing{start, string(id[layout.MetricWidth:])})
-	b.members++
+	b.members, b.bytes = b.members+1, b.bytes+len(id)
 }
 
 // AddHour lists a series in the hour of t.
 func (b *Builder) AddHour(id format.TSUID, t int64) { b.add(&b.hours, id, format.Base(t)) }
 
 // AddDay lists a series, and its names, in the day of t.
-func (b *Builder) AddDay(id format.TSUID, t int64) { b.add(&b.days, id, t-t%format.Day) }
+func (b *Builder) AddDay(id format.TSUID, t int64) {
+	b.add(&b.days, id, t-t%format.Day)
+	b.bytes += len(id) * (len(id) / b.index.layout.TagWidth()) // It is listed under each tag too.
+}
 
 // Full reports that it is time to write, to bound the builder's memory.
-func (b *Builder) Full() bool { return b.members >= fullMembers || b.batchSize >= fullBytes }
+func (b *Builder) Full() bool { return b.members >= fullMembers || b.bytes >= fullBytes }
 
 // Write stores the additions and empties the builder.
 func (b *Builder) Write(ctx context.Context) error {
@@ -101,7 +102,7 @@ func (b *Builder) Write(ctx context.Context) error {
 	clear(b.names)
 	clear(b.daysInUse)
 	clear(b.batch)
-	b.members, b.batch, b.packed, b.batchSize = 0, b.batch[:0], b.packed[:0], 0
+	b.members, b.bytes, b.batch = 0, 0, b.batch[:0]
 	if err != nil {
 		return fmt.Errorf("write the index: %w", err)
 	}
@@ -175,9 +176,6 @@ func (b *Builder) putDay(day int64, series []string) {
 
 func (b *Builder) put(row Row, cells []table.Cell) {
 	b.batch = append(b.batch, table.Mutation{Key: row, Put: cells})
-	for _, cell := range cells {
-		b.batchSize += len(row) + len(cell.Qualifier) + len(cell.Value)
-	}
 }
 
 func (b *Builder) uidCells(uids []uint64) []table.Cell {
@@ -200,11 +198,9 @@ func (b *Builder) cells(members []string) []table.Cell {
 		for ; count < len(members) && size < cellBytes; count++ {
 			size += len(members[count])
 		}
-		start := len(b.packed)
-		b.packed = format.AppendList(b.packed, members[:count])
-		value := slices.Clip(b.packed[start:])
-		b.packed = binary.BigEndian.AppendUint64(binary.AppendUvarint(b.packed, uint64(count)), xxhash.Sum64(value))
-		qualifier := slices.Clip(b.packed[start+len(value):])
+		b.packed = format.AppendList(b.packed[:0], members[:count])
+		value := slices.Clone(b.packed)
+		qualifier := binary.BigEndian.AppendUint64(binary.AppendUvarint(make([]byte, 0, 12), uint64(count)), xxhash.Sum64(value))
 		out, members = append(out, table.Cell{Family: Family, Qualifier: qualifier, Value: value}), members[count:]
 	}
 	return out

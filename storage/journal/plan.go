@@ -122,7 +122,7 @@ func (p *Partition) begin(at *checkpoint, resumed bool) (*Plan, error) {
 }
 
 // Next appends the next few series that have points in the view, in TSUID order,
-// and none after the last. Writers wait only for these few.
+// and none after the last. Writers wait for these, and for a metric's sorting.
 func (plan *Plan) Next(dst []Planned) ([]Planned, error) {
 	const few = 256
 	p := plan.partition

@@ -76,7 +76,8 @@ type Table struct {
 func (t *Table) Reset() {
 	t.labels.Clear()
 	t.numbers.Clear()
-	t.text, t.members, t.open = dense.Strings{}, t.members[:0], 0
+	t.text.Forget()
+	t.members, t.open = t.members[:0], 0
 }
 
 // Len returns the number of distinct labels.
