@@ -12,7 +12,7 @@ import (
 	"github.com/promtsd/promtsd/benchmarks/workload"
 )
 
-const guardsMethod = `The median of 3 loads of 20 minutes. On is every limit, an override and three relabelling
+const guardsMethod = `The median of 9 loads of 20 minutes, taken in turns, and of 3 for the flood. On is every limit, an override and three relabelling
 rules; off is every limit at 0. The flood is 2 more senders that offer a million new series, over and over, as fast as they are refused.`
 
 const (
@@ -35,10 +35,18 @@ func guardsSuite(b *bench, start func(limits string) *server) {
 	flood := newLoad(ids, workload.RemoteWrite, 2, batchSamples)
 	flood.bodies()
 	var on, off, flooded []figure
-	for range 3 {
-		off = append(off, b.ingest(start(guardsOff), "off", l).rate)
+	// Single loads differ by more than the floor allows, so it takes many to tell.
+	for round := range 9 {
+		if round%2 == 0 {
+			off = append(off, b.ingest(start(guardsOff), "off", l).rate)
+		}
 		on = append(on, b.ingest(start(guardsOn), "on", l).rate)
-		flooded = append(flooded, b.ingestBy(start(guardsOn), "flood", l, func(s *server) error { return deliverInFlood(s, l, flood) }).rate)
+		if round%2 == 1 {
+			off = append(off, b.ingest(start(guardsOff), "off", l).rate)
+		}
+		if round%3 == 1 {
+			flooded = append(flooded, b.ingestBy(start(guardsOn), "flood", l, func(s *server) error { return deliverInFlood(s, l, flood) }).rate)
+		}
 	}
 	b.compare("Guards and relabelling on", throughput(0.95, 0), median(on), median(off).named("off"))
 	b.compare("Well-behaved senders in a flood", throughput(0.8, 0), median(flooded), median(on).named("no flood"))
