@@ -58,6 +58,8 @@ func (b *Batch) Len() int { return b.size }
 // Reset empties the batch and keeps its memory.
 func (b *Batch) Reset() {
 	for i, entries := range b.byPartition {
+		// Other cores have read these. Writing them in one sweep takes them back faster than Add would.
+		clear(entries)
 		b.byPartition[i] = entries[:0]
 	}
 	b.size = 0
