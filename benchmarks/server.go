@@ -103,7 +103,8 @@ func (s *server) launchPromtsd(limits string, flags ...string) (*cluster.Server,
 	if err != nil {
 		return nil, err
 	}
-	return cluster.StartPromtsd(append(flags, "--limits.file="+file, "--web.enable-admin-api", "--query.max-series=0", "--query.max-samples=0")...)
+	return cluster.StartPromtsd(append(flags, "--limits.file="+file, "--web.enable-admin-api",
+		"--storage.shutdown-timeout=3m", "--query.max-series=0", "--query.max-samples=0")...)
 }
 
 // subcommand runs one of promtsd's clients against the server.

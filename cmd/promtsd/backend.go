@@ -81,7 +81,7 @@ func (b *backend) openEmbedded(context.Context) (*openStorage, error) {
 func (s *openStorage) close(ctx context.Context) error {
 	err := s.DB.Close(ctx)
 	if err != nil {
-		err = fmt.Errorf("the last flush did not finish, so acknowledged samples wait in the journal for the next adapter: %w", err)
+		err = fmt.Errorf("the last flush did not finish (see --storage.shutdown-timeout), so acknowledged samples wait in the journal for the next adapter: %w", err)
 	}
 	return errors.Join(err, s.store.Close())
 }

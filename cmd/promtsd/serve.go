@@ -18,15 +18,16 @@ import (
 
 // A shutdown fits the 30 seconds that Kubernetes allows by default.
 const (
-	drainTimeout = 8 * time.Second
-	flushTimeout = 20 * time.Second
+	drainTimeout        = 8 * time.Second
+	defaultFlushTimeout = 20 * time.Second
 )
 
 // serveOptions is the flags of "promtsd serve".
 type serveOptions struct {
-	server     adapter.Options
-	backend    backend
-	siteConfig string
+	server       adapter.Options
+	backend      backend
+	siteConfig   string
+	flushTimeout time.Duration
 }
 
 func (c *cli) addServe() {
@@ -35,7 +36,7 @@ func (c *cli) addServe() {
 		"promtsd serve --listen :4242 --storage.path /var/lib/promtsd --retention 400d",
 		"promtsd serve --hbase.quorum zk1:2181,zk2:2181,zk3:2181 --limits.file limits.yml",
 		"promtsd serve --opentsdb.config /etc/opentsdb/opentsdb.conf --read-only")
-	o := &serveOptions{server: adapter.DefaultOptions()}
+	o := &serveOptions{server: adapter.DefaultOptions(), flushTimeout: defaultFlushTimeout}
 	o.addFlags(command)
 	logs := &promslog.Config{Level: promslog.NewLevel(), Format: promslog.NewFormat(), Writer: c.stderr}
 	command.Flag("log.level", "The least that is logged: debug, info, warn or error.").Default("info").HintOptions(promslog.LevelFlagOptions...).SetValue(logs.Level)
@@ -71,6 +72,8 @@ func (o *serveOptions) addFlags(command *kingpin.CmdClause) {
 		PlaceHolder("FILE").StringVar(&o.siteConfig)
 	flag("read-only", "Create and write nothing.").IsSetByUser(&b.modeChosen).BoolVar(&b.options.ReadOnly)
 	flag("retention", "Remove samples older than this, such as 400d. Default: keep them for ever.").PlaceHolder("DURATION").SetValue((*durationValue)(&b.options.Retention))
+	lastFlush := (*durationValue)(&o.flushTimeout)
+	flag("storage.shutdown-timeout", "The longest that a shutdown spends flushing. The rest stays in the journal.").Default(lastFlush.String()).SetValue(lastFlush)
 	flag("limits.file", "Cardinality limits and relabelling, in YAML. Reloaded when it changes.").PlaceHolder("FILE").StringVar(&s.LimitsFile)
 
 	flag("web.config.file", "TLS and passwords, in the Prometheus ecosystem's format. Reloaded when it changes.").PlaceHolder("FILE").StringVar(&s.WebConfigFile)
@@ -140,7 +143,7 @@ func (o *serveOptions) serve(ctx context.Context, logger *slog.Logger) error {
 	}
 	logger.Info("Shutting down")
 	shutDown()
-	flushCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTimeout)
+	flushCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), o.flushTimeout)
 	defer cancel()
 	if err := opened.close(flushCtx); err != nil {
 		return err

@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -33,7 +32,8 @@ func (l readyLog) Write(line []byte) (int, error) {
 }
 
 // startServe runs "promtsd serve" in this process, until stop or the test's end.
-func startServe(t *testing.T, dir string, flags ...string) (s *adaptertest.Server, stop func()) {
+// Its error fails the test, unless stop has returned it.
+func startServe(t *testing.T, dir string, flags ...string) (s *adaptertest.Server, stop func() error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	ready, ended := make(readyLog, 1), make(chan error, 1)
 	go func() {
@@ -45,11 +45,17 @@ func startServe(t *testing.T, dir string, flags ...string) (s *adaptertest.Serve
 	case err := <-ended:
 		t.Fatal(err)
 	}
-	stop = sync.OnceFunc(func() {
+	stopped := false
+	stop = func() error {
+		stopped = true
 		cancel()
-		require.NoError(t, <-ended)
+		return <-ended
+	}
+	t.Cleanup(func() {
+		if !stopped {
+			require.NoError(t, stop())
+		}
 	})
-	t.Cleanup(stop)
 	return s, stop
 }
 
@@ -69,13 +75,13 @@ func TestRestartAndSnapshotRestore(t *testing.T) {
 	var snapshot struct{ Data struct{ Name string } }
 	require.NoError(t, json.Unmarshal([]byte(reply), &snapshot))
 	s.MustPut(t, adaptertest.Explosion("m", "id", 3, 2)...)
-	stop()
+	require.NoError(t, stop())
 
 	s, stop = startServe(t, dir, "--read-only")
 	require.Contains(t, countOf(s), `"5"`)
 	status, _ = s.Put(t, adaptertest.Explosion("m", "id", 0, 1)...)
 	require.Equal(t, http.StatusForbidden, status)
-	stop()
+	require.NoError(t, stop())
 
 	restored := filepath.Join(t.TempDir(), "restored")
 	require.NoError(t, os.CopyFS(restored, os.DirFS(filepath.Join(dir, "snapshots", snapshot.Data.Name))))
@@ -84,6 +90,15 @@ func TestRestartAndSnapshotRestore(t *testing.T) {
 	require.Contains(t, countOf(s), `"3"`, "the snapshot holds what was not flushed yet")
 	s.MustPut(t, adaptertest.Explosion("m", "id", 100, 1)...)
 	require.Contains(t, countOf(s), `"4"`)
+}
+
+func TestAShutdownThatRunsOutOfTimeLosesNothing(t *testing.T) {
+	dir := t.TempDir()
+	s, stop := startServe(t, dir, "--storage.shutdown-timeout=0")
+	s.MustPut(t, adaptertest.Explosion("m", "id", 0, 3)...)
+	require.ErrorContains(t, stop(), "--storage.shutdown-timeout")
+	s, _ = startServe(t, dir)
+	require.Contains(t, s.Get(t, "/api/v1/query?query=count(m)"), `"3"`)
 }
 
 func TestSiteConfigUnderTheLimitsFileAndSIGHUP(t *testing.T) {
