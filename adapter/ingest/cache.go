@@ -11,7 +11,7 @@ import (
 
 const (
 	// The cache is emptied when it holds this many more than twice the series in use.
-	spareEntries = 100_000
+	spareEntries = 10_000
 	// Dropped series are in no count, so they have a bound of their own.
 	mostDropped = 1 << 20
 )
