@@ -85,7 +85,7 @@ func RefuseSeries(reason Reason, set labelset.Set, fault string) *Refusal {
 	}
 	refusal := &Refusal{Reason: reason, Message: string(message) + "} is refused: " + fault}
 	if metric := set.Metric(); metric != nil {
-		refusal.Metric = metric.Value
+		refusal.Metric = strings.Clone(metric.Value) // or it would keep its table's text alive
 	}
 	return refusal
 }
