@@ -26,7 +26,7 @@ test: ## Run every test that needs only Go.
 	go test ./...
 
 test-hbase: ## Run the tests that need HBase and other programs, which .ci/run lists.
-	go test -tags integration -p 1 -timeout 30m $(INTEGRATION)
+	go test -tags integration -count 1 -p 1 -timeout 30m $(INTEGRATION)
 
 hbase: ## Start a local HBase to try things on. Needs Java 17 and Maven.
 	go run ./tests/cluster/cmd/hbase $(ARGS)
