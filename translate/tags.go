@@ -1,8 +1,6 @@
 package translate
 
 import (
-	"iter"
-
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 )
@@ -19,30 +17,17 @@ type Tag struct {
 	Key, Value string
 }
 
-// Metric returns a series' metric name.
-func Metric(ls labels.Labels) string { return ls.Get(model.MetricNameLabel) }
-
-// Tags yields the key and value of each tag that a series is stored with.
-func Tags(ls labels.Labels) iter.Seq2[string, string] {
-	return func(yield func(key, value string) bool) {
-		tagless, more := true, true
-		ls.Range(func(l labels.Label) {
-			if more && l.Name != model.MetricNameLabel {
-				tagless, more = false, yield(l.Name, l.Value)
-			}
-		})
-		if tagless {
-			yield(PlaceholderKey, PlaceholderValue)
-		}
-	}
-}
-
 // ToTags returns the metric and tags that a series is stored with.
 func ToTags(ls labels.Labels) (metric string, tags []Tag) {
-	for key, value := range Tags(ls) {
-		tags = append(tags, Tag{Key: key, Value: value})
+	ls.Range(func(l labels.Label) {
+		if l.Name != model.MetricNameLabel {
+			tags = append(tags, Tag{Key: l.Name, Value: l.Value})
+		}
+	})
+	if len(tags) == 0 {
+		tags = append(tags, Tag{Key: PlaceholderKey, Value: PlaceholderValue})
 	}
-	return Metric(ls), tags
+	return ls.Get(model.MetricNameLabel), tags
 }
 
 // ToLabels is the inverse of ToTags. It resets b.

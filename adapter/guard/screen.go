@@ -1,7 +1,6 @@
 package guard
 
 import (
-	"slices"
 	"unicode/utf8"
 
 	"github.com/promtsd/promtsd/storage/labelset"
@@ -54,7 +53,7 @@ func (g *Guard) screen(limits *Limits, a *Admission) {
 
 // checkStorable finds what no setting can allow.
 func (g *Guard) checkStorable(set labelset.Set, known []screened) *Refusal {
-	if !slices.ContainsFunc(set, (*labelset.Label).IsMetric) {
+	if set.Metric() == nil {
 		return RefuseSeries(InvalidLabels, set, "it has no metric name")
 	}
 	for i, l := range set {
