@@ -10,6 +10,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 )
 
 // MaxKeyBytes bounds a row key. HBase allows 32767 bytes, but looks regions up
@@ -19,6 +20,14 @@ const MaxKeyBytes = 32000
 // MaxCellBytes bounds a cell's key, qualifier and value together, just under
 // HBase's default of 10 MiB.
 const MaxCellBytes = 10<<20 - 1024
+
+// MaxMutationBytes bounds the Size of one mutation, well under the 256 MiB that
+// HBase allows a request.
+const MaxMutationBytes = 64 << 20
+
+// ErrRefused reports a row that the store will not read or write, however often
+// it is asked. Other rows may be served.
+var ErrRefused = errors.New("the store refuses the row")
 
 // ErrNoTable reports a table that does not exist.
 var ErrNoTable = errors.New("table does not exist")
@@ -75,7 +84,8 @@ type Table interface {
 	Increment(ctx context.Context, key []byte, family string, qualifier []byte, by int64) (int64, error)
 	// CompareAndSet applies each swap atomically and on its own, and reports
 	// for each whether its cell was seen to hold the new value, whoever put it
-	// there. One call names a cell at most once.
+	// there. One call names a cell at most once. Like Increment, it replaces a
+	// cell even if the store's clock has stepped back since that was written.
 	CompareAndSet(ctx context.Context, swaps []Swap) ([]bool, error)
 }
 
@@ -104,6 +114,45 @@ type Mutation struct {
 	Key    []byte
 	Put    []Cell
 	Delete []Cell // Values are ignored.
+}
+
+// Size is what the cell adds to a mutation of the row. HBase repeats the key in each cell.
+func (c *Cell) Size(key []byte) int {
+	const framing = 24
+	return framing + len(key) + len(c.Family) + len(c.Qualifier) + len(c.Value)
+}
+
+// Size is what the mutation takes in a request.
+func (m *Mutation) Size() int {
+	size := 0
+	for i := range m.Put {
+		size += m.Put[i].Size(m.Key)
+	}
+	for i := range m.Delete {
+		size += m.Delete[i].Size(m.Key)
+	}
+	return size
+}
+
+// CheckLimits returns ErrRefused for a mutation past the limits that every back end shares.
+func (m *Mutation) CheckLimits() error {
+	if len(m.Key) == 0 || len(m.Key) > MaxKeyBytes {
+		return fmt.Errorf("%w: its key has %d bytes, and must have 1 to %d", ErrRefused, len(m.Key), MaxKeyBytes)
+	}
+	size := m.Size()
+	if size <= MaxCellBytes {
+		return nil
+	}
+	if size > MaxMutationBytes {
+		return fmt.Errorf("%w: a mutation has %d bytes, and the limit is %d", ErrRefused, size, MaxMutationBytes)
+	}
+	for _, cell := range m.Put {
+		size := len(m.Key) + len(cell.Qualifier) + len(cell.Value)
+		if size > MaxCellBytes {
+			return fmt.Errorf("%w: a cell has %d bytes, and the limit is %d", ErrRefused, size, MaxCellBytes)
+		}
+	}
+	return nil
 }
 
 // Swap sets a cell to New if it holds Old. An empty Old means that it is absent.
