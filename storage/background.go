@@ -105,22 +105,22 @@ func (db *DB) flushOneDue(ctx context.Context) bool {
 		backlog := p.Backlog(db.flushInterval())
 		// A sliver of the view is not worth a flush, however short memory is.
 		due := backlog.Due || pressed && backlog.Bytes > db.journal.Bytes()/int64(4*len(db.flushers))
-		if !due || backlog.Bytes <= size || !db.peers.holds(i) || !db.flushers[i].TryLock() {
+		if !due || backlog.Bytes <= size || !db.peers.holds(i) || !db.flushers[i].turn.TryAcquire(1) {
 			continue
 		}
 		if time.Since(db.flushers[i].failedAt) < flushBackOff {
-			db.flushers[i].Unlock()
+			db.flushers[i].turn.Release(1)
 			continue
 		}
 		if chosen >= 0 {
-			db.flushers[chosen].Unlock()
+			db.flushers[chosen].turn.Release(1)
 		}
 		chosen, size = i, backlog.Bytes
 	}
 	if chosen < 0 {
 		return false
 	}
-	defer db.flushers[chosen].Unlock()
+	defer db.flushers[chosen].turn.Release(1)
 	_, err := db.flushPartition(ctx, db.journal.Partitions()[chosen])
 	if err != nil && !errors.Is(err, journal.ErrSuperseded) && ctx.Err() == nil {
 		db.flushers[chosen].failedAt = time.Now()

@@ -55,8 +55,10 @@ type Options struct {
 	Lease time.Duration
 	// MaxViewBytes bounds the memory of unflushed samples. Flushes hurry from half of it.
 	MaxViewBytes int64
-	Logger       *slog.Logger
-	Registerer   prometheus.Registerer
+	// Clock replaces the wall clock, for tests.
+	Clock      func() time.Time
+	Logger     *slog.Logger
+	Registerer prometheus.Registerer
 }
 
 const (
@@ -109,6 +111,9 @@ func Open(ctx context.Context, store table.Store, options Options) (*DB, error) 
 	options.DataTable = cmp.Or(options.DataTable, "tsdb")
 	options.Lease = cmp.Or(options.Lease, defaultLease)
 	options.MaxViewBytes = cmp.Or(options.MaxViewBytes, defaultMaxViewBytes)
+	if options.Clock == nil {
+		options.Clock = time.Now
+	}
 	db := &DB{options: options, logger: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), store: store, id: rand.Uint64()}
 	db.resolving = semaphore.NewWeighted(1)
 	db.data, db.control = store.Table(options.DataTable), db.ownTable(journalSuffix)
@@ -129,12 +134,15 @@ func Open(ctx context.Context, store table.Store, options Options) (*DB, error) 
 		return nil, err
 	}
 	db.journal, err = journal.Open(ctx, db.control, journal.Options{
-		Layout: s.Layout, Partitions: s.Partitions, Exclusive: options.Embedded, MaxBytes: options.MaxViewBytes,
+		Layout: s.Layout, Partitions: s.Partitions, Exclusive: options.Embedded, MaxBytes: options.MaxViewBytes, Clock: options.Clock,
 	})
 	if err != nil {
 		return nil, err
 	}
 	db.flushers = make([]flusher, s.Partitions)
+	for i := range db.flushers {
+		db.flushers[i].turn = semaphore.NewWeighted(1)
+	}
 	db.metrics = newMetrics(db, options.Registerer)
 	if s.Shared && options.Retention > 0 {
 		db.logger.Warn("--retention does nothing on tables shared with stock TSDs; see promtsd take-over")

@@ -6,10 +6,10 @@ import (
 	"errors"
 	"runtime"
 	"slices"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/index"
@@ -21,7 +21,7 @@ const stepTimeout = time.Minute
 
 // flusher keeps this adapter to one flush of a partition at a time.
 type flusher struct {
-	sync.Mutex
+	turn     *semaphore.Weighted
 	failedAt time.Time
 }
 
@@ -37,8 +37,10 @@ func (db *DB) Flush(ctx context.Context) error {
 	group.SetLimit(flushWorkers() + 1)
 	for i, p := range db.journal.Partitions() {
 		group.Go(func() error {
-			db.flushers[i].Lock()
-			defer db.flushers[i].Unlock()
+			if err := db.flushers[i].turn.Acquire(ctx, 1); err != nil {
+				return wrap("flush", err)
+			}
+			defer db.flushers[i].turn.Release(1)
 			for {
 				// An older plan, or a race with another adapter, leaves more to do.
 				resumed, err := db.flushPartition(ctx, p)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/index"
@@ -16,7 +15,7 @@ func (db *DB) Oldest() int64 {
 	if db.options.Retention == 0 || db.shared() {
 		return 0
 	}
-	return max(0, time.Now().Add(-db.options.Retention).UnixMilli())
+	return max(0, db.options.Clock().Add(-db.options.Retention).UnixMilli())
 }
 
 // expirer returns the chore that enforces retention, once for each hour that passes.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/journal"
@@ -54,9 +55,13 @@ func (q *search) scan(ctx context.Context) error {
 	snapshots := q.snapshotView(journal.Everything)
 	q.scanned, q.prefetched = true, !q.selector.LabelsOnly
 	kept := 0
+	// The scans take turns, and a turn may wait for the store to name UIDs.
+	turn := semaphore.NewWeighted(1)
 	deliver := func(ctx context.Context, rows []fetchedRow) error {
-		q.mu.Lock()
-		defer q.mu.Unlock()
+		if err := turn.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		defer turn.Release(1)
 		for i := range rows {
 			c := q.consider([]byte(rows[i].id))
 			c.hasRows(rows[i].base, rows[i].base)
@@ -101,7 +106,7 @@ func (s *Selection) scanRows(ctx context.Context, ranges []table.Range, filter t
 			var base int64
 			var ok bool
 			if id, base, ok = s.db.layout.ParseKey(id[:0], row.Key); !ok {
-				f.warn(fmt.Sprintf("row %X is left out: its key has an impossible length", row.Key))
+				f.selection.warn(fmt.Sprintf("row %X is left out: its key has an impossible length", row.Key))
 			} else if wanted(format.BorrowID(id)) {
 				f.keep(row, fetchedRow{id: f.keepID(id), storedRow: storedRow{base: base, rank: rank}})
 			}

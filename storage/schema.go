@@ -27,6 +27,8 @@ const (
 type schema struct {
 	Version  int    `json:"version"`
 	UIDTable string `json:"uidTable"`
+	// DataTable is the name under which the record was written. Format 1 did not store it.
+	DataTable string `json:"dataTable,omitempty"`
 	format.Layout
 	RandomMetrics bool   `json:"randomMetrics"`
 	SpecialChars  string `json:"specialChars"`

@@ -55,9 +55,10 @@ type Selection struct {
 	// scanned says that a scan found the series; prefetched, that it kept their rows.
 	scanned, prefetched bool
 
-	mu       sync.Mutex // guards all below, and candidates' rows
-	known    map[format.TSUID]*candidate
-	pending  []*candidate
+	known   map[format.TSUID]*candidate
+	pending []*candidate
+
+	mu       sync.Mutex // guards the warnings, and candidates' rows while they load
 	warnings []string
 }
 
@@ -164,8 +165,9 @@ func (s *Selection) charge(series, samples int) error {
 
 const mostWarnings = 10
 
-// warn needs the lock, if other goroutines are reading for s.
 func (s *Selection) warn(warning string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.db.metrics.damaged.Inc()
 	switch {
 	case len(s.warnings) < mostWarnings:

@@ -142,12 +142,6 @@ func (f *fetcher) keepID(id []byte) format.TSUID {
 	return format.BorrowID(append(f.room(len(id)), id...))
 }
 
-func (f *fetcher) warn(warning string) {
-	f.selection.mu.Lock()
-	defer f.selection.mu.Unlock()
-	f.selection.warn(warning)
-}
-
 func (f *fetcher) keep(row table.Row, into fetchedRow) {
 	if f.keysOnly {
 		if holdsPoints(row) {
@@ -166,7 +160,7 @@ func (f *fetcher) keep(row table.Row, into fetchedRow) {
 		if format.HoldsPoints(cell.Qualifier) {
 			count, err := f.scratch.CountCell(cell.Qualifier, cell.Value)
 			if err != nil {
-				f.warn(fmt.Sprintf("cell %.16X of row %X is left out: %v", cell.Qualifier, row.Key, err))
+				f.selection.warn(fmt.Sprintf("cell %.16X of row %X is left out: %v", cell.Qualifier, row.Key, err))
 				continue
 			}
 			into.points += count

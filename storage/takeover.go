@@ -48,7 +48,7 @@ func (db *DB) TakeOver(ctx context.Context, rowsPerSecond int, progress func(Tak
 			return table.ErrEnough
 		}
 		if s.Indexing == nil {
-			s.Indexing = &indexing{Began: time.Now().UnixMilli()}
+			s.Indexing = &indexing{Began: db.options.Clock().UnixMilli()}
 		}
 		t.at = *s.Indexing
 		return nil

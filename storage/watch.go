@@ -32,7 +32,7 @@ func (db *DB) watch(ctx context.Context) error {
 		return err
 	}
 	watched, _ := strconv.ParseInt(string(stored), 10, 64) // none means since the start
-	began := time.Now().UnixMilli()
+	began := db.options.Clock().UnixMilli()
 	stranger, err := db.findStranger(ctx, max(0, watched-watchOverlap.Milliseconds()))
 	if err != nil {
 		return err

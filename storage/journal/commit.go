@@ -35,8 +35,8 @@ type queue struct {
 // a record may still land, so it takes a new ID: no key is ever given other bytes.
 type writer struct {
 	journal *Journal
-	// mu is held from the draft of a commit until its records are on their way into the view.
-	mu      sync.Mutex
+	// turn holds a token from the draft of a commit until its records are on their way into the view.
+	turn    chan struct{}
 	id      uint64
 	records []draft // by partition
 }
@@ -85,8 +85,7 @@ func (j *Journal) Append(b *Batch) error {
 
 func (q *queue) start(j *Journal) {
 	q.arrived.L = &q.mu
-	j.writer.journal = j
-	j.writer.renew()
+	j.writer = newWriter(j)
 	q.writing.Go(j.writer.run)
 }
 
@@ -124,6 +123,12 @@ func (q *queue) take(inHand []*waiter) []*waiter {
 	return inHand
 }
 
+func newWriter(j *Journal) *writer {
+	c := &writer{journal: j, turn: make(chan struct{}, 1)}
+	c.renew()
+	return c
+}
+
 func (c *writer) renew() {
 	// The top bit is clear so that records sort before their checkpoint.
 	c.id, c.records = rand.Uint64()>>1, make([]draft, len(c.journal.partitions))
@@ -142,8 +147,7 @@ func (c *writer) run() {
 
 // write makes one commit, and returns how many of the waiters it answers.
 func (c *writer) write(waiting []*waiter) (int, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	defer c.takeTurn()()
 	stamp := c.journal.nextStamp()
 	whole := c.draft(waiting, stamp)
 	if err := c.commit(stamp); err != nil {
@@ -156,10 +160,15 @@ func (c *writer) write(waiting []*waiter) (int, error) {
 // pause holds commits back until resume, with all of a partition's earlier ones
 // in the view. No later record depends on those, so a flush may take them.
 func (c *writer) pause(p *Partition) (resume func()) {
-	c.mu.Lock()
+	resume = c.takeTurn()
 	c.records[p.number].names.forget()
 	p.applyCommitted()
-	return c.mu.Unlock
+	return resume
+}
+
+func (c *writer) takeTurn() (release func()) {
+	c.turn <- struct{}{}
+	return func() { <-c.turn }
 }
 
 // draft moves blocks into records, in order, until a record is full. It returns

@@ -38,6 +38,7 @@ type Options struct {
 	Exclusive bool
 	// MaxBytes bounds the view.
 	MaxBytes int64
+	Clock    func() time.Time
 }
 
 // Journal is the journal table and this adapter's view of it.
@@ -46,7 +47,7 @@ type Journal struct {
 	options    Options
 	partitions []*Partition
 	queue      queue
-	writer     writer
+	writer     *writer
 	bytes      atomic.Int64
 	flushes    atomic.Uint64
 	series     atomic.Int64
@@ -76,7 +77,7 @@ func Open(ctx context.Context, rows table.Table, options Options) (*Journal, err
 	// Tables restored from snapshots may hold rows that the journal knows nothing of.
 	if !options.Exclusive && slices.ContainsFunc(j.partitions, func(p *Partition) bool { return len(p.seen) > 0 }) {
 		for _, p := range j.partitions {
-			p.unknown = max(p.unknown, time.Now().UnixMilli())
+			p.unknown = max(p.unknown, j.options.Clock().UnixMilli())
 		}
 	}
 	j.queue.start(j)
@@ -146,7 +147,7 @@ func follow(ctx context.Context, partitions []*Partition) error {
 
 // nextStamp follows the clock, but is above every stamp seen.
 func (j *Journal) nextStamp() int64 {
-	j.sawStamp(time.Now().UnixMicro() - 1)
+	j.sawStamp(j.options.Clock().UnixMicro() - 1)
 	return j.stamp.Add(1)
 }
 

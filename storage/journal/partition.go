@@ -132,7 +132,7 @@ func (p *Partition) apply(id recordID, fill func(record uint32) (int, int64)) {
 	size, newest := fill(uint32(len(p.history.records) - 1))
 	p.setBytes(p.bytes + int64(size) + int64(unsafe.Sizeof(id)))
 	if p.window.opened.IsZero() {
-		p.window.opened, p.window.from = time.UnixMicro(min(id.stamp, time.Now().UnixMicro())), max(newest, p.window.previous)
+		p.window.opened, p.window.from = time.UnixMicro(min(id.stamp, p.journal.options.Clock().UnixMicro())), max(newest, p.window.previous)
 	}
 	p.window.to = max(p.window.to, newest)
 }
@@ -242,7 +242,7 @@ func (p *Partition) Backlog(interval time.Duration) Backlog {
 	if p.window.opened.IsZero() {
 		return Backlog{}
 	}
-	age := time.Since(p.window.opened)
+	age := p.journal.options.Clock().Sub(p.window.opened)
 	quota := time.Duration(float64(interval) * p.window.share)
 	due := age >= quota || p.window.to-p.window.from >= quota.Milliseconds() || p.checkpoint.Plan != nil
 	return Backlog{Bytes: p.bytes, Age: age, Due: due}

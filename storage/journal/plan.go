@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/table"
@@ -63,7 +62,7 @@ func (p *Partition) Plan(ctx context.Context, shared bool) (*Plan, error) {
 		return nil, nil
 	}
 	next := *at
-	next.Plan = &planned{Cut: cut, Stamp: max(time.Now().UnixMilli(), at.Stamp+2), Shared: shared}
+	next.Plan = &planned{Cut: cut, Stamp: max(p.journal.options.Clock().UnixMilli(), at.Stamp+2), Shared: shared}
 	if err := p.swap(ctx, at, &next); err != nil {
 		return nil, err
 	}

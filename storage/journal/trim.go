@@ -30,7 +30,7 @@ func (p *Partition) trim(flushed func(recordID) bool) {
 		}
 	}
 	p.history = history{records: slices.Clone(t.old.records[t.firstKept:])}
-	now := uint32(time.Now().Unix())
+	now := uint32(p.journal.options.Clock().Unix())
 	size := len(p.history.records) * int(unsafe.Sizeof(recordID{}))
 	newestFlushed, newestKept := int64(none), int64(none)
 	for _, m := range p.metrics {
@@ -98,7 +98,7 @@ func (p *Partition) reopenWindow(newestFlushed, newestKept int64) {
 	}
 	p.window = window{from: newestFlushed, to: newestKept, previous: newestFlushed, share: p.window.share}
 	if records := p.history.records; len(records) > 0 {
-		p.window.opened = time.UnixMicro(min(records[0].stamp, time.Now().UnixMicro()))
+		p.window.opened = time.UnixMicro(min(records[0].stamp, p.journal.options.Clock().UnixMicro()))
 		if newestFlushed == none {
 			p.window.from = newestKept
 		}

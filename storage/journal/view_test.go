@@ -3,6 +3,7 @@ package journal
 import (
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -31,9 +32,9 @@ func committedPoint(j *Journal, sequence uint64) {
 }
 
 func newTestJournal() *Journal {
-	j := &Journal{options: Options{Layout: testLayout, Partitions: 1, Exclusive: true}}
-	j.partitions, j.writer.journal = []*Partition{newPartition(j, 0)}, j
-	j.writer.renew()
+	j := &Journal{options: Options{Layout: testLayout, Partitions: 1, Exclusive: true, Clock: time.Now}}
+	j.partitions = []*Partition{newPartition(j, 0)}
+	j.writer = newWriter(j)
 	return j
 }
 

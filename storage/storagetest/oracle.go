@@ -22,7 +22,8 @@ type Entry struct {
 	Blob    string
 }
 
-func entryOf(p format.Point, blob []byte) Entry {
+// EntryOf returns the entry of a point and its blob, if it has one.
+func EntryOf(p format.Point, blob []byte) Entry {
 	e := Entry{T: p.T, Bits: p.Bits, Kind: p.Kind, Seconds: p.Origin == format.Seconds}
 	if p.HasBlob() {
 		e.Bits, e.Blob = 0, string(blob)
@@ -35,7 +36,7 @@ type Contents map[string][]Entry
 
 func (c Contents) add(ls labels.Labels, run *format.Run) {
 	for _, p := range run.Points {
-		c[ls.String()] = append(c[ls.String()], entryOf(p, run.BlobOf(p)))
+		c[ls.String()] = append(c[ls.String()], EntryOf(p, run.BlobOf(p)))
 	}
 }
 
@@ -84,7 +85,7 @@ func (o oracle) write(ls labels.Labels, p format.Point, blob []byte) {
 	if p.Kind == format.Exemplar {
 		at.exemplar = "e" + string(blob)
 	}
-	s.entries[at] = entryOf(p, blob)
+	s.entries[at] = EntryOf(p, blob)
 }
 
 func (o oracle) remove(selector storage.Selector) {

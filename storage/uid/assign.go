@@ -27,8 +27,10 @@ const (
 // at once, and clears the UID's row when it loses a name to another writer.
 func (t *Table) Assign(ctx context.Context, kind Kind, names []string) ([]uint64, error) {
 	space := &t.spaces[kind]
-	space.assigning.Lock()
-	defer space.assigning.Unlock()
+	if err := space.assigning.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer space.assigning.Release(1)
 	ids := make([]uint64, len(names))
 	var claims []claim
 	for i, name := range names {

@@ -13,11 +13,12 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/charmap"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/table"
@@ -81,13 +82,17 @@ type Table struct {
 type space struct {
 	ids       cache[string, uint64]
 	names     cache[uint64, string]
-	assigning sync.Mutex
+	assigning *semaphore.Weighted
 	used      atomic.Uint64 // the counter, as last seen
 }
 
 // New returns the UID table stored in rows.
 func New(rows table.Table, options Options) *Table {
-	return &Table{rows: rows, options: options}
+	t := &Table{rows: rows, options: options}
+	for kind := range t.spaces {
+		t.spaces[kind].assigning = semaphore.NewWeighted(1)
+	}
+	return t
 }
 
 // Width returns the size of the kind's UIDs.
