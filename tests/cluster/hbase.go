@@ -40,6 +40,8 @@ type HBaseOptions struct {
 	RegionServers int
 	// Proxied puts Network between clients and the region servers. It needs Linux.
 	Proxied bool
+	// SteppedClock lets SetClockOffset move the servers' wall clock. It needs javac.
+	SteppedClock bool
 	// ZooKeeperPort is chosen freely if 0.
 	ZooKeeperPort int
 	// Dir, if set, holds the data, and outlives Close.
@@ -126,13 +128,20 @@ func (h *HBase) configure() error {
 	if err := writeFiles(conf, map[string]string{"hbase-site.xml": h.site(zooKeeperPort), "log4j.properties": log4j}); err != nil {
 		return err
 	}
+	if err := h.addJava(jarDir, conf); err != nil {
+		return err
+	}
 	process := func(name, heap, class string, args ...string) *Process {
 		command := h.options.command(heap, conf, jarDir+"/*")
 		for pkg := range strings.FieldsSeq("java.nio sun.nio.ch java.lang java.lang.reflect java.util java.util.concurrent jdk.internal.ref jdk.internal.misc") {
 			command = append(command, "--add-opens=java.base/"+pkg+"=ALL-UNNAMED")
 		}
 		command = append(command, "-Dorg.apache.hbase.thirdparty.io.netty.tryReflectionSetAccessible=true",
-			"-Dzookeeper.admin.enableServer=false", "-Djava.io.tmpdir="+h.Dir, "org.apache.hadoop.hbase."+class)
+			"-Dzookeeper.admin.enableServer=false", "-Djava.io.tmpdir="+h.Dir)
+		if h.options.SteppedClock {
+			command = append(command, "SteppedClock")
+		}
+		command = append(command, "org.apache.hadoop.hbase."+class)
 		return newProcess(name, h.Dir, append(command, args...)...)
 	}
 	h.Master = process("master", "1g", "master.HMaster", "start")
