@@ -67,6 +67,7 @@ func SortAnnotations(notes []Annotation) []Annotation {
 type annotationCell struct {
 	Annotation
 	key, qualifier, value []byte
+	stamp                 int64
 }
 
 const annotationPrefix = 0x01
@@ -96,7 +97,7 @@ func (db *DB) annotationCells(ctx context.Context, id format.TSUID, start, end i
 		for _, cell := range row.Cells {
 			var note Annotation
 			if len(cell.Qualifier)%2 == 1 && cell.Qualifier[0] == annotationPrefix && json.Unmarshal(cell.Value, &note) == nil {
-				cells = append(cells, annotationCell{note, bytes.Clone(row.Key), bytes.Clone(cell.Qualifier), bytes.Clone(cell.Value)})
+				cells = append(cells, annotationCell{note, bytes.Clone(row.Key), bytes.Clone(cell.Qualifier), bytes.Clone(cell.Value), cell.Timestamp})
 			}
 		}
 		return nil
@@ -119,8 +120,8 @@ func (db *DB) Annotations(ctx context.Context, id format.TSUID, start, end int64
 
 // DeleteAnnotations removes what Annotations would return, and counts it.
 func (db *DB) DeleteAnnotations(ctx context.Context, id format.TSUID, start, end int64) (int, error) {
-	if db.options.ReadOnly {
-		return 0, ErrReadOnly
+	if err := db.writable(ctx); err != nil {
+		return 0, err
 	}
 	cells, err := db.annotationCells(ctx, id, start, end)
 	if err != nil {
@@ -129,7 +130,9 @@ func (db *DB) DeleteAnnotations(ctx context.Context, id format.TSUID, start, end
 	var mutations []table.Mutation
 	for _, cell := range cells {
 		if start <= cell.Start() && cell.Start() <= end {
-			mutations = append(mutations, table.Mutation{Key: cell.key, Delete: []table.Cell{{Family: format.Family, Qualifier: cell.qualifier}}})
+			// With the cell's own timestamp, the delete works whatever the clocks have done.
+			marker := table.Cell{Family: format.Family, Qualifier: cell.qualifier, Timestamp: cell.stamp}
+			mutations = append(mutations, table.Mutation{Key: cell.key, Delete: []table.Cell{marker}})
 		}
 	}
 	return len(mutations), db.data.Mutate(ctx, mutations)
@@ -139,8 +142,8 @@ func (db *DB) DeleteAnnotations(ctx context.Context, id format.TSUID, start, end
 // startTime, or of a blank one. edit runs again if another writer gets in between.
 func (db *DB) EditAnnotation(ctx context.Context, id format.TSUID, startTime int64, edit func(*Annotation)) (Annotation, error) {
 	blank := Annotation{TSUID: fmt.Sprintf("%X", string(id)), StartTime: startTime}
-	if db.options.ReadOnly {
-		return blank, ErrReadOnly
+	if err := db.writable(ctx); err != nil {
+		return blank, err
 	}
 	if startTime < 1 || blank.Start() > format.MaxTime {
 		return blank, fmt.Errorf("%w: the start time %d is not Unix seconds or milliseconds from 1970 to 2106", ErrBadAnnotation, startTime)

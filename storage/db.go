@@ -15,7 +15,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,9 +22,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/promtsd/promtsd/storage/clock"
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/index"
 	"github.com/promtsd/promtsd/storage/journal"
+	"github.com/promtsd/promtsd/storage/peers"
+	"github.com/promtsd/promtsd/storage/retention"
 	"github.com/promtsd/promtsd/storage/table"
 	"github.com/promtsd/promtsd/storage/uid"
 	"github.com/promtsd/promtsd/translate"
@@ -47,13 +49,15 @@ type Options struct {
 	// reads it, so new tables get packed cells and wide UIDs.
 	Embedded bool
 	ReadOnly bool
-	// Retention, if set, is how long samples are kept on our own tables.
+	// Retention, if set, is how long this adapter asks to keep samples on our own tables.
 	Retention time.Duration
+	// NotBefore is a time that is known to have come, such as when the program was installed.
+	NotBefore time.Time
 	// FlushInterval defaults to 10 minutes, and on shared tables to 1.
 	FlushInterval time.Duration
 	// Lease is how long an adapter may be silent before others flush its partitions.
 	Lease time.Duration
-	// MaxViewBytes bounds the memory of unflushed samples. Flushes hurry from half of it.
+	// MaxViewBytes bounds the memory of unflushed samples and their series. Flushes hurry from a quarter of it.
 	MaxViewBytes int64
 	// Clock replaces the wall clock, for tests.
 	Clock      func() time.Time
@@ -65,7 +69,7 @@ const (
 	ownFlushInterval    = 10 * time.Minute
 	sharedFlushInterval = time.Minute
 	defaultLease        = 10 * time.Second
-	defaultMaxViewBytes = 1 << 30
+	defaultMaxViewBytes = 2 << 30
 )
 
 // DB is an open database.
@@ -74,7 +78,8 @@ type DB struct {
 	logger  *slog.Logger
 	metrics *metrics
 	store   table.Store
-	id      uint64 // of this adapter, until it stops
+	clock   *clock.Clock
+	fence   versionFence
 
 	schema   atomic.Pointer[schema]
 	layout   format.Layout
@@ -95,9 +100,10 @@ type DB struct {
 	namesMemo   memo[string]
 	metricsMemo memo[uint64]
 
-	flushers []flusher // by partition
-	peers    peers
-	trouble  atomic.Pointer[error]
+	flushers  []flusher // by partition
+	peers     *peers.Roster
+	retention *retention.Policy
+	trouble   atomic.Pointer[error]
 
 	resolving  *semaphore.Weighted
 	takingOver sync.Mutex
@@ -114,7 +120,9 @@ func Open(ctx context.Context, store table.Store, options Options) (*DB, error) 
 	if options.Clock == nil {
 		options.Clock = time.Now
 	}
-	db := &DB{options: options, logger: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), store: store, id: rand.Uint64()}
+	db := &DB{options: options, logger: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), store: store}
+	db.clock = clock.New(options.Clock)
+	db.fence.checked.Store(new(time.Now()))
 	db.resolving = semaphore.NewWeighted(1)
 	db.data, db.control = store.Table(options.DataTable), db.ownTable(journalSuffix)
 	s, err := db.attach(ctx)
@@ -129,12 +137,13 @@ func Open(ctx context.Context, store table.Store, options Options) (*DB, error) 
 	db.uids = uid.New(store.Table(s.UIDTable), uid.Options{
 		Layout: s.Layout, Alphabet: db.alphabet, RandomMetrics: orElse(options.Format.RandomMetrics, s.RandomMetrics),
 	})
-	db.index = index.New(db.ownTable(indexSuffix), s.Layout)
+	db.index = index.New(db.ownTable(indexSuffix), s.Layout, db.clock.Now)
 	if _, err := db.uids.Usage(ctx); err != nil {
 		return nil, err
 	}
 	db.journal, err = journal.Open(ctx, db.control, journal.Options{
-		Layout: s.Layout, Partitions: s.Partitions, Exclusive: options.Embedded, MaxBytes: options.MaxViewBytes, Clock: options.Clock,
+		Layout: s.Layout, Partitions: s.Partitions, Exclusive: options.Embedded, MaxBytes: options.MaxViewBytes,
+		Clock: db.clock.Now, Format1: func() bool { return db.schema.Load().Version == 1 }, Days: db.index.Days,
 	})
 	if err != nil {
 		return nil, err
@@ -142,6 +151,10 @@ func Open(ctx context.Context, store table.Store, options Options) (*DB, error) 
 	db.flushers = make([]flusher, s.Partitions)
 	for i := range db.flushers {
 		db.flushers[i].turn = semaphore.NewWeighted(1)
+	}
+	if err := db.join(ctx); err != nil {
+		db.journal.Close()
+		return nil, err
 	}
 	db.metrics = newMetrics(db, options.Registerer)
 	if s.Shared && options.Retention > 0 {
@@ -177,44 +190,7 @@ func (db *DB) Layout() format.Layout { return db.layout }
 // Alphabet returns the characters that are stored unescaped.
 func (db *DB) Alphabet() translate.Alphabet { return db.alphabet }
 
-// Status is a database's condition.
-type Status struct {
-	// Err is what is wrong with the store, or nil.
-	Err error
-	// Shared says that stock TSDs may write to the tables, so queries scan.
-	Shared   bool
-	ReadOnly bool
-	// FlushLag is the age of the oldest unflushed record.
-	FlushLag  time.Duration
-	ViewBytes int64
-	// Adapters counts the live ones that write.
-	Adapters int
-}
-
-// Status answers from memory.
-func (db *DB) Status() Status {
-	status := Status{Shared: db.shared(), ReadOnly: db.options.ReadOnly, ViewBytes: db.journal.Bytes(), Adapters: db.peers.count()}
-	if err := db.trouble.Load(); err != nil {
-		status.Err = *err
-	}
-	for _, p := range db.journal.Partitions() {
-		status.FlushLag = max(status.FlushLag, p.Backlog(0).Age)
-	}
-	return status
-}
-
 func (db *DB) shared() bool { return db.schema.Load().Shared }
-
-// report records whether the store answered, and logs each change.
-func (db *DB) report(err error) {
-	if err == nil {
-		if db.trouble.Swap(nil) != nil {
-			db.logger.Info("Storage is working again")
-		}
-	} else if db.trouble.Swap(&err) == nil {
-		db.logger.Error("Storage is failing", "err", err)
-	}
-}
 
 // Series is a series that points can be appended to.
 type Series = journal.Series
@@ -225,8 +201,8 @@ type Batch = journal.Batch
 // Append returns nil once the points are durable, and visible to every adapter.
 // Their times must lie from 0 to format.MaxTime.
 func (db *DB) Append(b *Batch) error {
-	if db.options.ReadOnly {
-		return ErrReadOnly
+	if err := db.writable(context.Background()); err != nil {
+		return err
 	}
 	err := db.journal.Append(b)
 	if err != nil && !errors.Is(err, ErrOverloaded) {
@@ -240,8 +216,8 @@ type Metadata = index.Metadata
 
 // PutMetadata replaces what is known of each family, which it must name only once.
 func (db *DB) PutMetadata(ctx context.Context, all []Metadata) error {
-	if db.options.ReadOnly {
-		return ErrReadOnly
+	if err := db.writable(ctx); err != nil {
+		return err
 	}
 	return db.index.PutMetadata(ctx, all)
 }
@@ -257,8 +233,8 @@ type Spend = index.Spend
 
 // PutSpending stores this adapter's totals.
 func (db *DB) PutSpending(ctx context.Context, totals []Spend) error {
-	if db.options.ReadOnly {
-		return ErrReadOnly
+	if err := db.writable(ctx); err != nil {
+		return err
 	}
 	return db.index.PutSpending(ctx, totals)
 }

@@ -21,7 +21,8 @@ const stepTimeout = time.Minute
 
 // flusher keeps this adapter to one flush of a partition at a time.
 type flusher struct {
-	turn     *semaphore.Weighted
+	turn *semaphore.Weighted
+	// failedAt is when a flush last failed, or left a row unwritten.
 	failedAt time.Time
 }
 
@@ -30,27 +31,29 @@ func flushWorkers() int { return max(2, runtime.GOMAXPROCS(0)/2) }
 
 // Flush moves every point acknowledged so far, by any adapter, to its row.
 func (db *DB) Flush(ctx context.Context) error {
-	if db.options.ReadOnly {
-		return ErrReadOnly
-	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(flushWorkers() + 1)
-	for i, p := range db.journal.Partitions() {
-		group.Go(func() error {
-			if err := db.flushers[i].turn.Acquire(ctx, 1); err != nil {
-				return wrap("flush", err)
-			}
-			defer db.flushers[i].turn.Release(1)
-			for {
-				// An older plan, or a race with another adapter, leaves more to do.
-				resumed, err := db.flushPartition(ctx, p)
-				if !errors.Is(err, journal.ErrSuperseded) && (err != nil || !resumed) {
-					return wrap("flush", err)
-				}
-			}
-		})
+	for number := range db.flushers {
+		group.Go(func() error { return db.flushAll(ctx, number, nil) })
 	}
 	return group.Wait()
+}
+
+// flushAll flushes what one partition has acknowledged so far, and gives up what is set aside under the keys in drop.
+func (db *DB) flushAll(ctx context.Context, number int, drop [][]byte) error {
+	if err := db.flushers[number].turn.Acquire(ctx, 1); err != nil {
+		return wrap("flush", err)
+	}
+	defer db.flushers[number].turn.Release(1)
+	for {
+		// An older plan, or a race with another adapter, leaves more to do.
+		resumed, err := db.flushPartition(ctx, db.journal.Partitions()[number], drop)
+		finished := err == nil && !resumed
+		failed := err != nil && !errors.Is(err, journal.ErrSuperseded)
+		if finished || failed {
+			return wrap("flush", err)
+		}
+	}
 }
 
 func inStep(ctx context.Context, step func(context.Context) error) error {
@@ -60,12 +63,15 @@ func inStep(ctx context.Context, step func(context.Context) error) error {
 }
 
 // flushPartition carries out one plan. Recovery from a crash is the same work.
-func (db *DB) flushPartition(ctx context.Context, p *journal.Partition) (resumed bool, err error) {
+func (db *DB) flushPartition(ctx context.Context, p *journal.Partition, drop [][]byte) (resumed bool, err error) {
+	if err := db.writable(ctx); err != nil {
+		return false, err
+	}
 	var plan *journal.Plan
 	defer func() { db.metrics.countFlush(plan != nil, err) }()
 	err = inStep(ctx, func(ctx context.Context) (err error) {
-		plan, err = p.Plan(ctx, db.shared())
-		return err
+		plan, err = p.Plan(ctx, journal.PlanOptions{Shared: db.shared(), Drop: drop})
+		return db.fence.note(err)
 	})
 	if err != nil || plan == nil {
 		return false, err

@@ -33,6 +33,14 @@ func newMetrics(db *DB, registerer prometheus.Registerer) *metrics {
 		func() float64 { return float64(db.journal.Bytes()) })
 	gauge("promtsd_storage_up", "1 if storage answers, else 0.", nil,
 		func() float64 { return oneIf(db.trouble.Load() == nil) })
+	gauge("promtsd_clock_in_doubt", "1 if this machine's clock looks wrong, else 0.", nil,
+		func() float64 { return oneIf(db.Status().ClockDoubt != nil) })
+	gauge("promtsd_retention_lag_seconds", "How far retention is behind the clock.", nil,
+		func() float64 { return db.retention.Status().Lag.Seconds() })
+	gauge("promtsd_set_aside", "Unreadable stretches of the journal and unwritable rows, which promtsd repair lists.", nil,
+		func() float64 { return float64(db.Status().SetAside) })
+	gauge("promtsd_full_partitions", "Partitions that refuse writes until they are flushed.", nil,
+		func() float64 { return float64(db.Status().FullPartitions) })
 	gauge("promtsd_tables_shared", "1 if stock TSDs may write to the tables, so that queries scan, else 0.", nil,
 		func() float64 { return oneIf(db.shared()) })
 	for _, kind := range uid.Kinds {

@@ -51,8 +51,8 @@ func (db *DB) MaxTags() int {
 // Resolve looks up the names of a table's valid series, and writes nothing. The
 // resolution must be closed.
 func (db *DB) Resolve(ctx context.Context, r *Resolution, from *labelset.Table, series []labelset.Set) error {
-	if db.options.ReadOnly {
-		return ErrReadOnly
+	if err := db.writable(ctx); err != nil {
+		return err
 	}
 	clear(r.labels)
 	r.db, r.series, r.unknown = db, series, r.unknown[:0]
@@ -243,8 +243,8 @@ func (r *Resolution) assign(ctx context.Context, kind uid.Kind, wanted func(seri
 
 // Assign gives UIDs to distinct names that have none, or 0 if the space is full.
 func (db *DB) Assign(ctx context.Context, kind uid.Kind, names []string) ([]uint64, error) {
-	if db.options.ReadOnly {
-		return nil, ErrReadOnly
+	if err := db.writable(ctx); err != nil {
+		return nil, err
 	}
 	if len(names) == 0 {
 		return nil, nil

@@ -1,27 +1,20 @@
 package storage
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
+	"github.com/promtsd/promtsd/storage/control"
 	"github.com/promtsd/promtsd/storage/format"
-	"github.com/promtsd/promtsd/storage/journal"
 	"github.com/promtsd/promtsd/storage/table"
 	"github.com/promtsd/promtsd/storage/uid"
 )
 
 // FormatVersion is the version of what this build stores, and the newest that it opens.
-const FormatVersion = 1
-
-// Rows of the journal table that sort after every partition.
-const (
-	schemaRow  = "\xf0"
-	peerPrefix = "\xf1"
-	watchRow   = "\xf2"
-)
+const FormatVersion = 2
 
 // schema is what every adapter on the same tables must agree on.
 type schema struct {
@@ -41,7 +34,7 @@ type schema struct {
 	Foreign bool `json:"foreign"`
 	// Indexing is how far an unfinished take-over has come.
 	Indexing *indexing `json:"indexing,omitempty"`
-	// Revision rises with each change to the last three, or announced of the index.
+	// Revision rises with each change of the record, and with each change of the index that no flush made.
 	Revision int `json:"revision"`
 
 	stored []byte
@@ -140,18 +133,9 @@ func (s schema) contradicts(asked schema) error {
 	return nil
 }
 
-// readControl returns the value of one row of the journal table, or nil.
-func readControl(ctx context.Context, control table.Table, key string) (value []byte, err error) {
-	err = control.Get(ctx, [][]byte{[]byte(key)}, table.Filter{}, func(_ int, row table.Row) error {
-		value = bytes.Clone(row.Cells[0].Value)
-		return nil
-	})
-	return value, err
-}
-
 // readSchema returns nil if there is none.
-func readSchema(ctx context.Context, control table.Table) (*schema, error) {
-	stored, err := readControl(ctx, control, schemaRow)
+func readSchema(ctx context.Context, rows table.Table) (*schema, error) {
+	stored, err := control.Read(ctx, rows, control.SchemaRow)
 	if err != nil || stored == nil {
 		return nil, wrap("read the schema record", err)
 	}
@@ -160,7 +144,7 @@ func readSchema(ctx context.Context, control table.Table) (*schema, error) {
 		return nil, fmt.Errorf("the schema record is damaged: %w", err)
 	}
 	if s.Version > FormatVersion {
-		return nil, fmt.Errorf("the data has format version %d, and this promtsd reads up to %d: run a newer one", s.Version, FormatVersion)
+		return nil, fmt.Errorf("%w (the data has format version %d, and this one reads up to %d)", ErrNewerFormat, s.Version, FormatVersion)
 	}
 	return s, nil
 }
@@ -170,8 +154,8 @@ func (db *DB) writeSchema(ctx context.Context, old []byte, next *schema) (writte
 	if next.stored, err = json.Marshal(next); err != nil {
 		return false, err
 	}
-	swapped, err := db.control.CompareAndSet(ctx, []table.Swap{{Key: []byte(schemaRow), Family: journal.Family, Old: old, New: next.stored}})
-	return err == nil && swapped[0], wrap("write the schema record", err)
+	written, err = control.Swap(ctx, db.control, control.SchemaRow, old, next.stored)
+	return written, wrap("write the schema record", err)
 }
 
 // changeSchema applies change to the newest schema, unless change fails.
@@ -203,9 +187,19 @@ func (db *DB) announceIndexChange(ctx context.Context) error {
 
 // refreshSchema picks up what other adapters have changed.
 func (db *DB) refreshSchema(ctx context.Context) error {
+	began := time.Now()
+	read := db.rereadSchema
 	if !db.attached.Load() {
-		return db.attachLate(ctx)
+		read = db.attachLate
 	}
+	if err := read(ctx); err != nil {
+		return db.fence.note(err)
+	}
+	db.fence.checked.Store(&began)
+	return nil
+}
+
+func (db *DB) rereadSchema(ctx context.Context) error {
 	s, err := readSchema(ctx, db.control)
 	if err != nil {
 		return err
@@ -224,6 +218,10 @@ func (db *DB) adoptSchema(next *schema) {
 			return
 		}
 		if db.schema.CompareAndSwap(old, next) {
+			// A revision that we missed may have shared the tables for a while.
+			if old.Shared != next.Shared || next.Foreign && next.Revision > old.Revision+1 {
+				db.journal.ForgetReads()
+			}
 			if old.Shared != next.Shared {
 				db.logger.Info("The tables' ownership has changed", "shared", next.Shared)
 			}

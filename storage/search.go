@@ -40,6 +40,9 @@ func (db *DB) beginSearch(ctx context.Context, selector Selector) (*Selection, *
 	if selector.Start > selector.End {
 		return s, nil, nil
 	}
+	if err := db.checkFormat(ctx); err != nil {
+		return s, nil, err
+	}
 	q := &search{Selection: s, shared: db.shared(), version: db.indexVersion()}
 	name, required := translate.Conditions(selector.Matchers)
 	if possible, err := q.resolveTerms(ctx, required); err != nil || !possible {

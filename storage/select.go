@@ -95,6 +95,7 @@ func (db *DB) Select(ctx context.Context, selector Selector) (*Selection, error)
 	if err != nil {
 		return nil, err
 	}
+	search.warnOfSetAside()
 	s.sort()
 	s.Series = make([]Match, len(s.found))
 	for i, c := range s.found {

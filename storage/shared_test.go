@@ -184,14 +184,14 @@ func TestTakeOver(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	var stopped, resumed storage.TakeOverProgress
-	err := db.TakeOver(ctx, 20, func(p storage.TakeOverProgress) {
+	err := db.TakeOver(ctx, storage.TakeOverOptions{RowsPerSecond: 20, Progress: func(p storage.TakeOverProgress) {
 		stopped = p
 		cancel()
-	})
+	}})
 	require.ErrorIs(t, err, context.Canceled)
 	require.True(t, db.Status().Shared)
 	require.Equal(t, want, read(t, db, everything))
-	require.NoError(t, db.TakeOver(t.Context(), 0, func(p storage.TakeOverProgress) { resumed = p }))
+	require.NoError(t, db.TakeOver(t.Context(), storage.TakeOverOptions{Progress: func(p storage.TakeOverProgress) { resumed = p }}))
 	require.Positive(t, stopped.Rows)
 	require.Equal(t, storage.TakeOverProgress{Rows: 120, Fraction: 1}, resumed, "no row is read twice")
 	require.False(t, db.Status().Shared)

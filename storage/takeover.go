@@ -4,11 +4,14 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"golang.org/x/time/rate"
 
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/index"
+	"github.com/promtsd/promtsd/storage/retention"
 	"github.com/promtsd/promtsd/storage/table"
 	"github.com/promtsd/promtsd/storage/uid"
 )
@@ -29,26 +32,40 @@ type TakeOverProgress struct {
 	Fraction float64
 }
 
-var errUndone = errors.New("the take-over was undone while it ran")
+// TakeOverOptions says how to take tables over.
+type TakeOverOptions struct {
+	// RowsPerSecond bounds the reading, unless it is 0.
+	RowsPerSecond int
+	// Expire allows a take-over after which retention deletes some of the data.
+	Expire   bool
+	Progress func(TakeOverProgress)
+}
+
+// ErrWouldExpire refuses a take-over that would let retention delete data.
+var ErrWouldExpire = errors.New("the tables stay shared, since retention would then delete some of their data")
+
+var (
+	errUndone   = errors.New("the take-over was undone while it ran")
+	errTSDWrote = errors.New("a stock TSD wrote to the tables during the take-over, so they stay shared: stop every TSD that writes, and run it again")
+)
 
 // TakeOver indexes shared tables from their row keys, and then makes them our
-// own. Queries scan until it is done. It resumes where an earlier call stopped,
-// and reads at most rowsPerSecond, unless that is 0.
-func (db *DB) TakeOver(ctx context.Context, rowsPerSecond int, progress func(TakeOverProgress)) error {
-	if db.options.ReadOnly {
-		return ErrReadOnly
+// own. Queries scan until it is done. It resumes where an earlier call stopped.
+func (db *DB) TakeOver(ctx context.Context, options TakeOverOptions) error {
+	if err := db.writable(ctx); err != nil {
+		return err
 	}
 	if !db.takingOver.TryLock() {
 		return errors.New("a take-over is running already")
 	}
 	defer db.takingOver.Unlock()
-	t := &takeOver{db: db, progress: progress}
+	t := &takeOver{db: db, progress: options.Progress}
 	err := db.changeSchema(ctx, func(s *schema) error {
 		if !s.Shared {
 			return table.ErrEnough
 		}
 		if s.Indexing == nil {
-			s.Indexing = &indexing{Began: db.options.Clock().UnixMilli()}
+			s.Indexing = &indexing{Began: db.clock.Now().UnixMilli()}
 		}
 		t.at = *s.Indexing
 		return nil
@@ -57,31 +74,66 @@ func (db *DB) TakeOver(ctx context.Context, rowsPerSecond int, progress func(Tak
 		return nil
 	}
 	if err == nil {
-		err = t.indexRows(ctx, rowsPerSecond)
+		err = t.indexRows(ctx, options.RowsPerSecond)
 	}
 	if err == nil {
-		err = db.setWatched(ctx, t.at.Began)
+		err = t.finish(ctx, options.Expire)
 	}
-	if err == nil {
-		err = t.save(ctx, func(s *schema) { s.Shared, s.Indexing = false, nil })
+	return wrap("take over", err)
+}
+
+// finish makes indexed tables our own, if that loses nothing unasked.
+func (t *takeOver) finish(ctx context.Context, expire bool) error {
+	db := t.db
+	if err := db.watchFrom(ctx, t.at.Began); err != nil {
+		return err
 	}
-	if err != nil {
-		return wrap("take over", err)
+	// Rows that a TSD wrote behind the scan are missing from the index.
+	if err := t.requireNoTSD(ctx); err != nil {
+		return err
+	}
+	if !expire {
+		if err := t.requireNoExpiry(ctx); err != nil {
+			return err
+		}
+	}
+	if err := t.save(ctx, func(s *schema) { s.Shared, s.Indexing = false, nil }); err != nil {
+		return err
 	}
 	t.report(1)
-	// Rows that a TSD wrote behind the scan are missing from the index.
-	if err := db.watch(ctx); err != nil || !db.shared() {
-		return wrap("take over", err)
+	return t.requireNoTSD(ctx)
+}
+
+func (t *takeOver) requireNoTSD(ctx context.Context) error {
+	found, err := t.db.watch(ctx, false)
+	if err == nil && found {
+		return errTSDWrote
 	}
-	return errors.New("a stock TSD wrote to the tables during the take-over, so they stay shared: stop every TSD that writes, and run it again")
+	return err
+}
+
+// requireNoExpiry goes by the shortest retention that an adapter asks for, since that may come to apply.
+func (t *takeOver) requireNoExpiry(ctx context.Context) error {
+	keep := t.db.retention.Status().Shortest
+	if keep == 0 {
+		return nil
+	}
+	cutoff := format.Base(max(0, t.db.clock.Now().Add(-keep).UnixMilli()))
+	rows, firstDay, err := t.db.countRowsBefore(ctx, cutoff)
+	if err != nil || rows == 0 {
+		return err
+	}
+	return fmt.Errorf("%w: under --retention %s, about %d rows (each an hour of one series) would go, from %s to %s, which is %d days; "+
+		"raise --retention, or run take-over with --expire", ErrWouldExpire, retention.Describe(keep), rows,
+		timeText(firstDay), timeText(cutoff), (cutoff-firstDay+format.Day-1)/format.Day)
 }
 
 // UndoTakeOver makes the tables shared, so that stock TSDs may write to them.
 func (db *DB) UndoTakeOver(ctx context.Context) error {
-	switch {
-	case db.options.ReadOnly:
-		return ErrReadOnly
-	case db.schema.Load().Packed:
+	if err := db.writable(ctx); err != nil {
+		return err
+	}
+	if db.schema.Load().Packed {
 		return errors.New("the embedded store cannot be shared with a stock TSD")
 	}
 	return db.share(ctx)
@@ -128,6 +180,7 @@ func (t *takeOver) indexRows(ctx context.Context, rowsPerSecond int) error {
 	// Rows come by metric and hour, so this need hold only one metric's day.
 	var listed map[format.TSUID]bool
 	var listedDay, id []byte
+	next := bytes.Clone(t.at.Next)
 	err := db.data.Scan(ctx, []table.Range{{Start: t.at.Next}}, table.Filter{Family: format.Family, KeysOnly: true}, func(row table.Row) error {
 		var base int64
 		var ok bool
@@ -141,15 +194,13 @@ func (t *takeOver) indexRows(ctx context.Context, rowsPerSecond int) error {
 				entries.AddDay(series, base)
 			}
 		}
-		if t.at.Rows++; entries.Full() || time.Since(saved) >= saveEvery {
-			if err := entries.Write(ctx); err != nil {
+		t.at.Rows++
+		next = append(append(next[:0], row.Key...), 0)
+		if entries.Full() || time.Since(saved) >= saveEvery {
+			if err := t.saveProgress(ctx, entries, next); err != nil {
 				return err
 			}
-			t.at.Next, saved = append(bytes.Clone(row.Key), 0), time.Now()
-			at := t.at
-			if err := t.save(ctx, func(s *schema) { s.Indexing = &at }); err != nil {
-				return err
-			}
+			saved = time.Now()
 			t.report(db.placeOf(row.Key))
 		}
 		return limiter.Wait(ctx)
@@ -157,7 +208,16 @@ func (t *takeOver) indexRows(ctx context.Context, rowsPerSecond int) error {
 	if err != nil {
 		return err
 	}
-	return entries.Write(ctx)
+	return t.saveProgress(ctx, entries, next)
+}
+
+func (t *takeOver) saveProgress(ctx context.Context, entries *index.Builder, next []byte) error {
+	if err := entries.Write(ctx); err != nil {
+		return err
+	}
+	t.at.Next = bytes.Clone(next)
+	at := t.at
+	return t.save(ctx, func(s *schema) { s.Indexing = &at })
 }
 
 // isGlobal reports the row of global annotations. A series' row is indexed even

@@ -38,13 +38,15 @@ func (a *API) takeOver(w http.ResponseWriter, r *http.Request) error {
 		mu     sync.Mutex
 		latest TakeOverProgress
 	)
+	options := storage.TakeOverOptions{RowsPerSecond: rate, Expire: r.Form.Get("expire") == "true"}
+	options.Progress = func(p storage.TakeOverProgress) {
+		mu.Lock()
+		defer mu.Unlock()
+		latest.Rows, latest.Fraction = p.Rows, p.Fraction
+	}
 	outcome := make(chan error, 1)
 	go func() {
-		outcome <- a.options.DB.TakeOver(r.Context(), rate, func(p storage.TakeOverProgress) {
-			mu.Lock()
-			defer mu.Unlock()
-			latest.Rows, latest.Fraction = p.Rows, p.Fraction
-		})
+		outcome <- a.options.DB.TakeOver(r.Context(), options)
 	}()
 	// Lines go out by the clock, so that a slow stretch does not look like a dead server.
 	finish, ticker := startStream(w, "application/x-ndjson"), time.NewTicker(250*time.Millisecond)

@@ -19,6 +19,7 @@ func (c *cli) addTakeOver() {
 		"promtsd take-over",
 		"promtsd take-over --undo")
 	undo := command.Flag("undo", "Make the tables shared again, so that stock TSDs may write to them.").Bool()
+	expire := command.Flag("expire", "Go ahead although --retention will then delete some of the tables' data.").Bool()
 	rate := command.Flag("rows-per-second", "The most row keys to read in a second; 0 is no limit.").Default("100000").Uint32()
 	server := clientFlags(command)
 	c.on(command, func(ctx context.Context) error {
@@ -31,6 +32,7 @@ func (c *cli) addTakeOver() {
 		}
 		var last opentsdb.TakeOverProgress
 		progress, query := c.progress(), url.Values{"rate": {strconv.FormatUint(uint64(*rate), 10)}}
+		query.Set("expire", strconv.FormatBool(*expire))
 		err := server.stream(ctx, http.MethodPost, path, query, nil, eachJSON(func(p opentsdb.TakeOverProgress) {
 			last = p
 			progress.update("Indexing: about %.0f%%, %d rows read", 100*p.Fraction, p.Rows)

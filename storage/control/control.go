@@ -16,15 +16,15 @@ import (
 // Family is the journal table's column family.
 const Family = "j"
 
-// The keys of the records, and the prefixes of those that come in numbers.
+// The keys of the records. Each adapter has one that begins with PeerPrefix.
 const (
 	SchemaRow    = "\xf0"
 	PeerPrefix   = "\xf1"
 	WatchRow     = "\xf2"
+	ExemptRow    = "\xf2x"
 	RetentionRow = "\xf3"
 	TicketRow    = "\xf4"
 	FenceRow     = "\xf5"
-	AsidePrefix  = "\xf6"
 	UIDRow       = "\xf7"
 )
 

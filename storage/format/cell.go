@@ -21,6 +21,12 @@ func IsAnnotation(qualifier []byte) bool {
 	return (len(qualifier) == 3 || len(qualifier) == 5) && qualifier[0] == annotationPrefix
 }
 
+// IsOneStockPoint reports a cell such as a TSD writes for each point that it is sent.
+func IsOneStockPoint(qualifier []byte) bool {
+	const millisFlag = 0xf0
+	return len(qualifier) == 2 || len(qualifier) == 4 && qualifier[0]&millisFlag == millisFlag
+}
+
 // HoldsPoints reports whether a cell is one that DecodeCell reads, rather than
 // an annotation or some other program's data.
 func HoldsPoints(qualifier []byte) bool {

@@ -156,7 +156,7 @@ func TestCodecsRoundTrip(t *testing.T) {
 	for range 5000 {
 		run := randomRun(random)
 		var got format.Run
-		qualifier, value := format.AppendPackedQualifier(nil, 1, random.IntN(2)), packer.Append(nil, run, run.Points, base)
+		qualifier, value := format.AppendPackedQualifier(nil, 1, [][]byte{nil, {1}}[random.IntN(2)]), packer.Append(nil, run, run.Points, base)
 		require.NoError(t, got.DecodeCell(qualifier, value, base))
 		requireSameRun(t, run, &got)
 		require.Error(t, got.DecodeCell(qualifier, value[:random.IntN(len(value))], base), "a cut cell must not pass")
@@ -224,7 +224,7 @@ func TestSettle(t *testing.T) {
 // and a cell that decodes must survive being packed.
 func FuzzDecoders(f *testing.F) {
 	run := randomRun(rand.New(rand.NewPCG(9, 4)))
-	f.Add(format.AppendPackedQualifier(nil, 1, 0), new(format.Packer).Append(nil, run, run.Points, base))
+	f.Add(format.AppendPackedQualifier(nil, 1, nil), new(format.Packer).Append(nil, run, run.Points, base))
 	f.Add(unhex(f, "3200 f30d5ecf"), unhex(f, "2a 3ff8000000000000 01"))
 	f.Add(unhex(f, "050000"), unhex(f, "3200 2a"))
 	f.Fuzz(func(t *testing.T, qualifier, value []byte) {
@@ -243,7 +243,7 @@ func FuzzDecoders(f *testing.F) {
 			return
 		}
 		again.Reset()
-		require.NoError(t, again.DecodeCell(format.AppendPackedQualifier(nil, 1, 0), new(format.Packer).Append(nil, &run, run.Points, base), base))
+		require.NoError(t, again.DecodeCell(format.AppendPackedQualifier(nil, 1, nil), new(format.Packer).Append(nil, &run, run.Points, base), base))
 		requireSameRun(t, &run, &again)
 	})
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"math"
 	"slices"
+
+	"github.com/cespare/xxhash/v2"
 )
 
 // A packed cell's value is: the count of points; their times, as offsets into
@@ -23,12 +25,12 @@ type Packer struct {
 	times, tags, numbers, raws []int64
 }
 
-// AppendPackedQualifier appends the qualifier of the nth cell that one flush
-// writes to a row.
-func AppendPackedQualifier(dst []byte, flush uint32, n int) []byte {
+// AppendPackedQualifier appends the qualifier of a cell that a flush writes. With
+// the cell's value, it differs from that of any other cell under the same number.
+func AppendPackedQualifier(dst []byte, flush uint32, value []byte) []byte {
 	dst = binary.BigEndian.AppendUint32(append(dst, packedPrefix), flush)
-	if n > 0 {
-		dst = binary.BigEndian.AppendUint32(dst, uint32(n))
+	if value != nil {
+		dst = binary.BigEndian.AppendUint64(dst, xxhash.Sum64(value))
 	}
 	return dst
 }

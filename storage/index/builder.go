@@ -98,6 +98,12 @@ func (b *Builder) Write(ctx context.Context) error {
 	for row, uids := range b.names {
 		b.put(Row(row), b.uidCells(dense.Set(uids)))
 	}
+	now := b.index.now().UnixMilli()
+	for _, m := range b.batch {
+		for i := range m.Put {
+			m.Put[i].Timestamp = now
+		}
+	}
 	err := b.index.rows.Mutate(ctx, b.batch)
 	clear(b.names)
 	clear(b.daysInUse)

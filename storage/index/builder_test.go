@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -29,7 +30,7 @@ func (s *scales) Mutate(_ context.Context, mutations []table.Mutation) error {
 // Series with many random tags pack badly, and each is listed under every tag.
 func TestAFullBuilderIsBoundedInBytes(t *testing.T) {
 	random, written := rand.New(rand.NewPCG(1, 1)), new(scales)
-	b := New(written, format.Layout{MetricWidth: 3, TagKeyWidth: 3, TagValueWidth: 3}).Builder()
+	b := New(written, format.Layout{MetricWidth: 3, TagKeyWidth: 3, TagValueWidth: 3}, time.Now).Builder()
 	for day := int64(0); !b.Full(); day = (day + 1) % 32 {
 		id := format.AppendUID(nil, 1, 3)
 		for key := range uint64(20) {

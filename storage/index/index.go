@@ -10,12 +10,14 @@
 package index
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"fmt"
 	"maps"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/promtsd/promtsd/storage/dense"
 	"github.com/promtsd/promtsd/storage/format"
@@ -105,8 +107,10 @@ func TagValues(t int64, metric, key uint64) Row { return row(t, tagValuesRow, me
 
 // Index is the index table.
 type Index struct {
-	rows    table.Table
-	layout  format.Layout
+	rows   table.Table
+	layout format.Layout
+	// now stamps the cells. A cell that a wrong region server had stamped could never be replaced.
+	now     func() time.Time
 	changes atomic.Uint64
 }
 
@@ -114,7 +118,9 @@ type Index struct {
 func (x *Index) Changes() uint64 { return x.changes.Load() }
 
 // New returns the index stored in rows.
-func New(rows table.Table, layout format.Layout) *Index { return &Index{rows: rows, layout: layout} }
+func New(rows table.Table, layout format.Layout, now func() time.Time) *Index {
+	return &Index{rows: rows, layout: layout, now: now}
+}
 
 func (x *Index) get(ctx context.Context, rows []Row, filter table.Filter, visit func(i int, cell table.Cell) error) error {
 	return x.rows.Get(ctx, rows, filter, func(i int, row table.Row) error {
@@ -205,5 +211,33 @@ func (x *Index) DropDay(ctx context.Context, day int64) error {
 	if err := x.rows.DeleteRanges(ctx, []table.Range{table.Prefix(dayPrefix(day))}); err != nil {
 		return err
 	}
-	return x.rows.Mutate(ctx, []table.Mutation{{Key: Row(daysRow), Delete: []table.Cell{{Family: Family, Qualifier: dayPrefix(day)}}}})
+	var listed []table.Cell
+	err := x.get(ctx, []Row{Row(daysRow)}, table.Filter{KeysOnly: true}, func(_ int, cell table.Cell) error {
+		if bytes.Equal(cell.Qualifier, dayPrefix(day)) {
+			listed = append(listed, table.Cell{Family: Family, Qualifier: dayPrefix(day), Timestamp: cell.Timestamp})
+		}
+		return nil
+	})
+	if err != nil || listed == nil {
+		return err
+	}
+	return x.rows.Mutate(ctx, []table.Mutation{{Key: Row(daysRow), Delete: listed}})
+}
+
+// CountRows returns about how many data rows the hours from start up to end have, within one day.
+func (x *Index) CountRows(ctx context.Context, start, end int64) (int64, error) {
+	if start >= end {
+		return 0, nil
+	}
+	firstHour := uint64(start % format.Day / format.Hour)
+	hours := table.Range{Start: row(start, hourSeriesRow, firstHour), Stop: row(start, hourSeriesRow, firstHour+uint64((end-start)/format.Hour))}
+	var total int64
+	err := x.rows.Scan(ctx, []table.Range{hours}, table.Filter{KeysOnly: true}, func(row table.Row) error {
+		for _, cell := range row.Cells {
+			count, _ := binary.Uvarint(cell.Qualifier)
+			total += int64(count)
+		}
+		return nil
+	})
+	return total, err
 }

@@ -25,7 +25,7 @@ func (x *Index) PutMetadata(ctx context.Context, all []Metadata) error {
 		if err != nil {
 			return err
 		}
-		mutations[i] = table.Mutation{Key: Row(metadataRow + m.Family), Put: []table.Cell{{Family: Family, Value: value}}}
+		mutations[i] = table.Mutation{Key: Row(metadataRow + m.Family), Put: []table.Cell{{Family: Family, Value: value, Timestamp: x.now().UnixMilli()}}}
 	}
 	if err := x.rows.Mutate(ctx, mutations); err != nil {
 		return fmt.Errorf("write metadata: %w", err)

@@ -7,10 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
+	"github.com/promtsd/promtsd/storage/control"
 	"github.com/promtsd/promtsd/storage/table"
 )
 
@@ -27,6 +27,12 @@ type checkpoint struct {
 	Newest  int64             `json:"newest"`
 	Cursors map[uint64]cursor `json:"cursors,omitempty"` // by writer
 	Plan    *planned          `json:"plan,omitempty"`
+
+	// Format 1 has none of these. Horizon and Ahead are those of the last plan.
+	Horizon    int64        `json:"horizon,omitempty"`
+	Ahead      ahead        `json:"ahead,omitzero"`
+	Unreadable []Unreadable `json:"unreadable,omitempty"`
+	Refused    []RefusedRow `json:"refused,omitempty"`
 
 	stored []byte
 }
@@ -46,6 +52,9 @@ type planned struct {
 	Cut    map[uint64]uint64 `json:"cut"` // by writer: the last record included
 	Stamp  int64             `json:"stamp"`
 	Shared bool              `json:"shared,omitempty"`
+	// Horizon is the plan's ticket, or 0 in format 1.
+	Horizon int64 `json:"horizon,omitempty"`
+	Ahead   ahead `json:"ahead,omitzero"`
 }
 
 // A cursor lets scans skip a writer's deleted records. This outlasts HBase's
@@ -59,77 +68,25 @@ func (c *checkpoint) version() uint64 {
 	return 2 * uint64(c.Flushes)
 }
 
+// voids reports a record that, unless it is flushed, came too late to take its turn.
+func (c *checkpoint) voids(id recordID) bool {
+	return id.writer >= fencedWriters && id.ticket < c.Horizon
+}
+
+func (c *checkpoint) fateOf(id recordID) fate {
+	switch {
+	case id.sequence <= c.Cursors[id.writer].Through:
+		return flushed
+	case c.voids(id):
+		return void
+	}
+	return kept
+}
+
 // The checkpoint sorts after the records, so one scan reads them and then it.
-func (p *Partition) checkpointKey() []byte { return []byte{p.number, 0xff} }
+const checkpointByte = 0xff
 
-// follow reads the records that the view lacks, then the checkpoint. A record
-// that it misses because it was deleted is one that the checkpoint covers.
-func (p *Partition) follow(ctx context.Context) error {
-	arrived := p.followsBegun.Load()
-	select {
-	case p.following <- struct{}{}:
-		defer func() { <-p.following }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	if p.lastFollow > arrived {
-		return nil
-	}
-	number := p.followsBegun.Add(1)
-
-	var keys, values [][]byte
-	var stored []byte
-	err := p.journal.rows.Scan(ctx, p.unseen(), table.Filter{DeletedGaps: true}, func(row table.Row) error {
-		if value := bytes.Clone(row.Cells[0].Value); bytes.Equal(row.Key, p.checkpointKey()) {
-			stored = value
-		} else {
-			keys, values = append(keys, bytes.Clone(row.Key)), append(values, value)
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	if err := p.adoptStored(stored); err != nil {
-		return err
-	}
-	var names nameReader
-	for i, key := range keys {
-		record, err := decodeRecord(key, values[i], p.journal.options.Layout, &names)
-		if errors.Is(err, errNamesUnknown) && p.landedLate(record.id, keys[i+1:]) {
-			err = nil
-		}
-		if err != nil {
-			return fmt.Errorf("row %x: %w", key, err)
-		}
-		p.applyFollowed(record)
-	}
-	p.lastFollow = number
-	return nil
-}
-
-// landedLate reports a commit that failed and yet was stored. Only such a record
-// is read apart from those that name its series, and it was never acknowledged.
-// It follows what the view has, and is its writer's last.
-func (p *Partition) landedLate(id recordID, laterKeys [][]byte) bool {
-	p.mu.RLock()
-	defer p.mu.RUnlock()
-	last := len(laterKeys) == 0 || bytes.Compare(laterKeys[0], recordKey(p.number, id.writer, math.MaxUint64)) > 0
-	return p.journal.options.Exclusive && last && id.sequence > 1 && id.sequence == p.seen[id.writer]+1
-}
-
-// unseen returns the partition's keys, less the records already seen.
-func (p *Partition) unseen() []table.Range {
-	p.mu.RLock()
-	defer p.mu.RUnlock()
-	var ranges []table.Range
-	start := []byte{p.number}
-	for _, writer := range slices.Sorted(maps.Keys(p.seen)) {
-		ranges = append(ranges, table.Range{Start: start, Stop: recordKey(p.number, writer, 0)})
-		start = recordKey(p.number, writer, p.seen[writer]+1)
-	}
-	return append(ranges, table.Range{Start: start, Stop: []byte{p.number + 1}})
-}
+func (p *Partition) checkpointKey() []byte { return []byte{p.number, checkpointByte} }
 
 func (p *Partition) current() *checkpoint {
 	p.mu.RLock()
@@ -137,20 +94,45 @@ func (p *Partition) current() *checkpoint {
 	return p.checkpoint
 }
 
-func (p *Partition) adoptStored(stored []byte) error {
-	if stored == nil || bytes.Equal(stored, p.current().stored) {
-		return nil
+// formatDigit begins a checkpoint of format 2. That is no JSON, so an adapter of
+// format 1 stops at it, where it would drop the fields that it does not know.
+const formatDigit = '2'
+
+var (
+	// ErrNewerFormat reports data that a later release has written.
+	ErrNewerFormat = errors.New("the data has a newer format than this promtsd knows: run a newer one")
+	// ErrSuperseded reports that another adapter has moved the checkpoint.
+	ErrSuperseded = errors.New("another adapter has flushed the partition")
+
+	errDamagedCheckpoint = errors.New("the checkpoint is damaged")
+	errFormat1           = errors.New("nothing can be set aside until every adapter of the last release has stopped")
+)
+
+func (p *Partition) parseCheckpoint(stored []byte) (*checkpoint, error) {
+	if current := p.current(); bytes.Equal(stored, current.stored) {
+		return current, nil
 	}
-	next := &checkpoint{stored: stored}
-	if err := json.Unmarshal(stored, next); err != nil {
-		return fmt.Errorf("the checkpoint of partition %d is damaged: %w", p.number, err)
+	if len(stored) > 1 && formatDigit < stored[0] && stored[0] <= '9' && stored[1] == '{' {
+		return nil, ErrNewerFormat
 	}
-	p.adopt(next)
-	return nil
+	c := &checkpoint{stored: stored}
+	if json.Unmarshal(bytes.TrimPrefix(stored, []byte{formatDigit}), c) != nil {
+		return nil, errDamagedCheckpoint
+	}
+	return c, nil
+}
+
+func (c *checkpoint) encode() ([]byte, error) {
+	text, err := json.Marshal(c)
+	if c.Horizon > 0 || c.Plan != nil && c.Plan.Horizon > 0 {
+		text = append([]byte{formatDigit}, text...)
+	}
+	return text, err
 }
 
 // adopt moves the view to a checkpoint, if it is a later one.
 func (p *Partition) adopt(next *checkpoint) {
+	p.journal.sawTicket(next.Horizon)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	previous := p.checkpoint
@@ -163,56 +145,92 @@ func (p *Partition) adopt(next *checkpoint) {
 	}
 	p.journal.flushes.Add(1)
 	p.stamps[int(next.Flushes)%len(p.stamps)] = next.Stamp
-	// After a long absence, the cursor that covered a record may be gone too.
-	longAgo := int64(0)
-	missed := next.Flushes > previous.Flushes+2
-	if missed {
-		longAgo = (next.Stamp - cursorLife.Milliseconds()) * 1000
-	}
+	missedFlushes := next.Flushes > previous.Flushes+1
+	missedRecords := missedFlushes
 	for writer, c := range next.Cursors {
 		if c.Through > p.seen[writer] {
-			p.seen[writer], missed = c.Through, true
+			p.seen[writer], missedRecords = c.Through, true
 		}
 	}
-	if missed {
-		// Rows now hold points that the view never saw.
-		p.unknown = max(p.unknown, next.Newest)
-		for s := range p.series.all {
-			s.flushed.readHour = none
-		}
+	if missedRecords {
+		// Rows may now hold points that the view never saw.
+		p.unknown.Through = max(p.unknown.Through, next.Newest)
+		p.forgetReads()
 	}
-	p.trim(func(id recordID) bool { return id.sequence <= next.Cursors[id.writer].Through || id.stamp < longAgo })
+	p.forgetIdleWriters()
+	p.trim(missedFlushes)
+	p.forgetCovered(next)
 }
 
-// ErrSuperseded reports that another adapter has moved the checkpoint.
-var ErrSuperseded = errors.New("another adapter has flushed the partition")
+// forgetIdleWriters drops the writers that have no cursor and nothing to flush.
+// Their void records may be long deleted, and a scan finds again those that are
+// not. The caller holds the lock.
+func (p *Partition) forgetIdleWriters() {
+	busy := map[uint64]bool{}
+	for _, id := range p.history.records {
+		if p.checkpoint.fateOf(id) == kept {
+			busy[id.writer] = true
+		}
+	}
+	idle := func(writer uint64) bool { return !busy[writer] && p.checkpoint.Cursors[writer].Through == 0 }
+	maps.DeleteFunc(p.seen, func(writer, _ uint64) bool { return idle(writer) })
+	p.unreadable = slices.DeleteFunc(p.unreadable, func(u Unreadable) bool { return idle(u.Writer) })
+}
 
 // swap replaces the stored checkpoint, and adopts the new one.
-func (p *Partition) swap(ctx context.Context, old, next *checkpoint) (err error) {
-	if next.stored, err = json.Marshal(next); err != nil {
+func (p *Partition) swap(ctx context.Context, old []byte, next *checkpoint) (err error) {
+	next.stored, err = next.encode()
+	if err != nil {
 		return err
 	}
-	swapped, err := p.journal.rows.CompareAndSet(ctx, []table.Swap{{Key: p.checkpointKey(), Family: Family, Old: old.stored, New: next.stored}})
+	swapped, err := control.Swap(ctx, p.journal.rows, string(p.checkpointKey()), old, next.stored)
 	if err != nil {
 		return fmt.Errorf("write the checkpoint: %w", err)
 	}
-	if !swapped[0] {
+	if !swapped {
 		return ErrSuperseded
 	}
 	p.adopt(next)
 	return nil
 }
 
-// sweep deletes the records that a checkpoint's last flush covered.
+// mend replaces a damaged checkpoint with the last one that this adapter saw, if
+// any. At worst the records of one flush are then flushed again.
+func (p *Partition) mend(ctx context.Context) error {
+	p.mu.RLock()
+	next, damaged := *p.checkpoint, p.damagedCheckpoint
+	p.mu.RUnlock()
+	if damaged == nil {
+		return nil
+	}
+	// Other adapters adopt only a count above theirs, which is far below the clock's seconds.
+	now := p.journal.options.Clock()
+	next.Flushes = max(next.Flushes+2, uint32(now.Unix()))
+	next.Newest = max(next.Newest, now.UnixMilli())
+	next.Plan = nil
+	return p.swap(ctx, damaged, &next)
+}
+
+// sweep deletes the records that a checkpoint's last flush covered, but for the unreadable ones.
 func (p *Partition) sweep(ctx context.Context, c *checkpoint) error {
 	if p.swept.Load() == c.Flushes {
 		return nil
 	}
 	var ranges []table.Range
-	for _, writer := range slices.Sorted(maps.Keys(c.Cursors)) {
-		if at := c.Cursors[writer]; at.Deleted < at.Through {
-			ranges = append(ranges, table.Range{Start: recordKey(p.number, writer, at.Deleted+1), Stop: recordKey(p.number, writer, at.Through+1)})
+	add := func(writer, from, through uint64) {
+		if from <= through {
+			ranges = append(ranges, table.Range{Start: recordKey(p.number, writer, from), Stop: recordKey(p.number, writer, through+1)})
 		}
+	}
+	for _, writer := range slices.Sorted(maps.Keys(c.Cursors)) {
+		from := c.Cursors[writer].Deleted + 1
+		for _, u := range c.Unreadable {
+			if u.Writer == writer && u.Through >= from {
+				add(writer, from, u.From-1)
+				from = u.Through + 1
+			}
+		}
+		add(writer, from, c.Cursors[writer].Through)
 	}
 	if err := p.journal.rows.DeleteRanges(ctx, ranges); err != nil {
 		return fmt.Errorf("delete flushed records: %w", err)

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"runtime"
 	"sync"
 	"time"
@@ -67,8 +66,8 @@ func (j *Journal) Append(b *Batch) error {
 	if b.Len() == 0 {
 		return nil
 	}
-	if size := j.Bytes(); size > j.options.MaxBytes {
-		return fmt.Errorf("%w: %d MiB of samples wait in memory, and the limit is %d MiB", ErrOverloaded, size>>20, j.options.MaxBytes>>20)
+	if err := j.checkRoom(b); err != nil {
+		return err
 	}
 	b.encode()
 	w := &waiter{batch: b, blocks: b.blocks, done: make(chan error, 1)}
@@ -130,8 +129,8 @@ func newWriter(j *Journal) *writer {
 }
 
 func (c *writer) renew() {
-	// The top bit is clear so that records sort before their checkpoint.
-	c.id, c.records = rand.Uint64()>>1, make([]draft, len(c.journal.partitions))
+	c.id = newWriterID(fencedWriters)
+	c.records = make([]draft, len(c.journal.partitions))
 }
 
 func (c *writer) run() {
@@ -148,9 +147,8 @@ func (c *writer) run() {
 // write makes one commit, and returns how many of the waiters it answers.
 func (c *writer) write(waiting []*waiter) (int, error) {
 	defer c.takeTurn()()
-	stamp := c.journal.nextStamp()
-	whole := c.draft(waiting, stamp)
-	if err := c.commit(stamp); err != nil {
+	whole := c.draft(waiting)
+	if err := c.commit(); err != nil {
 		c.renew()
 		return len(waiting), fmt.Errorf("write the journal: %w", err)
 	}
@@ -173,13 +171,13 @@ func (c *writer) takeTurn() (release func()) {
 
 // draft moves blocks into records, in order, until a record is full. It returns
 // how many waiters have none left.
-func (c *writer) draft(waiting []*waiter, stamp int64) int {
+func (c *writer) draft(waiting []*waiter) int {
 	for i, w := range waiting {
 		for ; len(w.blocks) > 0; w.blocks = w.blocks[1:] {
 			block := w.blocks[0]
 			record := &c.records[block.partition]
 			if len(record.parts) == 0 {
-				record.value = binary.BigEndian.AppendUint64(record.value[:0], uint64(stamp))
+				record.value = binary.BigEndian.AppendUint64(record.value[:0], 0) // room for the ticket
 				record.value = binary.AppendUvarint(record.value, record.names.begin(c.journal.options.Exclusive))
 			} else if len(record.value) >= recordBytes {
 				return i
@@ -191,25 +189,53 @@ func (c *writer) draft(waiting []*waiter, stamp int64) int {
 	return len(waiting)
 }
 
-func (c *writer) commit(stamp int64) error {
+// commit stores the drafts, and stores again those that a flush has overtaken.
+func (c *writer) commit() error {
+	ctx, cancel := context.WithTimeout(context.Background(), commitTimeout)
+	defer cancel()
+	for overtaken := true; overtaken; {
+		ticket, err := c.journal.nextTicket(ctx)
+		if err != nil {
+			return err
+		}
+		if err := c.put(ctx, ticket); err != nil {
+			return err
+		}
+		fences, err := c.journal.readFences(ctx)
+		if err != nil {
+			return err
+		}
+		overtaken = false
+		for i := range c.records {
+			horizon := fences[byte(i)].Horizon
+			c.journal.sawTicket(horizon)
+			if ticket > horizon {
+				c.records[i].parts = nil
+			}
+			overtaken = overtaken || len(c.records[i].parts) > 0
+		}
+	}
+	return nil
+}
+
+// put stores the drafts as the next records, and starts them on their way into the view.
+func (c *writer) put(ctx context.Context, ticket int64) error {
 	mutations := make([]table.Mutation, 0, len(c.records))
 	cells := make([]table.Cell, len(c.records))
 	for i := range c.records {
 		if record := &c.records[i]; len(record.parts) > 0 {
 			record.sequence++
+			binary.BigEndian.PutUint64(record.value, uint64(ticket))
 			cells[i] = table.Cell{Family: Family, Value: record.value}
 			mutations = append(mutations, table.Mutation{Key: recordKey(byte(i), c.id, record.sequence), Put: cells[i : i+1]})
 		}
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), commitTimeout)
-	defer cancel()
 	if err := c.journal.rows.Mutate(ctx, mutations); err != nil {
 		return err
 	}
 	for i := range c.records {
 		if record := &c.records[i]; len(record.parts) > 0 {
-			c.journal.partitions[i].addCommitted(committed{recordID{c.id, record.sequence, stamp}, record.parts})
-			record.parts = nil
+			c.journal.partitions[i].addCommitted(committed{recordID{c.id, record.sequence, ticket}, record.parts})
 		}
 	}
 	return nil

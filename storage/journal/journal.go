@@ -12,7 +12,6 @@ package journal
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -20,15 +19,13 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/promtsd/promtsd/storage/control"
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/table"
 )
 
 // Family is the journal table's column family.
-const Family = "j"
-
-// ErrOverloaded reports a view that has reached its bound.
-var ErrOverloaded = errors.New("flushing has fallen behind")
+const Family = control.Family
 
 // Options describes a journal.
 type Options struct {
@@ -38,7 +35,12 @@ type Options struct {
 	Exclusive bool
 	// MaxBytes bounds the view.
 	MaxBytes int64
-	Clock    func() time.Time
+	// Clock gives cells their timestamps. The order of writes does not depend on it.
+	Clock func() time.Time
+	// Format1 reports that adapters which know only format 1 may still use the table.
+	Format1 func() bool
+	// Days returns the start of each day in a range that has rows.
+	Days func(ctx context.Context, start, end int64) ([]int64, error)
 }
 
 // Journal is the journal table and this adapter's view of it.
@@ -48,17 +50,18 @@ type Journal struct {
 	partitions []*Partition
 	queue      queue
 	writer     *writer
-	bytes      atomic.Int64
-	flushes    atomic.Uint64
-	series     atomic.Int64
-	// stamp is the highest stamp, in Unix microseconds, of any record seen.
-	stamp     atomic.Int64
-	listening atomic.Bool
+	opened     time.Time
+	// bytes is the view's points, and seriesBytes the rest of it.
+	bytes, seriesBytes atomic.Int64
+	flushes            atomic.Uint64
+	series             atomic.Int64
+	highestTicket      atomic.Int64
+	listening          atomic.Bool
 }
 
 // Open loads the view from the table. The journal must be closed.
 func Open(ctx context.Context, rows table.Table, options Options) (*Journal, error) {
-	j := &Journal{rows: rows, options: options}
+	j := &Journal{rows: rows, options: options, opened: time.Now()}
 	keys := make([][]byte, options.Partitions)
 	for i := range keys {
 		j.partitions = append(j.partitions, newPartition(j, byte(i)))
@@ -66,7 +69,11 @@ func Open(ctx context.Context, rows table.Table, options Options) (*Journal, err
 	}
 	// With their cursors, the first scans skip the deleted records.
 	err := rows.Get(ctx, keys, table.Filter{}, func(i int, row table.Row) error {
-		return j.partitions[i].adoptStored(bytes.Clone(row.Cells[0].Value))
+		// The scan that follows deals with one that cannot be read.
+		if stored, err := j.partitions[i].parseCheckpoint(bytes.Clone(row.Cells[0].Value)); err == nil {
+			j.partitions[i].adopt(stored)
+		}
+		return nil
 	})
 	if err != nil {
 		return nil, fmt.Errorf("read the journal: %w", err)
@@ -77,7 +84,7 @@ func Open(ctx context.Context, rows table.Table, options Options) (*Journal, err
 	// Tables restored from snapshots may hold rows that the journal knows nothing of.
 	if !options.Exclusive && slices.ContainsFunc(j.partitions, func(p *Partition) bool { return len(p.seen) > 0 }) {
 		for _, p := range j.partitions {
-			p.unknown = max(p.unknown, j.options.Clock().UnixMilli())
+			p.unknown.Through = max(p.unknown.Through, j.options.Clock().UnixMilli())
 		}
 	}
 	j.queue.start(j)
@@ -104,10 +111,8 @@ func (j *Journal) Partitions() []*Partition { return j.partitions }
 // Flushes rises whenever flushed points are about to leave the view.
 func (j *Journal) Flushes() uint64 { return j.flushes.Load() }
 
-// Bytes is the size of the view.
-func (j *Journal) Bytes() int64 { return j.bytes.Load() }
-
-func (j *Journal) partitionOf(metric uint64) *Partition {
+// PartitionOf returns the partition that holds a metric.
+func (j *Journal) PartitionOf(metric uint64) *Partition {
 	return j.partitions[metric%uint64(len(j.partitions))]
 }
 
@@ -119,7 +124,7 @@ func (j *Journal) Follow(ctx context.Context, metrics ...uint64) error {
 	}
 	wanted := make([]bool, len(j.partitions))
 	for _, metric := range metrics {
-		wanted[j.partitionOf(metric).number] = true
+		wanted[j.PartitionOf(metric).number] = true
 	}
 	var partitions []*Partition
 	for i, p := range j.partitions {
@@ -143,16 +148,4 @@ func follow(ctx context.Context, partitions []*Partition) error {
 		return fmt.Errorf("read the journal: %w", err)
 	}
 	return nil
-}
-
-// nextStamp follows the clock, but is above every stamp seen.
-func (j *Journal) nextStamp() int64 {
-	j.sawStamp(j.options.Clock().UnixMicro() - 1)
-	return j.stamp.Add(1)
-}
-
-func (j *Journal) sawStamp(stamp int64) {
-	for seen := j.stamp.Load(); seen < stamp && !j.stamp.CompareAndSwap(seen, stamp); {
-		seen = j.stamp.Load()
-	}
 }

@@ -36,11 +36,16 @@ type Partition struct {
 	history    history
 	series     registry
 	metrics    map[uint64]*metric
-	bytes      int64
-	// unknown is the latest instant that rows may hold beyond what series remember.
-	unknown  int64
+	bytes      atomic.Int64
+	// unknown is the instants that rows may hold beyond what series remember.
+	unknown  times
 	window   window
 	arrivals []Arrival
+
+	// unreadable is the stretches that the checkpoint does not list yet.
+	unreadable        []Unreadable
+	strays            [][]byte
+	damagedCheckpoint []byte
 }
 
 // metric lists the places of one metric's series.
@@ -68,8 +73,8 @@ func newPartition(j *Journal, number byte) *Partition {
 		checkpoint: &checkpoint{Newest: none},
 		seen:       map[uint64]uint64{},
 		metrics:    map[uint64]*metric{},
-		unknown:    none,
-		window:     window{share: float64(int(number)+1) / float64(j.options.Partitions)},
+		unknown:    times{Through: none},
+		window:     window{to: none, share: float64(int(number)+1) / float64(j.options.Partitions)},
 	}
 }
 
@@ -82,7 +87,7 @@ func (j *Journal) Series(dst []Series, ids ...format.TSUID) []Series {
 	first, links := make([]uint32, len(j.partitions)), make([]link, len(ids))
 	for i, id := range slices.Backward(ids) {
 		if found[i] = (Series{}); id != "" {
-			head := &first[j.partitionOf(j.options.Layout.Metric(id)).number]
+			head := &first[j.PartitionOf(j.options.Layout.Metric(id)).number]
 			links[i], *head = link{hashID(id), *head}, uint32(i+1)
 		}
 	}
@@ -116,12 +121,14 @@ func (p *Partition) find(id format.TSUID, hash uint32) uint32 {
 		p.metrics[uid] = m
 	}
 	p.journal.series.Add(1)
+	p.journal.seriesBytes.Add(seriesSize(id))
 	m.all, m.unsorted = append(m.all, place), true
 	return place
 }
 
 // apply lets fill add the points of a record, unless the view has it already.
-// fill returns the bytes that it added and the newest time among its points.
+// fill returns the bytes that it added and the newest time among its points. A
+// void record, or one with no fill, is only listed, so that a flush deletes it.
 // The caller holds the lock.
 func (p *Partition) apply(id recordID, fill func(record uint32) (int, int64)) {
 	if id.sequence <= p.seen[id.writer] {
@@ -129,17 +136,18 @@ func (p *Partition) apply(id recordID, fill func(record uint32) (int, int64)) {
 	}
 	p.seen[id.writer] = id.sequence
 	p.history.records = append(p.history.records, id)
-	size, newest := fill(uint32(len(p.history.records) - 1))
-	p.setBytes(p.bytes + int64(size) + int64(unsafe.Sizeof(id)))
+	size, newest := 0, int64(none)
+	if fill != nil && !p.checkpoint.voids(id) {
+		size, newest = fill(uint32(len(p.history.records) - 1))
+	}
+	p.setBytes(p.bytes.Load() + int64(size) + int64(unsafe.Sizeof(id)))
 	if p.window.opened.IsZero() {
-		p.window.opened, p.window.from = time.UnixMicro(min(id.stamp, p.journal.options.Clock().UnixMicro())), max(newest, p.window.previous)
+		p.window.opened = time.Now()
+	}
+	if p.window.to == none {
+		p.window.from = max(newest, p.window.previous)
 	}
 	p.window.to = max(p.window.to, newest)
-}
-
-func (p *Partition) setBytes(size int64) {
-	p.journal.bytes.Add(size - p.bytes)
-	p.bytes = size
 }
 
 func (p *Partition) add(place, record uint32, run *format.Run, point format.Point) int {
@@ -204,7 +212,7 @@ func (p *Partition) applyOwn(id recordID, parts []part) {
 
 func (p *Partition) applyFollowed(d *decoded) {
 	listening := p.journal.listening.Load()
-	p.journal.sawStamp(d.id.stamp)
+	p.journal.sawTicket(d.id.ticket)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.apply(d.id, func(record uint32) (size int, newest int64) {
@@ -242,8 +250,8 @@ func (p *Partition) Backlog(interval time.Duration) Backlog {
 	if p.window.opened.IsZero() {
 		return Backlog{}
 	}
-	age := p.journal.options.Clock().Sub(p.window.opened)
+	age := time.Since(p.window.opened)
 	quota := time.Duration(float64(interval) * p.window.share)
 	due := age >= quota || p.window.to-p.window.from >= quota.Milliseconds() || p.checkpoint.Plan != nil
-	return Backlog{Bytes: p.bytes, Age: age, Due: due}
+	return Backlog{Bytes: p.bytes.Load(), Age: age, Due: due}
 }

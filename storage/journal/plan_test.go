@@ -25,7 +25,7 @@ func planOf(t *testing.T, count int) (p *Partition, plan *Plan, commit func(sequ
 	commit(1)
 	at := &checkpoint{Newest: none, Plan: &planned{Cut: map[uint64]uint64{j.writer.id: 1}}}
 	p.adopt(at)
-	plan, err := p.begin(at, false)
+	plan, err := p.begin(t.Context(), at, false, PlanOptions{})
 	require.NoError(t, err)
 	return p, plan, commit
 }

@@ -3,11 +3,12 @@ package journal
 import (
 	"encoding/binary"
 	"errors"
+	"math"
 
 	"github.com/promtsd/promtsd/storage/format"
 )
 
-// A record's key is partition | writer | sequence. Its value is its stamp, the
+// A record's key is partition | writer | sequence. Its value is its ticket, the
 // number of series that earlier records have named for it, and then blocks. A
 // block is a list of series and the list of their points, each after its length.
 const (
@@ -23,15 +24,24 @@ var (
 	errNamesUnknown  = errors.New("the record that names its series is missing")
 )
 
-// recordID says who wrote a record, and when.
+// recordID says who wrote a record, and its place among all writes.
 type recordID struct {
 	writer, sequence uint64
-	stamp            int64
+	ticket           int64
 }
 
 func recordKey(partition byte, writer, sequence uint64) []byte {
 	key := append(make([]byte, 0, recordKeySize), partition)
 	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(key, writer), sequence)
+}
+
+// parseRecordKey returns all of a record's ID but its ticket.
+func parseRecordKey(key []byte) (id recordID, ok bool) {
+	if len(key) != recordKeySize || key[1] == checkpointByte {
+		return id, false
+	}
+	id = recordID{writer: binary.BigEndian.Uint64(key[1:]), sequence: binary.BigEndian.Uint64(key[9:])}
+	return id, 0 < id.sequence && id.sequence < math.MaxUint64
 }
 
 // decoded is a record that was read back.
@@ -44,15 +54,12 @@ type decoded struct {
 
 // decodeRecord reads a record. names is what the writer's records before it have
 // named, and is brought up to date.
-func decodeRecord(key, value []byte, layout format.Layout, names *nameReader) (*decoded, error) {
-	if len(key) != recordKeySize || len(value) < 8 {
+func decodeRecord(id recordID, value []byte, layout format.Layout, names *nameReader) (*decoded, error) {
+	if len(value) < 8 || binary.BigEndian.Uint64(value) > mostTicket {
 		return nil, errDamagedRecord
 	}
-	d := &decoded{id: recordID{
-		writer:   binary.BigEndian.Uint64(key[1:]),
-		sequence: binary.BigEndian.Uint64(key[9:]),
-		stamp:    int64(binary.BigEndian.Uint64(value)),
-	}}
+	id.ticket = int64(binary.BigEndian.Uint64(value))
+	d := &decoded{id: id}
 	named, size := binary.Uvarint(value[8:])
 	if size <= 0 {
 		return nil, errDamagedRecord

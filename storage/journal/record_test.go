@@ -20,7 +20,7 @@ func recordOf(w *writer, batches ...*Batch) (value []byte, parts []part) {
 		b.encode()
 		waiting = append(waiting, &waiter{batch: b, blocks: b.blocks})
 	}
-	w.draft(waiting, 0)
+	w.draft(waiting)
 	record := &w.records[0]
 	parts, record.parts = record.parts, nil
 	return record.value, parts
@@ -59,7 +59,7 @@ func TestRecordsRoundTrip(t *testing.T) {
 				names = nameReader{}
 			}
 			value, parts := recordOf(w, batches...)
-			record, err := decodeRecord(recordKey(0, 7, 9), value, testLayout, &names)
+			record, err := decodeRecord(recordID{writer: 7, sequence: 9}, value, testLayout, &names)
 			require.NoError(t, err)
 			require.Equal(t, recordID{writer: 7, sequence: 9}, record.id)
 			var id format.TSUID
@@ -89,10 +89,10 @@ func TestARecordIsNotReadWithoutItsNames(t *testing.T) {
 	batch.Add(Series{id: "akv"}, format.FloatPoint(1, 1), nil)
 	first, _ := recordOf(w, &batch)
 	var names nameReader
-	_, err := decodeRecord(recordKey(0, 7, 1), first, testLayout, &names)
+	_, err := decodeRecord(recordID{writer: 7, sequence: 1}, first, testLayout, &names)
 	require.NoError(t, err)
 	second, _ := recordOf(w, &batch)
-	_, err = decodeRecord(recordKey(0, 8, 2), second, testLayout, &names)
+	_, err = decodeRecord(recordID{writer: 8, sequence: 2}, second, testLayout, &names)
 	require.ErrorIs(t, err, errNamesUnknown, "another writer's numbers must not serve")
 }
 
@@ -100,7 +100,7 @@ func FuzzDecodeRecord(f *testing.F) {
 	f.Add([]byte("\x04\x07\x03\x00a\x01k\x01v\x05\x03"), []byte("\x48\x02\x01\x00\x00"))
 	f.Fuzz(func(t *testing.T, series, points []byte) {
 		for _, value := range [][]byte{series, appendSized(appendSized(make([]byte, 9), series), points)} {
-			if record, err := decodeRecord(recordKey(0, 1, 1), value, testLayout, new(nameReader)); err == nil {
+			if record, err := decodeRecord(recordID{writer: 1, sequence: 1}, value, testLayout, new(nameReader)); err == nil {
 				require.Len(t, record.series, len(record.run.Points))
 				require.True(t, len(record.series) == 0 || len(record.series[0]) > 0)
 			}

@@ -17,7 +17,7 @@ const none = -1
 type series struct {
 	flushed   flushMemory
 	heardHour int32  // in which another adapter last wrote
-	idleSince uint32 // Unix seconds; 0 while in use
+	idleSince uint32 // seconds since the journal was opened; 0 while in use
 
 	stream         format.Stream
 	earliest, last int64  // of points, deletions aside

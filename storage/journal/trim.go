@@ -12,25 +12,47 @@ import (
 // the sample time of its partition.
 const idleLife = time.Hour
 
+// fate is what a checkpoint makes of a record in the view.
+type fate uint8
+
+const (
+	kept fate = iota
+	flushed
+	void
+)
+
 // trimming moves what a flush has left from a partition's old history to its new one.
 type trimming struct {
-	old       history
-	gone      []bool // by old record
-	firstKept uint32
-	scratch   format.Run
+	old   history
+	fates []fate // by old record
+	// firstListed is the first record that the new history lists.
+	firstListed, firstUnflushed uint32
+	// learn says that the flushed records' points are known to be in the index.
+	learn   bool
+	scratch format.Run
 }
 
-// trim drops the points of the records that flushed reports, and evicts idle
-// series. The caller holds the lock.
-func (p *Partition) trim(flushed func(recordID) bool) {
-	t := trimming{old: p.history, gone: make([]bool, len(p.history.records)), firstKept: uint32(len(p.history.records))}
+// trim drops the points that the checkpoint has flushed or made void, and evicts
+// idle series. The caller holds the lock.
+func (p *Partition) trim(missedFlushes bool) {
+	// A flush that we missed may have made a record void, before the next one passed it.
+	t := trimming{old: p.history, fates: make([]fate, len(p.history.records)), learn: !missedFlushes}
+	t.firstListed, t.firstUnflushed = uint32(len(t.fates)), uint32(len(t.fates))
+	listed := slices.Clone(t.old.records)
 	for i, id := range slices.Backward(t.old.records) {
-		if t.gone[i] = flushed(id); !t.gone[i] {
-			t.firstKept = uint32(i)
+		t.fates[i] = p.checkpoint.fateOf(id)
+		if t.fates[i] != flushed {
+			t.firstUnflushed = uint32(i)
+		}
+		if t.fates[i] == flushed || p.seen[id.writer] == 0 {
+			listed[i].sequence = 0 // If it stays, it only keeps the numbers of those after it.
+		} else {
+			t.firstListed = uint32(i)
 		}
 	}
-	p.history = history{records: slices.Clone(t.old.records[t.firstKept:])}
-	now := uint32(p.journal.options.Clock().Unix())
+	p.history = history{records: slices.Clone(listed[t.firstListed:])}
+	now := 1 + uint32(time.Since(p.journal.opened).Seconds())
+	shortOfRoom := p.journal.seriesBytes.Load() > p.journal.options.MaxBytes/2
 	size := len(p.history.records) * int(unsafe.Sizeof(recordID{}))
 	newestFlushed, newestKept := int64(none), int64(none)
 	for _, m := range p.metrics {
@@ -46,10 +68,11 @@ func (p *Partition) trim(flushed func(recordID) bool) {
 			s.idleSince, s.unindexed = 0, false
 			p.noteUnindexed(place, s)
 			size, newestKept = size+int(s.points.size), max(newestKept, s.last)
-		case s.idleSince == 0:
+		case s.idleSince == 0 && !shortOfRoom:
 			s.idleSince = now
-		case now-s.idleSince > uint32(idleLife.Seconds()) || p.window.to-s.flushed.newest > idleLife.Milliseconds():
-			p.unknown = max(p.unknown, s.flushed.newest)
+		case shortOfRoom || now-s.idleSince > uint32(idleLife.Seconds()) || p.window.to-s.flushed.newest > idleLife.Milliseconds():
+			p.unknown.Through = max(p.unknown.Through, s.flushed.newest)
+			p.journal.seriesBytes.Add(-seriesSize(p.series.id(place)))
 			p.series.remove(place)
 		}
 	}
@@ -70,24 +93,25 @@ func (p *Partition) forgetRemoved() {
 	p.series.tidy()
 }
 
-// move drops a series' points of records that are gone, and returns their newest time.
+// move keeps a series' points of kept records, and returns the newest time among the flushed ones.
 func (t *trimming) move(s *series, to *history) int64 {
-	points, newest, whole := s.points, s.last, s.record < t.firstKept
+	points, newest, allFlushed := s.points, s.last, s.record < t.firstUnflushed
 	s.clearPoints()
-	if !whole {
+	if !allFlushed {
 		newest = none
 		t.old.eachPoint(&points, &t.scratch, func(record uint32) {
 			point := t.scratch.Points[len(t.scratch.Points)-1]
-			if !t.gone[record] {
-				to.add(s, record-t.firstKept, &t.scratch, point)
-			} else if point.Kind != format.Deletion {
+			if t.fates[record] == kept {
+				to.add(s, record-t.firstListed, &t.scratch, point)
+			} else if t.fates[record] == flushed && point.Kind != format.Deletion {
 				newest = max(newest, point.T)
 			}
 		})
 		t.scratch.Reset()
 	}
-	if newest != none {
-		s.flushed.newest, s.flushed.indexedHour = max(s.flushed.newest, newest), int32(newest/format.Hour)
+	s.flushed.newest = max(s.flushed.newest, newest)
+	if newest != none && t.learn {
+		s.flushed.indexedHour = int32(newest / format.Hour)
 	}
 	return newest
 }
@@ -97,8 +121,8 @@ func (p *Partition) reopenWindow(newestFlushed, newestKept int64) {
 		p.window.share = 1
 	}
 	p.window = window{from: newestFlushed, to: newestKept, previous: newestFlushed, share: p.window.share}
-	if records := p.history.records; len(records) > 0 {
-		p.window.opened = time.UnixMicro(min(records[0].stamp, p.journal.options.Clock().UnixMicro()))
+	if len(p.history.records) > 0 {
+		p.window.opened = time.Now()
 		if newestFlushed == none {
 			p.window.from = newestKept
 		}

@@ -71,7 +71,7 @@ func (u *Unflushed) read(run *format.Run, included []bool) {
 			return
 		}
 		id := &u.history.records[record]
-		ordered = ordered && (id == previous || id.stamp > previous.stamp)
+		ordered = ordered && (id == previous || id.ticket > previous.ticket)
 		previous = id
 	})
 	if ordered {
@@ -91,7 +91,7 @@ func (u *Unflushed) read(run *format.Run, included []bool) {
 		run.Points = run.Points[:start]
 	})
 	slices.SortStableFunc(all, func(a, b written) int {
-		return cmp.Or(cmp.Compare(a.by.stamp, b.by.stamp), cmp.Compare(a.by.writer, b.by.writer))
+		return cmp.Or(cmp.Compare(a.by.ticket, b.by.ticket), cmp.Compare(a.by.writer, b.by.writer))
 	})
 	for _, w := range all {
 		run.Points = append(run.Points, w.point)

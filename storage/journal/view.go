@@ -37,7 +37,7 @@ const (
 // Search appends snapshots of a metric's series that keep accepts. keep runs
 // under a lock, and must be quick.
 func (j *Journal) Search(dst []Unflushed, metric uint64, scope Scope, keep func(format.TSUID) bool) []Unflushed {
-	p := j.partitionOf(metric)
+	p := j.PartitionOf(metric)
 	p.mu.RLock()
 	defer p.mu.RUnlock()
 	m := p.metrics[metric]
@@ -58,7 +58,7 @@ func (j *Journal) Search(dst []Unflushed, metric uint64, scope Scope, keep func(
 
 // Unflushed returns a snapshot of one series, which may be empty.
 func (j *Journal) Unflushed(id format.TSUID) Unflushed {
-	p := j.partitionOf(j.options.Layout.Metric(id))
+	p := j.PartitionOf(j.options.Layout.Metric(id))
 	p.mu.RLock()
 	defer p.mu.RUnlock()
 	if place, found := p.series.lookUp(id, hashID(id)); found && p.series.at(place).count > 0 {
@@ -83,7 +83,7 @@ func (j *Journal) Earliest() int64 {
 
 // Stamped reports whether a cell timestamp is that of a recent flush of the metric.
 func (j *Journal) Stamped(metric uint64, timestamp int64) bool {
-	p := j.partitionOf(metric)
+	p := j.PartitionOf(metric)
 	p.mu.RLock()
 	defer p.mu.RUnlock()
 	return slices.Contains(p.stamps[:], timestamp)
@@ -105,4 +105,20 @@ func (j *Journal) Arrivals() []Arrival {
 		p.mu.Unlock()
 	}
 	return arrivals
+}
+
+// Progress returns the newest sample time that is not after limit, as far as the
+// partitions' newest tell, and the stamp of the last flush. Each is 0 if there is none.
+func (j *Journal) Progress(limit int64) (newest, lastFlush int64) {
+	for _, p := range j.partitions {
+		p.mu.RLock()
+		for _, t := range []int64{p.checkpoint.Newest, p.window.previous, p.window.from, p.window.to} {
+			if t <= limit {
+				newest = max(newest, t)
+			}
+		}
+		lastFlush = max(lastFlush, p.checkpoint.Stamp)
+		p.mu.RUnlock()
+	}
+	return newest, lastFlush
 }

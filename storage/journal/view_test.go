@@ -32,7 +32,7 @@ func committedPoint(j *Journal, sequence uint64) {
 }
 
 func newTestJournal() *Journal {
-	j := &Journal{options: Options{Layout: testLayout, Partitions: 1, Exclusive: true, Clock: time.Now}}
+	j := &Journal{options: Options{Layout: testLayout, Partitions: 1, Exclusive: true, Clock: time.Now, MaxBytes: 1 << 30}}
 	j.partitions = []*Partition{newPartition(j, 0)}
 	j.writer = newWriter(j)
 	return j
