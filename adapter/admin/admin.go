@@ -40,7 +40,7 @@ type Options struct {
 	Gatherer prometheus.Gatherer
 	// PromQL serves /api/v1/query_range.
 	PromQL http.Handler
-	// AdminAPI allows snapshots and profiles.
+	// AdminAPI allows snapshots, repairs and profiles.
 	AdminAPI bool
 	// Snapshot copies the store and returns the copy's folder. It is nil on HBase.
 	Snapshot func() (dir string, err error)
@@ -88,6 +88,10 @@ func (a *API) Register(mux *http.ServeMux) {
 		mux.Handle(pattern, handler)
 	}
 	privileged("POST /api/v1/admin/tsdb/snapshot", serveJSON(a.snapshot))
+	privileged("GET "+RepairPath, serveJSON(a.setAside))
+	privileged("POST "+RepairPath+"/retry", repair(a.options.DB.Retry))
+	privileged("POST "+RepairPath+"/drop", repair(a.options.DB.Drop))
+	privileged("POST "+RepairPath+"/clock", repair(a.trustClock))
 	privileged("/debug/pprof/", pprof.Index)
 	privileged("/debug/pprof/profile", pprof.Profile)
 	privileged("/debug/pprof/symbol", pprof.Symbol)

@@ -15,6 +15,10 @@ type Status struct {
 	Version         string  `json:"version"`
 	Storage         string  `json:"storage"`
 	StorageError    string  `json:"storage_error,omitempty"`
+	NotReady        string  `json:"not_ready,omitempty"`
+	ClockError      string  `json:"clock_error,omitempty"`
+	SetAside        int     `json:"set_aside"`
+	FullPartitions  int     `json:"full_partitions"`
 	Shared          bool    `json:"shared"`
 	ReadOnly        bool    `json:"read_only"`
 	Adapters        int     `json:"adapters"`
@@ -36,6 +40,7 @@ func (a *API) status(*http.Request) (Status, error) {
 	text, err := toYAML(limits)
 	status := Status{
 		Version: o.Version, Storage: o.Storage, StorageError: errorText(db.Err), Shared: db.Shared, ReadOnly: db.ReadOnly,
+		NotReady: errorText(db.NotReady), ClockError: errorText(db.ClockDoubt), SetAside: db.SetAside, FullPartitions: db.FullPartitions,
 		Adapters: db.Adapters, FlushLagSeconds: db.FlushLag.Seconds(), UnflushedBytes: db.ViewBytes,
 		Limits: text, LimitsFile: o.LimitsFile, DryRun: limits.DryRun, ReloadError: errorText(o.ReloadError()),
 	}

@@ -43,6 +43,7 @@ func (c *cli) addCommands() {
 	// Administration.
 	c.addDelete()
 	c.addTakeOver()
+	c.addRepair()
 	c.addCardinality()
 	c.addCompletion()
 }

@@ -11,8 +11,12 @@ function showHealth(label, className, problems) {
 }
 
 function showStatus(s) {
-  showHealth(s.storage_error ? "storage is down" : "healthy", s.storage_error ? "bad" : "good", [
+  const trouble = s.storage_error ? "storage is down" : s.clock_error ? "clock in doubt" : s.not_ready && "not ready";
+  showHealth(trouble || "healthy", trouble ? "bad" : "good", [
     s.storage_error && `Storage does not answer, so writes get 503: ${s.storage_error}`,
+    s.clock_error && `${s.not_ready ? "Writes get 503" : "Check the time"}, since ${s.clock_error}.`,
+    s.full_partitions && `Flushing has fallen behind, so writes to ${plural(s.full_partitions, "partition")} get 503.`,
+    s.set_aside && `Set aside as unreadable or unwritable: ${plural(s.set_aside, "item")}. Run promtsd repair.`,
     s.reload_error && `The old settings are still in force. ${s.reload_error}`,
   ]);
   show("about", [s.version, s.storage, s.shared && "shared with stock TSDs", s.read_only && "read-only"].filter(Boolean).join(" · "));
