@@ -130,7 +130,7 @@ func firstScrapeSuite(b *bench) {
 		b.ingest(b.ownTables(), "warm-up", remoteWrite(fleet.w))
 		ours := b.ingest(b.ownTables(), fleet.name, remoteWrite(fleet.w))
 		theirs := b.ingest(b.stock().warm(fleet.warmUp, workload.Put), "", newLoad(fleet.w, workload.Put, stockSenders, batchSamples))
-		b.compare("First scrape of 1,000,000 series of "+fleet.name, throughput(3, 10), ours.rate, theirs.rate)
-		b.compare("The same for "+fleet.name+", until acknowledged", throughput(0, 0), ours.answered, theirs.answered)
+		b.compare("First scrape of 1,000,000 series of "+fleet.name, throughput(2, 10), ours.rate, theirs.rate)
+		b.compare("The same for "+fleet.name+", until acknowledged", throughput(3, 0), ours.answered, theirs.answered)
 	}
 }
