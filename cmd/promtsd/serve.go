@@ -67,7 +67,7 @@ func (o *serveOptions) addFlags(command *kingpin.CmdClause) {
 	flag("hbase.quorum", "ZooKeeper's addresses. Selects HBase.").PlaceHolder("HOST:PORT,...").StringVar(&b.quorum)
 	flag("hbase.table", "The data table. The others take its name plus -uid, -index and so on. Missing tables are created.").
 		Default("tsdb").IsSetByUser(&b.tableChosen).StringVar(&b.options.DataTable)
-	flag("hbase.fsync", "Have HBase force its log to disk before each write is acknowledged. Set it if your cluster uses hbase.wal.hsync or FSYNC_WAL.").BoolVar(&b.fsync)
+	flag("hbase.fsync", "Have HBase force its log to disk for each write, even if no table or cluster setting asks for that.").BoolVar(&b.fsync)
 	flag("opentsdb.config", "A site's opentsdb.conf, read for its quorum, tables, row format, limits and mode. Flags and the limits file win over it.").
 		PlaceHolder("FILE").StringVar(&o.siteConfig)
 	flag("read-only", "Create and write nothing.").IsSetByUser(&b.modeChosen).BoolVar(&b.options.ReadOnly)

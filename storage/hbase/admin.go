@@ -96,13 +96,18 @@ func createRequest(spec table.Spec, codec string) *pb.CreateTableRequest {
 	for _, family := range spec.Families {
 		families[family] = attributes
 	}
-	namespace, name, qualified := strings.Cut(spec.Name, ":")
-	if !qualified {
-		namespace, name = "default", spec.Name
-	}
-	request := hrpc.NewCreateTable(context.Background(), []byte(name), families, hrpc.SplitKeys(spec.Splits)).ToProto().(*pb.CreateTableRequest)
-	request.TableSchema.TableName.Namespace = []byte(namespace)
+	create := hrpc.NewCreateTable(context.Background(), nil, families, hrpc.SplitKeys(spec.Splits))
+	request := create.ToProto().(*pb.CreateTableRequest)
+	request.TableSchema.TableName = tableName(spec.Name)
 	return request
+}
+
+func tableName(name string) *pb.TableName {
+	namespace, qualifier, qualified := strings.Cut(name, ":")
+	if !qualified {
+		namespace, qualifier = "default", name
+	}
+	return &pb.TableName{Namespace: []byte(namespace), Qualifier: []byte(qualifier)}
 }
 
 // runProcedure has the master start a procedure, and waits for its end.

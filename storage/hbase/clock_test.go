@@ -16,10 +16,7 @@ import (
 // openOwn opens a store on a cluster that no other test uses.
 func openOwn(t *testing.T, options cluster.HBaseOptions) (*cluster.HBase, *Store) {
 	hbase := cluster.RunHBase(t, options)
-	store, err := Open(t.Context(), Options{Quorum: hbase.Quorum})
-	require.NoError(t, err)
-	t.Cleanup(func() { store.Close() })
-	return hbase, store
+	return hbase, openWith(t, Options{Quorum: hbase.Quorum})
 }
 
 // putValue writes a row's only cell, and leaves its timestamp to the server.

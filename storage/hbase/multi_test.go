@@ -21,7 +21,7 @@ func randomExchange(random *rand.Rand) (m *multi, reply *pb.MultiResponse, cells
 		reply.RegionActionResult = append(reply.RegionActionResult, answers)
 		first, size := len(want), random.IntN(300)
 		for range size {
-			m.addCells(g, len(want), newDurability(true).put, []byte("row"), make([]table.Cell, 1+len(want)%200), typePut)
+			m.addCells(g, len(want), fsyncWAL.put, []byte("row"), make([]table.Cell, 1+len(want)%200), typePut)
 			want = append(want, outcome{err: cause})
 		}
 		if random.IntN(4) == 0 {

@@ -28,6 +28,8 @@ type Table struct {
 	routes atomic.Pointer[routes]
 	// rowBytes estimates the size of the rows that Get fetches.
 	rowBytes atomic.Int64
+	// demand is guarded by the store's mu.
+	demand demand
 }
 
 // region is a range of rows and the server last known to hold it. A server

@@ -33,16 +33,21 @@ type Options struct {
 	// Znode is HBase's folder in ZooKeeper, /hbase by default.
 	Znode string
 	// Fsync has every write forced to the disks of the log, and not only sent to their machines.
+	// Without it, that happens if the cluster or any table named to the Store asks for it.
 	Fsync  bool
 	Logger *slog.Logger
 }
 
 // Store is a connection to a cluster.
 type Store struct {
-	logger     *slog.Logger
-	zooKeeper  zooKeeper
-	meta       *Table
-	durability *durability
+	logger    *slog.Logger
+	zooKeeper zooKeeper
+	meta      *Table
+
+	alwaysFsync bool
+	// watching starts watchDemands, and tableNamed wakes it.
+	watching   sync.Once
+	tableNamed chan struct{}
 
 	// alive ends at Close. Work that callers share runs under it, so that one
 	// caller's cancellation fails no other.
@@ -67,11 +72,12 @@ func Open(ctx context.Context, options Options) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{
-		logger:     cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
-		zooKeeper:  zooKeeper,
-		durability: newDurability(options.Fsync),
-		conns:      map[endpoint]*conn{},
-		tables:     map[string]*Table{},
+		logger:      cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
+		zooKeeper:   zooKeeper,
+		alwaysFsync: options.Fsync,
+		tableNamed:  make(chan struct{}, 1),
+		conns:       map[endpoint]*conn{},
+		tables:      map[string]*Table{},
 	}
 	s.alive, s.cancel = context.WithCancelCause(context.Background())
 	s.meta = &Table{store: s, name: "hbase:meta", load: s.locateMeta}
@@ -108,6 +114,10 @@ func (s *Store) table(name string) *Table {
 	if t == nil {
 		t = &Table{store: s, name: name, load: func(ctx context.Context) ([]*region, error) { return s.listRegions(ctx, name) }}
 		s.tables[name] = t
+		select {
+		case s.tableNamed <- struct{}{}:
+		default:
+		}
 	}
 	return t
 }

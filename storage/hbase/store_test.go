@@ -23,8 +23,10 @@ var shared = cluster.SharedHBase{Options: cluster.HBaseOptions{
 
 func TestMain(m *testing.M) { os.Exit(shared.Run(m)) }
 
-func open(t *testing.T) *Store {
-	store, err := Open(t.Context(), Options{Quorum: shared.Get(t).Quorum})
+func open(t *testing.T) *Store { return openWith(t, Options{Quorum: shared.Get(t).Quorum}) }
+
+func openWith(t *testing.T, options Options) *Store {
+	store, err := Open(t.Context(), options)
 	require.NoError(t, err)
 	t.Cleanup(func() { store.Close() })
 	return store

@@ -23,11 +23,14 @@ func (t *Table) CompareAndSet(ctx context.Context, swaps []table.Swap) ([]bool, 
 		key:     func(i int) []byte { return swaps[i].Key },
 		prepare: probeConditions,
 		encode: func(m *multi, to *conn, rows []placedRow) int {
+			level := t.durability()
 			n := 0
 			for size := 0; n < min(len(rows), swapsPerCall) && size < callBytes; n++ {
 				swap, group := &swaps[rows[n].i], m.newGroup(rows[n].region)
 				size += len(swap.Key) + len(swap.Old) + len(swap.New)
-				m.add(group, n, actionMutation, t.store.durability.oneCell(pb.MutationProto_PUT, swap.Key, swap.Family, swap.Qualifier, swap.New))
+				put := level.oneCell(pb.MutationProto_PUT, swap.Key, swap.Family, swap.Qualifier, swap.New)
+				m.add(group, n, actionMutation, put)
+				m.addRegionDefault(group, n, swap.Key)
 				group.atomic = true
 				if !to.manyConditions.Load() {
 					m.condition = condition(swap)

@@ -17,27 +17,6 @@ import (
 // which HBase warns or refuses.
 const mutationsPerCall = 2000
 
-// durability is what every write asks of the log. It replaces a table's and the
-// cluster's own setting, which may skip the log.
-type durability struct {
-	level pb.MutationProto_Durability
-	// put and delete begin mutations whose cells are in a block.
-	put, delete []byte
-}
-
-func newDurability(fsync bool) *durability {
-	d := &durability{level: pb.MutationProto_SYNC_WAL}
-	if fsync {
-		d.level = pb.MutationProto_FSYNC_WAL
-	}
-	d.put, d.delete = encode(d.mutation(pb.MutationProto_PUT)), encode(d.mutation(pb.MutationProto_DELETE))
-	return d
-}
-
-func (d *durability) mutation(kind pb.MutationProto_MutationType) *pb.MutationProto {
-	return &pb.MutationProto{MutateType: &kind, Durability: &d.level}
-}
-
 // Mutate implements table.Table.
 func (t *Table) Mutate(ctx context.Context, mutations []table.Mutation) error {
 	return t.mutate(ctx, mutations, typeDeleteColumn)
@@ -61,10 +40,14 @@ func (t *Table) mutate(ctx context.Context, mutations []table.Mutation, deleteTy
 				size += blockSize(mutation.Key, mutation.Put) + blockSize(mutation.Key, mutation.Delete)
 			}
 			m.cells = slices.Grow(m.cells, size)
+			level := t.durability()
 			for item, row := range rows[:n] {
 				mutation, group := &mutations[row.i], m.group(row.region)
-				m.addCells(group, item, t.store.durability.put, mutation.Key, mutation.Put, typePut)
-				m.addCells(group, item, t.store.durability.delete, mutation.Key, mutation.Delete, deleteType)
+				if item == 0 || row.region != rows[item-1].region {
+					m.addRegionDefault(group, item, mutation.Key)
+				}
+				m.addCells(group, item, level.put, mutation.Key, mutation.Put, typePut)
+				m.addCells(group, item, level.delete, mutation.Key, mutation.Delete, deleteType)
 				group.atomic = group.atomic || len(mutation.Put) > 0 && len(mutation.Delete) > 0
 			}
 			return n
@@ -135,7 +118,10 @@ func present(b []byte) []byte {
 
 // Increment implements table.Table.
 func (t *Table) Increment(ctx context.Context, key []byte, family string, qualifier []byte, by int64) (int64, error) {
-	increment := t.store.durability.oneCell(pb.MutationProto_INCREMENT, key, family, qualifier, binary.BigEndian.AppendUint64(nil, uint64(by)))
+	amount := binary.BigEndian.AppendUint64(nil, uint64(by))
+	// A server applies an increment apart from its batch, where no empty put can
+	// raise its level. Increments are few, so they take the highest.
+	increment := fsyncWAL.oneCell(pb.MutationProto_INCREMENT, key, family, qualifier, amount)
 	var sum int64
 	err := t.run(ctx, batch{
 		size: 1,

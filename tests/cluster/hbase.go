@@ -42,6 +42,8 @@ type HBaseOptions struct {
 	Proxied bool
 	// SteppedClock lets SetClockOffset move the servers' wall clock. It needs javac.
 	SteppedClock bool
+	// WitnessedLog lets Syncs tell how writes were made durable. It needs javac.
+	WitnessedLog bool
 	// ZooKeeperPort is chosen freely if 0.
 	ZooKeeperPort int
 	// Dir, if set, holds the data, and outlives Close.
@@ -206,6 +208,9 @@ func (h *HBase) site(zooKeeperPort int) string {
 	}
 	if h.options.Proxied {
 		settings["hbase.regionserver.ipc.address"] = behindProxy
+	}
+	if h.options.WitnessedLog {
+		settings["hbase.regionserver.wal.writer.impl"] = "WitnessedLog"
 	}
 	maps.Copy(settings, h.options.Settings)
 	var xml strings.Builder

@@ -7,6 +7,11 @@ import (
 
 // addJava puts the classes that the options need into a folder of the class path.
 func (h *HBase) addJava(jarDir, into string) error {
+	if h.options.WitnessedLog {
+		if err := compileJava("WitnessedLog", jarDir, into); err != nil {
+			return err
+		}
+	}
 	if !h.options.SteppedClock {
 		return nil
 	}
