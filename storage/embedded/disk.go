@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -17,8 +18,9 @@ import (
 // disk stands between Pebble and the file system, because Pebble panics when a
 // write to its log or manifest fails. It never shows Pebble such a failure:
 //
-//   - On a full disk the write waits for room, and commits are refused meanwhile.
-//     Only a compaction is told, since it gives its room back when it fails.
+//   - In a shortage of room, quota or file descriptors the write waits, and commits
+//     are refused meanwhile. Only a compaction is told, since it gives back what it
+//     holds when it fails. A read that cannot open its file fails alone.
 //   - After any other fault, above all a failed sync, nobody knows what the file
 //     holds. Pebble is stopped where it stands, as if by a crash, and every call
 //     fails until a restart recovers from what is on disk.
@@ -28,6 +30,8 @@ type disk struct {
 	logger *slog.Logger
 	// armed is off while the store opens, when errors are simply returned.
 	armed atomic.Bool
+	// stopped is closed once failed is set.
+	stopped chan struct{}
 
 	mu sync.Mutex
 	// healthy ends, with the cause, at the first trouble. It is replaced once
@@ -38,11 +42,29 @@ type disk struct {
 	failed  error
 }
 
-const roomPoll = 200 * time.Millisecond
+// shortagePause is the time between attempts in a shortage.
+const shortagePause = 200 * time.Millisecond
+
+// shortage says what is lacking, if err is of a kind that passes by itself.
+// Otherwise it returns "".
+func shortage(err error) string {
+	switch {
+	case errors.Is(err, syscall.ENOSPC):
+		return "the disk of --storage.path is full"
+	case errors.Is(err, syscall.EDQUOT):
+		return "the disk quota of --storage.path is used up"
+	case errors.Is(err, syscall.EMFILE):
+		return "promtsd has reached its limit of open files (ulimit -n)"
+	case errors.Is(err, syscall.ENFILE):
+		return "the machine has reached its limit of open files"
+	}
+	return ""
+}
 
 func newDisk(options Options) *disk {
 	fs := options.FS
 	d := &disk{FS: fs, folder: fs.PathDir(fs.PathJoin(options.Path, "LOCK")), logger: options.Logger}
+	d.stopped = make(chan struct{})
 	d.healthy, d.trouble = context.WithCancelCause(context.Background())
 	return d
 }
@@ -99,6 +121,8 @@ func (d *disk) fail(cause error) {
 	defer d.mu.Unlock()
 	if d.failed == nil {
 		d.failed = fmt.Errorf("the embedded store has stopped; mend the disk and restart promtsd: %w", cause)
+		// Whoever is told of the failure must find the store stopped.
+		close(d.stopped)
 		d.trouble(d.failed)
 	}
 }
@@ -110,20 +134,32 @@ func (d *disk) halt(cause error) {
 	select {}
 }
 
-// insist repeats an operation on a file of the store until the disk has room.
+// insist repeats an operation on a file of the store for as long as a shortage lasts.
 func (d *disk) insist(path string, operation func() error) error {
 	// A snapshot's files are elsewhere, and its errors are its own.
 	if d.PathDir(path) != d.folder {
 		return operation()
 	}
 	err := d.unlessFailed(operation)
-	if d.armed.Load() && errors.Is(err, syscall.ENOSPC) {
-		d.logger.Error("The disk is full; writes are refused until it has room", "path", d.folder)
-		defer d.stick(fmt.Errorf("the disk of --storage.path is full: %w", err))()
-		for errors.Is(err, syscall.ENOSPC) {
-			time.Sleep(roomPoll)
+	if d.armed.Load() && shortage(err) != "" {
+		cause := fmt.Errorf("%s: %w", shortage(err), err)
+		d.logger.Error("Writes are refused until a shortage passes", "err", cause)
+		unstick := d.stick(cause)
+		defer unstick()
+		for shortage(err) != "" {
+			time.Sleep(shortagePause)
 			err = d.unlessFailed(operation)
 		}
+	}
+	return d.check(err)
+}
+
+// attempt runs an operation of a compaction, which is told of a shortage.
+func (d *disk) attempt(operation func() error) error {
+	err := d.unlessFailed(operation)
+	if shortage(err) != "" {
+		time.Sleep(shortagePause) // Pebble may try again at once.
+		return err
 	}
 	return d.check(err)
 }
@@ -155,22 +191,56 @@ func (d *disk) openFile(path string, open func() (vfs.File, error)) (vfs.File, e
 }
 
 func (d *disk) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if category == "pebble-compaction" {
+		return d.createForCompaction(name, category)
+	}
 	// Pebble syncs the folder only after it has made a marker, so a power cut
 	// could keep the marker and lose the new manifest that it names.
 	if strings.HasPrefix(d.PathBase(name), "marker.") {
-		if err := d.insist(name, func() error { return syncFolder(d.FS, d.PathDir(name)) }); err != nil {
+		if err := d.syncFolderOf(name); err != nil {
 			return nil, err
 		}
 	}
-	f, err := d.openFile(name, func() (vfs.File, error) { return d.FS.Create(name, category) })
-	if ours, ok := f.(*file); ok && category == "pebble-compaction" {
-		return compactionFile{ours}, err
+	return d.openFile(name, func() (vfs.File, error) { return d.FS.Create(name, category) })
+}
+
+func (d *disk) createForCompaction(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	var f vfs.File
+	err := d.attempt(func() (err error) {
+		f, err = d.FS.Create(name, category)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return compactionFile{&file{File: f, disk: d, path: name}}, nil
+}
+
+// syncFolderOf waits out a shortage to open a file's folder, but never repeats a failed sync.
+func (d *disk) syncFolderOf(name string) error {
+	folder, err := d.openFile(name, func() (vfs.File, error) { return d.FS.OpenDir(d.PathDir(name)) })
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
+}
+
+// Open slows a failure in a shortage, since Pebble's background work tries again at once.
+func (d *disk) Open(name string, options ...vfs.OpenOption) (vfs.File, error) {
+	f, err := d.FS.Open(name, options...)
+	// A long read asks at each block for a second descriptor, and does well without it.
+	if shortage(err) != "" && !slices.Contains(options, vfs.SequentialReadsOption) {
+		time.Sleep(shortagePause)
 	}
 	return f, err
 }
 
+// ReuseForWrite takes its two steps apart, because the first cannot be repeated when the second fails.
 func (d *disk) ReuseForWrite(oldName, name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	return d.openFile(name, func() (vfs.File, error) { return d.FS.ReuseForWrite(oldName, name, category) })
+	if err := d.Rename(oldName, name); err != nil {
+		return nil, err
+	}
+	return d.openFile(name, func() (vfs.File, error) { return d.FS.OpenReadWrite(name, category) })
 }
 
 func (d *disk) Rename(oldName, name string) error {
@@ -225,13 +295,9 @@ func (f *file) SyncTo(length int64) (bool, error) {
 type compactionFile struct{ *file }
 
 func (f compactionFile) Write(p []byte) (written int, err error) {
-	err = f.disk.unlessFailed(func() error {
+	err = f.disk.attempt(func() error {
 		written, err = f.File.Write(p)
 		return err
 	})
-	if errors.Is(err, syscall.ENOSPC) {
-		time.Sleep(roomPoll) // Pebble may try again at once.
-		return written, err
-	}
-	return written, f.disk.check(err)
+	return written, err
 }

@@ -29,6 +29,9 @@ type Options struct {
 	Path     string
 	ReadOnly bool
 	Logger   *slog.Logger
+	// MaxOpenFiles is how many files Pebble keeps open while they are not in use.
+	// It takes 0 for 1000, and raises any other number to at least 74.
+	MaxOpenFiles int
 	// FS replaces the disk, for tests.
 	FS vfs.FS
 }
@@ -144,6 +147,7 @@ func (s *Store) pebbleOptions() *pebble.Options {
 		ReadOnly:           options.ReadOnly,
 		Logger:             pebbleLogger{options.Logger, s.disk},
 		FormatMajorVersion: pebble.FormatValueSeparation,
+		MaxOpenFiles:       options.MaxOpenFiles,
 		CacheSize:          128 << 20,
 		// Journal records that are deleted within one memtable never reach a file.
 		MemTableSize:                32 << 20,
@@ -262,13 +266,35 @@ func (s *Store) Snapshot(dir string) error {
 		return err
 	}
 	defer s.calls.Done()
-	return s.disk.await(func() error {
+	// Without a descriptor Pebble cannot remove a copy that failed, which must not pass for a whole one.
+	partial := dir + ".partial"
+	err := s.disk.await(func() error {
 		// A reused log holds old bytes past its end, so a copy that commits overtake would not open.
 		s.committing.Lock()
 		defer s.committing.Unlock()
-		return s.db.Checkpoint(dir, pebble.WithFlushedWAL())
+		return s.db.Checkpoint(partial, pebble.WithFlushedWAL())
 	})
+	if err != nil {
+		return err
+	}
+	return renameDurably(s.options.FS, partial, dir)
 }
+
+// renameDurably opens the folder first, so that a lack of descriptors leaves the old name.
+func renameDurably(fs vfs.FS, oldPath, path string) error {
+	folder, err := fs.OpenDir(fs.PathDir(path))
+	if err != nil {
+		return err
+	}
+	if err := fs.Rename(oldPath, path); err != nil {
+		return errors.Join(err, folder.Close())
+	}
+	return errors.Join(folder.Sync(), folder.Close())
+}
+
+// Stopped is closed once the store cannot go on without a restart, as after a
+// failed sync. A shortage of room or of file descriptors does not close it.
+func (s *Store) Stopped() <-chan struct{} { return s.disk.stopped }
 
 // Close implements table.Store.
 func (s *Store) Close() error {
