@@ -22,6 +22,9 @@ type Storage struct {
 	// Snapshot makes a consistent copy and returns its folder. It is nil if the
 	// back end has tools of its own for that.
 	Snapshot func() (dir string, err error)
+	// Stopped is closed once the back end cannot go on without a restart. It is
+	// nil if that never happens.
+	Stopped <-chan struct{}
 }
 
 // Attach starts to serve a database. The caller closes that after Shutdown.
@@ -62,7 +65,7 @@ func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	switch r.URL.Path {
 	case "/-/healthy":
-		_, _ = fmt.Fprintln(w, "promtsd is healthy.")
+		s.serveHealthy(w)
 		return
 	case "/-/ready":
 		s.serveReady(w)

@@ -54,7 +54,9 @@ type Options struct {
 	Listen         string
 	Telnet         Telnet
 	MaxConnections int
-	WebConfigFile  string
+	// ConnectionsLimitedBy names, in a refusal, the setting that MaxConnections comes from.
+	ConnectionsLimitedBy string
+	WebConfigFile        string
 	// AllowedHosts are further names under which browsers may reach a loopback address.
 	AllowedHosts []string
 	AdminAPI     bool
@@ -73,12 +75,13 @@ type Options struct {
 // DefaultOptions returns the defaults of "promtsd serve", with logging off.
 func DefaultOptions() Options {
 	return Options{
-		Listen:         "127.0.0.1:4242",
-		Telnet:         TelnetAuto,
-		MaxConnections: 20_000,
-		Limits:         guard.DefaultLimits(),
-		Query:          query.DefaultLimits(),
-		Logger:         slog.New(slog.DiscardHandler),
+		Listen:               "127.0.0.1:4242",
+		Telnet:               TelnetAuto,
+		MaxConnections:       20_000,
+		ConnectionsLimitedBy: "--web.max-connections",
+		Limits:               guard.DefaultLimits(),
+		Query:                query.DefaultLimits(),
+		Logger:               slog.New(slog.DiscardHandler),
 	}
 }
 
@@ -136,7 +139,10 @@ func Listen(options Options) (*Server, error) {
 
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.rejects = newRejects(options.Logger, s.registry)
-	portOptions := port.Options{MaxConnections: options.MaxConnections, Patience: patience, TLS: s.gate.TLS(), Refused: s.rejects.note}
+	portOptions := port.Options{
+		MaxConnections: options.MaxConnections, LimitedBy: options.ConnectionsLimitedBy,
+		Patience: patience, TLS: s.gate.TLS(), Refused: s.rejects.note,
+	}
 	if options.Telnet == TelnetOn || options.Telnet == TelnetAuto && !s.gate.Identifies() {
 		portOptions.Telnet = s.serveTelnet
 	}
@@ -197,9 +203,20 @@ func (s *Server) Shutdown(ctx context.Context) {
 	}
 }
 
-func (s *Server) isAttached() bool {
+func (s *Server) isAttached() bool { return isClosed(s.attached) }
+
+// serveHealthy fails only when a restart would help.
+func (s *Server) serveHealthy(w http.ResponseWriter) {
+	if s.isAttached() && isClosed(s.storage.Stopped) {
+		http.Error(w, "promtsd is not healthy: its storage has stopped, and needs a restart.", http.StatusServiceUnavailable)
+		return
+	}
+	_, _ = fmt.Fprintln(w, "promtsd is healthy.")
+}
+
+func isClosed(signal <-chan struct{}) bool {
 	select {
-	case <-s.attached:
+	case <-signal:
 		return true
 	default:
 		return false

@@ -109,10 +109,12 @@ func (c *conn) Write(p []byte) (int, error) {
 }
 
 func (c *conn) Close() error {
+	// The descriptor is given back before its place is.
+	err := c.Conn.Close()
 	if !c.closed.Swap(true) {
 		c.open.Add(-1)
 	}
-	return c.Conn.Close()
+	return err
 }
 
 // CloseWrite lets net/http deliver a refusal to a client that is still sending.

@@ -17,10 +17,19 @@ import (
 	"time"
 )
 
+// mostLingering bounds the connections past the limit that wait for their clients to read the refusal.
+const mostLingering = 14
+
+// SpareDescriptors is how many file descriptors a Port takes beyond MaxConnections:
+// the lingering connections, the one just accepted, and the listener.
+const SpareDescriptors = mostLingering + 2
+
 // Options configures a Port.
 type Options struct {
 	// MaxConnections bounds the open connections of all protocols.
 	MaxConnections int
+	// LimitedBy names, in a refusal, the setting that MaxConnections comes from.
+	LimitedBy string
 	// Patience is how long an HTTP client may leave a part of a reply unread,
 	// and, without telnet, how long a new connection may stay silent.
 	Patience time.Duration
@@ -42,11 +51,14 @@ type Port struct {
 	http    chan net.Conn
 	open    atomic.Int64
 	running sync.WaitGroup
+	// lingering has a token for each connection past the limit.
+	lingering chan struct{}
 }
 
 // New starts to accept connections from listener.
 func New(listener net.Listener, options Options) *Port {
 	p := &Port{Listener: listener, options: options, http: make(chan net.Conn)}
+	p.lingering = make(chan struct{}, mostLingering)
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	p.running.Go(p.acceptAll)
 	return p
@@ -85,8 +97,7 @@ func (p *Port) acceptAll() {
 			p.options.Refused("accept_failed", "", err.Error())
 			time.Sleep(100 * time.Millisecond)
 		case p.Connections() >= p.options.MaxConnections:
-			message := fmt.Sprintf("promtsd has reached its limit of %d connections (--web.max-connections)", p.options.MaxConnections)
-			go p.refuse(raw, "max_connections", message, unavailable)
+			p.refuseExcess(raw)
 		default:
 			p.open.Add(1)
 			p.running.Go(func() { p.route(&conn{Conn: raw, open: &p.open}) })
@@ -97,6 +108,24 @@ func (p *Port) acceptAll() {
 // unavailable heads a refusal sent before the protocol is known. People at a
 // telnet prompt can read it too.
 const unavailable = "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Type: text/plain\r\n\r\n"
+
+// refuseExcess turns away a connection past the limit. A flood of them must not
+// take the descriptors that storage needs, so only a few may linger.
+func (p *Port) refuseExcess(c net.Conn) {
+	const reason = "max_connections"
+	message := fmt.Sprintf("promtsd has reached its limit of %d connections (%s)",
+		p.options.MaxConnections, p.options.LimitedBy)
+	select {
+	case p.lingering <- struct{}{}:
+		go func() {
+			p.refuse(c, reason, message, unavailable)
+			<-p.lingering
+		}()
+	default:
+		_ = p.sendRefusal(c, reason, message, unavailable) // The client may be gone.
+		_ = c.Close()
+	}
+}
 
 func (p *Port) route(c *conn) {
 	if p.options.Telnet == nil {
@@ -142,10 +171,16 @@ func (p *Port) handOver(c net.Conn) {
 // reset the connection, and the client could lose the reason.
 func (p *Port) refuse(c net.Conn, reason, message, head string) {
 	defer c.Close()
-	p.options.Refused(reason, c.RemoteAddr().String(), message)
-	_ = c.SetDeadline(time.Now().Add(250 * time.Millisecond))
-	if _, err := io.WriteString(c, head+message+"\n"); err == nil {
-		_ = closeWrite(c)
+	if err := p.sendRefusal(c, reason, message, head); err == nil {
 		_, _ = io.Copy(io.Discard, c)
 	}
+}
+
+func (p *Port) sendRefusal(c net.Conn, reason, message, head string) error {
+	p.options.Refused(reason, c.RemoteAddr().String(), message)
+	_ = c.SetDeadline(time.Now().Add(250 * time.Millisecond))
+	if _, err := io.WriteString(c, head+message+"\n"); err != nil {
+		return err
+	}
+	return closeWrite(c)
 }

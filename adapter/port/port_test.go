@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -69,7 +70,7 @@ func TestProtocolsShareThePort(t *testing.T) {
 }
 
 func TestConnectionLimit(t *testing.T) {
-	p := start(t, Options{MaxConnections: 1, Patience: time.Minute, Telnet: echo}, nil)
+	p := start(t, Options{MaxConnections: 1, LimitedBy: "--web.max-connections", Patience: time.Minute, Telnet: echo}, nil)
 	first := dial(t, p)
 	reply := exchange(t, p, "GET / HTTP/1.0\r\n\r\n")
 	require.Contains(t, reply, "503")
@@ -78,6 +79,37 @@ func TestConnectionLimit(t *testing.T) {
 	require.NoError(t, first.Close())
 	require.Eventually(t, func() bool { return p.Connections() == 0 }, 30*time.Second, time.Millisecond)
 	require.Equal(t, "telnet got version\n", exchange(t, p, "version\n"))
+}
+
+// countingListener notes the most connections that were open at once.
+type countingListener struct {
+	net.Listener
+	open, most atomic.Int64
+}
+
+func (l *countingListener) Accept() (net.Conn, error) {
+	c, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	open := l.open.Add(1)
+	l.most.Store(max(l.most.Load(), open))
+	return &conn{Conn: c, open: &l.open}, nil
+}
+
+func TestRefusedConnectionsAreBoundedToo(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	counted := &countingListener{Listener: listener}
+	p := New(counted, Options{MaxConnections: 1, Telnet: echo, Refused: func(_, _, _ string) {}})
+	defer p.Close()
+	dial(t, p)
+	for range 100 {
+		reply, err := io.ReadAll(dial(t, p))
+		require.NoError(t, err)
+		require.Contains(t, string(reply), "limit of 1 connections")
+	}
+	require.LessOrEqual(t, counted.most.Load(), int64(1+SpareDescriptors))
 }
 
 func TestTelnetOff(t *testing.T) {

@@ -20,6 +20,7 @@ type backend struct {
 	path          string
 	quorum, znode string
 	fsync         bool
+	maxOpenFiles  int
 	options       storage.Options
 	// These record flags that were given, which win over opentsdb.conf.
 	tableChosen, modeChosen, pathChosen bool
@@ -60,7 +61,9 @@ func (b *backend) openEmbedded(context.Context) (*openStorage, error) {
 	if err != nil {
 		return nil, err
 	}
-	store, err := embedded.Open(embedded.Options{Path: path, ReadOnly: b.options.ReadOnly, Logger: b.options.Logger})
+	store, err := embedded.Open(embedded.Options{
+		Path: path, ReadOnly: b.options.ReadOnly, MaxOpenFiles: b.maxOpenFiles, Logger: b.options.Logger,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +78,8 @@ func (b *backend) openEmbedded(context.Context) (*openStorage, error) {
 		}
 		return dir, store.Snapshot(dir)
 	}
-	return &openStorage{store: store, Storage: adapter.Storage{Name: "the embedded store in " + path, Snapshot: snapshot}}, nil
+	served := adapter.Storage{Name: "the embedded store in " + path, Snapshot: snapshot, Stopped: store.Stopped()}
+	return &openStorage{store: store, Storage: served}, nil
 }
 
 func (s *openStorage) close(ctx context.Context) error {

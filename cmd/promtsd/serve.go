@@ -28,6 +28,7 @@ type serveOptions struct {
 	backend      backend
 	siteConfig   string
 	flushTimeout time.Duration
+	exitDelay    time.Duration
 }
 
 func (c *cli) addServe() {
@@ -79,7 +80,7 @@ func (o *serveOptions) addFlags(command *kingpin.CmdClause) {
 	flag("web.config.file", "TLS and passwords, in the Prometheus ecosystem's format. Reloaded when it changes.").PlaceHolder("FILE").StringVar(&s.WebConfigFile)
 	flag("web.enable-admin-api", "Allow deletion, snapshots, take-over and profiles.").BoolVar(&s.AdminAPI)
 	flag("web.allowed-host", "A further name under which browsers may reach a loopback address. Repeatable.").PlaceHolder("NAME").StringsVar(&s.AllowedHosts)
-	number("web.max-connections", "The most open connections, HTTP and telnet together.", &s.MaxConnections)
+	number("web.max-connections", "The most open connections, HTTP and telnet together. It is lowered to fit ulimit -n.", &s.MaxConnections)
 	flag("telnet", "on, off, or auto: on unless HTTP asks for a password or a client certificate, which telnet cannot.").
 		Default(string(s.Telnet)).EnumVar((*string)(&s.Telnet), string(adapter.TelnetAuto), string(adapter.TelnetOn), string(adapter.TelnetOff))
 
@@ -91,6 +92,7 @@ func (o *serveOptions) addFlags(command *kingpin.CmdClause) {
 
 	flag("storage.flush-interval", "For tests.").Hidden().DurationVar(&b.options.FlushInterval)
 	flag("storage.lease", "For tests.").Hidden().DurationVar(&b.options.Lease)
+	flag("storage.exit-delay", "For tests.").Hidden().Default("30s").DurationVar(&o.exitDelay)
 }
 
 func (o *serveOptions) check() error {
@@ -116,6 +118,9 @@ func (o *serveOptions) serve(ctx context.Context, logger *slog.Logger) error {
 	defer signal.Stop(hangups)
 
 	o.server.Logger, o.server.Version = logger, buildVersion()
+	if err := o.shareDescriptors(logger); err != nil {
+		return err
+	}
 	server, err := adapter.Listen(o.server)
 	if err != nil {
 		return err
@@ -138,6 +143,8 @@ func (o *serveOptions) serve(ctx context.Context, logger *slog.Logger) error {
 		select {
 		case <-hangups:
 			_ = server.Reload() // It logs its outcome.
+		case <-opened.Stopped:
+			return o.giveUp(ctx, logger)
 		case <-ctx.Done():
 		}
 	}
@@ -150,4 +157,16 @@ func (o *serveOptions) serve(ctx context.Context, logger *slog.Logger) error {
 	}
 	logger.Info("Stopped")
 	return nil
+}
+
+// giveUp ends a server whose storage has stopped, for supervisors that see only
+// an exit. It first leaves time for health checks and a scrape to see the failure.
+// It drains and flushes nothing, since a call into that storage may never return.
+func (o *serveOptions) giveUp(ctx context.Context, logger *slog.Logger) error {
+	logger.Error("Storage has stopped, so promtsd will exit", "in", o.exitDelay.String())
+	select {
+	case <-time.After(o.exitDelay):
+	case <-ctx.Done():
+	}
+	return errors.New("storage has stopped, for the reason logged above: mend the disk and restart promtsd")
 }
