@@ -43,9 +43,9 @@ func (a *Appender) Append(_ promstorage.SeriesRef, series labels.Labels, _, t in
 	var invalid error
 	switch {
 	case h != nil:
-		blob, invalid = histogramBlob(h.Copy())
+		blob, invalid = ingest.HistogramBlob(h.Copy())
 	case fh != nil:
-		blob, invalid = floatHistogramBlob(fh.Copy())
+		blob, invalid = ingest.FloatHistogramBlob(fh.Copy())
 	default:
 		point = format.FloatPoint(t, v)
 	}
@@ -55,7 +55,7 @@ func (a *Appender) Append(_ promstorage.SeriesRef, series labels.Labels, _, t in
 		if !e.HasTs || e.Ts == 0 {
 			e.Ts = t
 		}
-		blob, invalid := exemplarBlob(prompb.FromLabels(e.Labels, nil), e.Value)
+		blob, invalid := ingest.ExemplarBlob(prompb.FromLabels(e.Labels, nil), e.Value)
 		a.add(series, format.Point{T: e.Ts, Kind: format.Exemplar}, blob, invalid)
 	}
 

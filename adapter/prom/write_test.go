@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/prometheus/tsdb/tsdbutil"
 	"github.com/stretchr/testify/require"
 
+	"github.com/promtsd/promtsd/adapter/ingest"
 	"github.com/promtsd/promtsd/storage/wire"
 )
 
@@ -113,7 +114,7 @@ func TestInvalidHistogramIsRefusedByName(t *testing.T) {
 }
 
 func TestTooFineAHistogramIsReduced(t *testing.T) {
-	blob, err := histogramBlob(&histogram.Histogram{Schema: 9, Count: 3, PositiveSpans: []histogram.Span{{Offset: 1, Length: 2}}, PositiveBuckets: []int64{1, 1}})
+	blob, err := ingest.HistogramBlob(&histogram.Histogram{Schema: 9, Count: 3, PositiveSpans: []histogram.Span{{Offset: 1, Length: 2}}, PositiveBuckets: []int64{1, 1}})
 	require.NoError(t, err)
 	var stored prompb.Histogram
 	require.NoError(t, stored.Unmarshal(blob))
