@@ -44,12 +44,9 @@ func (x *Index) Metadata(ctx context.Context, family string, limit int) ([]Metad
 		span = table.Range{Start: Row(metadataRow + family), Stop: Row(metadataRow + family + "\x00")}
 	}
 	var all []Metadata
-	err := x.rows.Scan(ctx, []table.Range{span}, table.Filter{}, func(row table.Row) error {
-		m := Metadata{Family: string(row.Key[len(metadataRow):])}
-		if err := json.Unmarshal(row.Cells[0].Value, &m); err != nil {
-			return err
-		}
-		if all = append(all, m); len(all) == limit {
+	err := x.scanMetadata(ctx, span, func(m Metadata) error {
+		all = append(all, m)
+		if len(all) == limit {
 			return table.ErrEnough
 		}
 		return nil
@@ -58,4 +55,19 @@ func (x *Index) Metadata(ctx context.Context, family string, limit int) ([]Metad
 		return nil, fmt.Errorf("read metadata: %w", err)
 	}
 	return all, nil
+}
+
+// EachMetadata visits every family in order, and holds only one at a time.
+func (x *Index) EachMetadata(ctx context.Context, visit func(Metadata) error) error {
+	return x.scanMetadata(ctx, table.Prefix(Row(metadataRow)), visit)
+}
+
+func (x *Index) scanMetadata(ctx context.Context, span table.Range, visit func(Metadata) error) error {
+	return x.rows.Scan(ctx, []table.Range{span}, table.Filter{}, func(row table.Row) error {
+		m := Metadata{Family: string(row.Key[len(metadataRow):])}
+		if err := json.Unmarshal(row.Cells[0].Value, &m); err != nil {
+			return err
+		}
+		return visit(m)
+	})
 }
