@@ -10,6 +10,7 @@ import (
 	"github.com/promtsd/promtsd/adapter/ingest"
 	"github.com/promtsd/promtsd/adapter/opentsdb"
 	"github.com/promtsd/promtsd/adapter/prom"
+	"github.com/promtsd/promtsd/adapter/transfer"
 	"github.com/promtsd/promtsd/query"
 	"github.com/promtsd/promtsd/storage"
 )
@@ -45,6 +46,7 @@ func (s *Server) Attach(store Storage) {
 		SkipUnknownValues: o.SkipUnknownValues,
 	})
 	s.opentsdb.Register(mux)
+	transfer.New(db, ingester, budgets).Register(mux)
 	page := admin.New(admin.Options{
 		DB: db, Guard: s.guard, Budgets: budgets, Gatherer: s.registry, PromQL: mux, AdminAPI: o.AdminAPI, Version: o.Version,
 		Storage: store.Name, Snapshot: store.Snapshot, LimitsFile: o.LimitsFile, ReloadError: s.reloadError,
