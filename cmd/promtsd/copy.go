@@ -4,14 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
+	"net/http"
 	"strings"
 	"time"
 
 	"github.com/prometheus/prometheus/model/labels"
-	"github.com/prometheus/prometheus/promql/parser"
-	promstorage "github.com/prometheus/prometheus/storage"
-	"github.com/prometheus/prometheus/storage/remote"
+
+	"github.com/promtsd/promtsd/adapter/transfer"
 )
 
 // copyFlags are the settings of one copy.
@@ -25,13 +24,14 @@ type copyFlags struct {
 }
 
 func (c *cli) addCopy() {
-	command := c.command("copy", "Copy history from a remote_read endpoint to a remote_write endpoint, and verify it. Run it again to resume.",
+	command := c.command("copy", "Copy history, and verify it. Between two promtsd servers everything is kept; "+
+		"other servers' samples go by remote read and write. Run it again to resume.",
 		"promtsd copy --from http://prometheus:9090 --to http://127.0.0.1:4242",
 		`promtsd copy --from http://127.0.0.1:4242 --to http://mimir/api/v1/push --verify-at http://mimir/prometheus/api/v1/read --start 30d-ago --match '{job="node"}'`)
 	var f copyFlags
 	command.Flag("from", "The source. With no path, /api/v1/read.").PlaceHolder("URL").Required().StringVar(&f.from)
 	command.Flag("to", "The target. With no path, /api/v1/write.").PlaceHolder("URL").Required().StringVar(&f.to)
-	command.Flag("match", "The series to copy, as in PromQL.").Default(`{__name__=~".+"}`).StringVar(&f.match)
+	command.Flag("match", "The series to copy, as in PromQL. Global annotations are copied regardless.").Default(`{__name__=~".+"}`).StringVar(&f.match)
 	f.span = timeFlags(command)
 	command.Flag("window", "How much time is copied at once. A Prometheus as target takes no more than 1h.").Default("1h").DurationVar(&f.window)
 	command.Flag("verify", "Read the target back and compare counts and checksums. --no-verify skips it.").Default("true").BoolVar(&f.verify)
@@ -55,77 +55,93 @@ func (c *cli) addCopy() {
 	})
 }
 
+// copyReader reads one server by one transport: promtsd's own, or remote read.
+type copyReader interface {
+	// read makes one attempt to visit what a window holds. Unless send is nil, it
+	// also gets the bodies of the requests that write all that to a target.
+	read(ctx context.Context, window copyWindow, visit func(copyEntry), send func(body []byte) error) error
+	// skipEmptyTime returns an instant, perhaps past the span, before which the span has no sample.
+	skipEmptyTime(ctx context.Context, span timeRange) (int64, error)
+	retry(ctx context.Context, attempt func() error) error
+}
+
+// copyWindow is what is copied, recorded and verified at once.
+type copyWindow struct {
+	part transfer.Part
+	span timeRange
+}
+
+func (w copyWindow) String() string {
+	if w.part == transfer.Annotations || w.part == transfer.Metadata {
+		return "the " + string(w.part)
+	}
+	return formatTime(w.span.start)
+}
+
 // copier copies a window of time after another, oldest first.
 type copier struct {
 	copyFlags
-	source, target, readBack *remoteEnd
-	progress                 *progress
-	state                    *copyState
+	matchers []*labels.Matcher
+	progress *progress
+	// The servers, at their addresses for remote read and write. verifyEnd is nil with --no-verify.
+	fromEnd, toEnd, verifyEnd *copyEnd
 
-	windows []copiedWindow // that hold samples
-	samples int64
+	// The transport, once it is chosen.
+	source, readBack copyReader
+	target           *copyEnd
+	isRemote         bool
+
+	state   *copyState
+	windows []copiedWindow // that hold something
+	// copied counts the entries of the windows.
+	copied  int64
 	refused int // requests
+	damaged int // warnings from the source
 }
 
 func newCopier(f copyFlags, progress *progress) (*copier, error) {
 	if f.window < time.Second {
 		return nil, errors.New("--window must be at least 1s")
 	}
-	matchers, err := parser.NewParser(parser.Options{EnableUnquotedUTF8Names: true}).ParseMetricSelector(f.match)
+	matchers, err := transfer.ParseMatch(f.match)
 	if err != nil {
 		return nil, fmt.Errorf("--match: %w", err)
 	}
-	c := &copier{copyFlags: f, progress: progress}
-	if c.source, err = c.newEnd("--from", f.from, "/api/v1/read", f.fromConfig, matchers); err != nil {
+	c := &copier{copyFlags: f, matchers: matchers, progress: progress}
+	c.fromEnd, err = c.newEnd("--from", f.from, remoteReadPath, f.fromConfig)
+	if err != nil {
 		return nil, err
 	}
-	if c.target, err = c.newEnd("--to", f.to, "/api/v1/write", f.toConfig, nil); err != nil {
+	c.toEnd, err = c.newEnd("--to", f.to, remoteWritePath, f.toConfig)
+	if err != nil {
 		return nil, err
 	}
-	// That would turn the source's integers into doubles, and its seconds into milliseconds.
-	if f.fromConfig == f.toConfig && strings.TrimSuffix(c.source.base.String(), "read") == strings.TrimSuffix(c.target.base.String(), "write") {
+	// By remote write, that would turn the source's integers into doubles.
+	fromServer := strings.TrimSuffix(c.fromEnd.base.String(), "read")
+	toServer := strings.TrimSuffix(c.toEnd.base.String(), "write")
+	if f.fromConfig == f.toConfig && fromServer == toServer {
 		return nil, errors.New("--from and --to are the same server")
 	}
 	if !f.verify {
 		return c, nil
 	}
 	if f.verifyAt == "" {
-		address := *c.target.base
+		address := *c.toEnd.base
 		prefix, ok := strings.CutSuffix(address.Path, "/write")
 		if !ok {
 			return nil, errors.New("cannot tell where to read the target back: give --verify-at, or --no-verify")
 		}
-		address.Path, address.RawPath = prefix+"/read", ""
+		address.Path = prefix + "/read"
+		address.RawPath = ""
 		f.verifyAt = address.String()
 	}
-	c.readBack, err = c.newEnd("--verify-at", f.verifyAt, "/api/v1/read", f.toConfig, matchers)
+	c.verifyEnd, err = c.newEnd("--verify-at", f.verifyAt, remoteReadPath, f.toConfig)
 	return c, err
 }
 
-func (c *copier) newEnd(flag, address, defaultPath, configFile string, matchers []*labels.Matcher) (*remoteEnd, error) {
-	end := &remoteEnd{client: client{flag: flag, timeout: c.timeout}, progress: c.progress}
-	var err error
-	if end.base, err = parseURL(flag, address); err != nil {
-		return nil, err
-	}
-	if strings.Trim(end.base.Path, "/") == "" {
-		end.base.Path = defaultPath
-	}
-	if end.matchers, err = remote.ToLabelMatchers(matchers); err != nil {
-		return nil, err
-	}
-	end.http, err = newHTTPClient(configFile)
-	return end, err
-}
-
-func withoutLogin(address *url.URL) string {
-	bare := *address
-	bare.User = nil
-	return bare.String()
-}
-
 func (c *copier) run(ctx context.Context) (summary string, err error) {
-	if c.state, err = openCopyState(c.stateFile, withoutLogin(c.source.base), withoutLogin(c.target.base), c.match); err != nil {
+	c.state, err = openCopyState(c.stateFile, c.fromEnd.withoutLogin(), c.toEnd.withoutLogin(), c.match)
+	if err != nil {
 		return "", err
 	}
 	defer func() {
@@ -134,75 +150,165 @@ func (c *copier) run(ctx context.Context) (summary string, err error) {
 		}
 		err = errors.Join(err, c.state.close(err == nil))
 	}()
+	if err := c.chooseTransport(ctx); err != nil {
+		return "", err
+	}
 	if err := c.copyAll(ctx); err != nil {
 		return "", err
 	}
-	summary = fmt.Sprintf("Copied %d samples in %d windows", c.samples, len(c.windows))
-	if !c.verify {
-		if c.refused > 0 {
-			return "", fmt.Errorf("the target refused samples in %d requests", c.refused)
+	outcome := "not verified"
+	if c.verify {
+		if err := c.verifyAll(ctx); err != nil {
+			return "", err
 		}
-		return summary + "; not verified.", nil
+		outcome = "counts and checksums match"
+	} else if c.refused > 0 {
+		return "", fmt.Errorf("the target refused entries in %d requests", c.refused)
 	}
-	if err := c.verifyAll(ctx); err != nil {
-		return "", err
+	if c.damaged > 0 {
+		return "", fmt.Errorf("the source left out damaged data, named above. Of the rest: %s", c.summary(outcome))
 	}
-	return summary + "; counts and checksums match.", nil
+	return c.summary(outcome), nil
 }
 
-// copyAll copies each window that has data. It crosses empty time in strides
-// that double, so "all time" costs a few dozen questions.
+func (c *copier) summary(outcome string) string {
+	if c.isRemote {
+		return fmt.Sprintf("Copied %d samples in %d windows by remote write; %s.\n%s",
+			c.copied, len(c.windows), outcome, notCarried)
+	}
+	entries := map[transfer.Part]int64{}
+	var exemplars int64
+	for _, window := range c.windows {
+		entries[window.part] += window.sum.entries
+		exemplars += window.sum.exemplars
+	}
+	return fmt.Sprintf("Copied %d samples, %d exemplars, %d annotations and the metadata of %d metrics; %s.",
+		entries[transfer.Points]-exemplars, exemplars, entries[transfer.Annotations], entries[transfer.Metadata], outcome)
+}
+
 func (c *copier) copyAll(ctx context.Context) error {
-	width := c.window.Milliseconds()
-	stride := int64(1) // in windows
-	for start := c.span.start; start <= c.span.end; {
-		span := timeRange{start, min((start/width+stride)*width-1, c.span.end)}
-		if stride > 1 {
-			c.progress.update("Looking for data after %s", formatTime(start))
-			found, err := c.source.mayHold(ctx, span)
-			if err != nil {
-				return err
-			}
-			if found {
-				stride /= 2
-			} else {
-				start, stride = span.end+1, stride*2
-			}
-			continue
-		}
-		sum, err := c.copyWindow(ctx, span)
-		if err != nil {
+	if c.isRemote {
+		return c.copySamples(ctx, remoteSamples)
+	}
+	if err := c.copySamples(ctx, transfer.Points); err != nil {
+		return err
+	}
+	// The target shows an annotation in queries only if the samples near it came first.
+	for _, part := range []transfer.Part{transfer.Annotations, transfer.Metadata} {
+		if _, err := c.copyOnce(ctx, copyWindow{part, *c.span}); err != nil {
 			return err
 		}
-		if start = span.end + 1; sum.samples == 0 {
-			stride = 2
-			continue
-		}
-		c.windows, c.samples = append(c.windows, copiedWindow{span, sum}), c.samples+sum.samples
 	}
 	return nil
 }
 
-func (c *copier) copyWindow(ctx context.Context, span timeRange) (digest, error) {
-	sum, done := c.state.done[span]
-	if done {
-		return sum, nil
-	}
-	refused := c.refused
-	err := c.source.retry(ctx, func() error {
-		sum = digest{}
-		batch := c.newBatch(ctx)
-		err := c.source.read(ctx, span, "", func(series promstorage.Series) error {
-			c.progress.update("Copying %s: %d samples", formatTime(span.start), c.samples+sum.samples)
-			return batch.add(series, &sum)
-		})
-		if failed := batch.finish(err == nil); failed != nil {
-			return permanent{failed} // The writer has done its own retrying.
+// copySamples copies each window that has data. Windows end at multiples of
+// their width, so that a resumed copy finds the same ones.
+func (c *copier) copySamples(ctx context.Context, part transfer.Part) error {
+	width := c.window.Milliseconds()
+	for start := c.span.start; start <= c.span.end; {
+		end := min(endOfWindows(start, width, 1), c.span.end)
+		sum, err := c.copyOnce(ctx, copyWindow{part, timeRange{start, end}})
+		if err != nil {
+			return err
 		}
-		return err
-	})
-	if err != nil || sum.samples == 0 || c.refused > refused {
+		start = end + 1
+		if sum.entries > 0 || start > c.span.end {
+			continue
+		}
+		c.progress.update("Looking for data after %s", formatTime(start))
+		next, err := c.source.skipEmptyTime(ctx, timeRange{start, c.span.end})
+		if err != nil || next > c.span.end {
+			return err
+		}
+		start = max(start, next-next%width)
+	}
+	return nil
+}
+
+// endOfWindows returns the last instant of count windows, of which the first holds start.
+func endOfWindows(start, width, count int64) int64 { return (start/width+count)*width - 1 }
+
+// copyOnce copies a window unless an earlier run has, and counts it.
+func (c *copier) copyOnce(ctx context.Context, window copyWindow) (sum digest, err error) {
+	sum, done := c.state.done[window]
+	if !done {
+		sum, err = c.copyWindow(ctx, window)
+	}
+	if err != nil || sum.entries == 0 {
 		return sum, err
 	}
-	return sum, c.state.record(copiedWindow{span, sum})
+	c.windows = append(c.windows, copiedWindow{window, sum})
+	c.copied += sum.entries
+	return sum, nil
+}
+
+// copyWindow records a window as done only if nothing was refused or left out.
+func (c *copier) copyWindow(ctx context.Context, window copyWindow) (digest, error) {
+	faultsBefore := c.refused + c.damaged
+	var sum digest
+	err := c.source.retry(ctx, func() error {
+		sum = digest{}
+		c.progress.update("Copying %s", window)
+		writer := backgroundWriter{write: func(body []byte) error { return c.write(ctx, body) }}
+		readErr := c.source.read(ctx, window, sum.add, func(body []byte) error {
+			c.progress.update("Copying %s: %d so far", window, c.copied+sum.entries)
+			return writer.send(body)
+		})
+		if err := writer.wait(); err != nil {
+			return permanent{err} // The writer has done its own retrying.
+		}
+		return readErr
+	})
+	if err != nil || sum.entries == 0 || c.refused+c.damaged > faultsBefore {
+		return sum, err
+	}
+	return sum, c.state.record(copiedWindow{window, sum})
+}
+
+// write sends one request. A 400 does not end the copy: the rest of the request
+// may have been stored, or all of it before an interruption. Verifying tells.
+func (c *copier) write(ctx context.Context, body []byte) error {
+	err := c.target.retry(ctx, func() error {
+		response, err := c.target.post(ctx, body)
+		if err != nil {
+			return err
+		}
+		return response.Body.Close()
+	})
+	if statusOf(err) != http.StatusBadRequest {
+		return err
+	}
+	c.refused++
+	if c.refused <= maxFaultsShown {
+		c.progress.printf("%v", err)
+	}
+	return nil
+}
+
+// backgroundWriter sends one request while the next is read, and never two at
+// once, since some targets insist on order.
+type backgroundWriter struct {
+	write   func(body []byte) error
+	sending chan error // nil if no request is in flight
+	failed  error
+}
+
+func (w *backgroundWriter) send(body []byte) error {
+	if err := w.wait(); err != nil {
+		return err
+	}
+	sending := make(chan error, 1)
+	w.sending = sending
+	go func() { sending <- w.write(body) }()
+	return nil
+}
+
+// wait returns the failure of any request so far.
+func (w *backgroundWriter) wait() error {
+	if w.sending != nil {
+		w.failed = <-w.sending
+		w.sending = nil
+	}
+	return w.failed
 }

@@ -1,105 +1,125 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"strings"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/gogo/protobuf/proto"
 	"github.com/golang/snappy"
 	"github.com/prometheus/prometheus/model/labels"
+	"github.com/prometheus/prometheus/model/value"
 	"github.com/prometheus/prometheus/prompb"
 	promstorage "github.com/prometheus/prometheus/storage"
 	"github.com/prometheus/prometheus/storage/remote"
 	"github.com/prometheus/prometheus/tsdb/chunkenc"
-	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/promtsd/promtsd/adapter/prom"
+	"github.com/promtsd/promtsd/adapter/transfer"
 	"github.com/promtsd/promtsd/query"
+	"github.com/promtsd/promtsd/storage/wire"
 )
 
 const (
+	remoteReadPath  = "/api/v1/read"
+	remoteWritePath = "/api/v1/write"
+
+	// remoteSamples is all that remote read has. It is a part of its own, so that
+	// a window that was copied this way does not pass for one copied whole.
+	remoteSamples transfer.Part = "remote"
+
+	notCarried = "NOT copied: exemplars, metric metadata and annotations. " +
+		"Any OpenTSDB integers and 4-byte floats became doubles, and seconds became milliseconds."
+
 	// copyBatchBytes is the size of a write request before compression.
 	copyBatchBytes = 1 << 20
 	// maxReadBytes bounds a frame, or a whole reply that is not streamed.
 	maxReadBytes = 1 << 30
 )
 
-// remoteEnd is a remote_read or remote_write endpoint.
-type remoteEnd struct {
-	client
-	matchers []*prompb.LabelMatcher
-	progress *progress
-	// What its replies have shown so far.
-	answered, streams bool
+// remoteReader is the copyReader of a remote_read endpoint.
+type remoteReader struct {
+	*copyEnd
+	matchers []*labels.Matcher
+	window   time.Duration
+	// streams says that its last reply was streamed.
+	streams bool
 }
 
-// permanent marks an error that trying again will not cure.
-type permanent struct{ error }
-
-func (p permanent) Unwrap() error { return p.error }
-
-// retry repeats an attempt while the server is in trouble, until the timeout.
-// One that has never answered is more likely a mistyped address.
-func (e *remoteEnd) retry(ctx context.Context, attempt func() error) error {
-	var deadline time.Time
-	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 10*time.Second) {
-		err := attempt()
-		if deadline.IsZero() {
-			deadline = time.Now().Add(e.timeout)
-		}
-		_, final := errors.AsType[permanent](err)
-		if err == nil || final || !e.answered || isRefusal(err) || ctx.Err() != nil || time.Now().Add(pause).After(deadline) {
-			return err
-		}
-		e.progress.printf("Trying again in %s: %v", pause, err)
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pause):
-		}
-	}
+func (c *copier) newRemoteReader(end *copyEnd) *remoteReader {
+	return &remoteReader{copyEnd: end, matchers: c.matchers, window: c.window}
 }
 
-// isRefusal reports an answer that the same request would get again.
-func isRefusal(err error) bool {
-	status, ok := errors.AsType[*statusError](err)
-	return ok && status.Status < http.StatusInternalServerError && status.Status != http.StatusTooManyRequests
-}
-
-func (e *remoteEnd) post(ctx context.Context, message []byte, versionHeader string) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, e.base.String(), bytes.NewReader(snappy.Encode(nil, message)))
+func (e *remoteReader) read(
+	ctx context.Context, window copyWindow, visit func(copyEntry), send func(body []byte) error,
+) error {
+	batch := remoteBatch{send: send}
+	var it chunkenc.Iterator
+	err := e.eachSeries(ctx, window.span, "", func(series promstorage.Series) error {
+		entry := copyEntry{group: labels.StableHash(series.Labels()), describe: series.Labels().String}
+		batch.openSeries(series.Labels())
+		it = series.Iterator(it)
+		for kind := it.Next(); kind != chunkenc.ValNone; kind = it.Next() {
+			entry.t = it.AtT()
+			entry.value = valueBits(it, kind)
+			visit(entry)
+			if send == nil {
+				continue
+			}
+			if err := batch.add(it, kind); err != nil {
+				return err
+			}
+		}
+		return it.Err()
+	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	request.Header.Set("Content-Type", "application/x-protobuf")
-	request.Header.Set("Content-Encoding", "snappy")
-	request.Header.Set("Accept-Encoding", "snappy")
-	request.Header.Set(versionHeader, "0.1.0")
-	response, err := e.do(request)
-	_, hasStatus := errors.AsType[*statusError](err)
-	e.answered = e.answered || err == nil || hasStatus
-	return response, err
+	return batch.flush()
 }
 
-// read visits the series with samples in span. One may come in several parts.
-func (e *remoteEnd) read(ctx context.Context, span timeRange, function string, visit func(promstorage.Series) error) error {
+// valueBits leaves out what a store may change in a histogram without changing
+// its meaning: empty buckets, the reset hint and the type of a stale marker.
+func valueBits(it chunkenc.Iterator, kind chunkenc.ValueType) uint64 {
+	if kind == chunkenc.ValFloat {
+		_, v := it.At()
+		return math.Float64bits(v)
+	}
+	_, h := it.AtFloatHistogram(nil)
+	if value.IsStaleNaN(h.Sum) {
+		return value.StaleNaN
+	}
+	plain := prompb.FromFloatHistogram(0, h.Copy().Compact(0))
+	plain.ResetHint = prompb.Histogram_UNKNOWN
+	encoded, _ := plain.Marshal() // It cannot fail: no field is required.
+	return xxhash.Sum64(encoded)
+}
+
+// eachSeries visits the series with samples in span. One may come in several parts.
+func (e *remoteReader) eachSeries(
+	ctx context.Context, span timeRange, function string, visit func(promstorage.Series) error,
+) error {
+	matchers, err := remote.ToLabelMatchers(e.matchers)
+	if err != nil {
+		return permanent{err}
+	}
 	message, err := proto.Marshal(&prompb.ReadRequest{
 		AcceptedResponseTypes: []prompb.ReadRequest_ResponseType{prompb.ReadRequest_STREAMED_XOR_CHUNKS, prompb.ReadRequest_SAMPLES},
 		Queries: []*prompb.Query{{
-			StartTimestampMs: span.start, EndTimestampMs: span.end, Matchers: e.matchers,
+			StartTimestampMs: span.start, EndTimestampMs: span.end, Matchers: matchers,
 			Hints: &prompb.ReadHints{StartMs: span.start, EndMs: span.end, Func: function},
 		}},
 	})
 	if err != nil {
 		return err
 	}
-	response, err := e.post(ctx, message, "X-Prometheus-Remote-Read-Version")
+	response, err := e.post(ctx, snappy.Encode(nil, message))
 	if err != nil {
 		return err
 	}
@@ -119,7 +139,7 @@ func (e *remoteEnd) read(ctx context.Context, span timeRange, function string, v
 	return nil
 }
 
-func (e *remoteEnd) seriesSet(response *http.Response, span timeRange) (promstorage.SeriesSet, error) {
+func (e *remoteReader) seriesSet(response *http.Response, span timeRange) (promstorage.SeriesSet, error) {
 	contentType := response.Header.Get("Content-Type")
 	if e.streams = strings.HasPrefix(contentType, "application/x-streamed-protobuf"); e.streams {
 		return remote.NewChunkedSeriesSet(remote.NewChunkedReader(response.Body, maxReadBytes, nil), response.Body, span.start, span.end, func(error) {}), nil
@@ -148,13 +168,13 @@ func (e *remoteEnd) seriesSet(response *http.Response, span timeRange) (promstor
 // mayHold reports false only if the endpoint has no sample in span. A stream is
 // read up to its first sample. An endpoint that would build its whole answer
 // first is asked only for labels, which is less exact.
-func (e *remoteEnd) mayHold(ctx context.Context, span timeRange) (bool, error) {
+func (e *remoteReader) mayHold(ctx context.Context, span timeRange) (bool, error) {
 	found, function := permanent{errors.New("found a series")}, query.LabelsOnly
 	if e.streams {
 		function = ""
 	}
 	err := e.retry(ctx, func() error {
-		return e.read(ctx, span, function, func(series promstorage.Series) error {
+		return e.eachSeries(ctx, span, function, func(series promstorage.Series) error {
 			if it := series.Iterator(nil); function == "" && it.Next() == chunkenc.ValNone {
 				return it.Err()
 			}
@@ -168,102 +188,77 @@ func (e *remoteEnd) mayHold(ctx context.Context, span timeRange) (bool, error) {
 	return false, err
 }
 
-// copyBatch gathers samples into write requests. One is sent while the next is
-// gathered, and never two at once, since some targets insist on order.
-type copyBatch struct {
-	ctx             context.Context
-	job             *copier
-	request, series []byte
-	iterator        chunkenc.Iterator
-	sending         chan error // nil if no request is in flight
-	failed          error
-}
-
-func (c *copier) newBatch(ctx context.Context) *copyBatch { return &copyBatch{ctx: ctx, job: c} }
-
-// add queues the samples of a series, and counts them in sum.
-func (b *copyBatch) add(series promstorage.Series, sum *digest) error {
-	b.series = prom.AppendLabels(b.series[:0], series.Labels())
-	labelBytes, seed := len(b.series), labels.StableHash(series.Labels())
-	b.iterator = series.Iterator(b.iterator)
-	for kind := b.iterator.Next(); kind != chunkenc.ValNone && b.failed == nil; kind = b.iterator.Next() {
-		sum.add(seed, b.iterator, kind)
-		if err := b.addSample(kind); err != nil {
-			return err
+// skipEmptyTime crosses empty time in strides that double, so "all time" costs a
+// few dozen questions.
+func (e *remoteReader) skipEmptyTime(ctx context.Context, span timeRange) (int64, error) {
+	start := span.start
+	for windows := int64(2); windows > 1 && start <= span.end; {
+		end := min(endOfWindows(start, e.window.Milliseconds(), windows), span.end)
+		found, err := e.mayHold(ctx, timeRange{start, end})
+		if err != nil {
+			return 0, err
 		}
-		if len(b.request)+len(b.series) >= copyBatchBytes {
-			b.closeSeries(labelBytes)
-			b.send()
+		if found {
+			windows /= 2
+		} else {
+			start = end + 1
+			windows *= 2
 		}
 	}
-	b.closeSeries(labelBytes)
-	return errors.Join(b.failed, b.iterator.Err())
+	return start, nil
 }
 
-func (b *copyBatch) addSample(kind chunkenc.ValueType) error {
-	var h prompb.Histogram
+// remoteBatch gathers samples into remote write requests.
+type remoteBatch struct {
+	send    func(body []byte) error
+	request []byte
+	// series is labelBytes of labels, and then the samples that are not yet in request.
+	series     []byte
+	labelBytes int
+}
+
+func (b *remoteBatch) openSeries(series labels.Labels) {
+	b.moveSamples()
+	b.series = prom.AppendLabels(b.series[:0], series)
+	b.labelBytes = len(b.series)
+}
+
+func (b *remoteBatch) add(it chunkenc.Iterator, kind chunkenc.ValueType) (err error) {
 	switch kind {
 	case chunkenc.ValHistogram:
-		h = prompb.FromIntHistogram(b.iterator.AtHistogram(nil))
+		err = b.addHistogram(prompb.FromIntHistogram(it.AtHistogram(nil)))
 	case chunkenc.ValFloatHistogram:
-		h = prompb.FromFloatHistogram(b.iterator.AtFloatHistogram(nil))
+		err = b.addHistogram(prompb.FromFloatHistogram(it.AtFloatHistogram(nil)))
 	default:
-		t, v := b.iterator.At()
+		t, v := it.At()
 		b.series = prom.AppendSample(b.series, t, v)
-		return nil
 	}
+	if err != nil || len(b.request)+len(b.series) < copyBatchBytes {
+		return err
+	}
+	return b.flush()
+}
+
+func (b *remoteBatch) addHistogram(h prompb.Histogram) error {
 	field, err := proto.Marshal(&prompb.TimeSeries{Histograms: []prompb.Histogram{h}})
 	b.series = append(b.series, field...)
 	return err
 }
 
-// closeSeries moves the samples gathered so far, if any, into the request.
-func (b *copyBatch) closeSeries(labelBytes int) {
-	if len(b.series) > labelBytes {
-		b.request = protowire.AppendBytes(protowire.AppendTag(b.request, 1, protowire.BytesType), b.series)
-		b.series = b.series[:labelBytes]
+// moveSamples moves the samples gathered so far, if any, into the request.
+func (b *remoteBatch) moveSamples() {
+	if len(b.series) > b.labelBytes {
+		b.request = wire.Append(b.request, 1, b.series)
+		b.series = b.series[:b.labelBytes]
 	}
 }
 
-func (b *copyBatch) wait() {
-	if b.sending != nil {
-		b.failed, b.sending = <-b.sending, nil
+func (b *remoteBatch) flush() error {
+	b.moveSamples()
+	if len(b.request) == 0 {
+		return nil
 	}
-}
-
-func (b *copyBatch) send() {
-	if b.wait(); b.failed != nil || len(b.request) == 0 {
-		return
-	}
-	request, sending := b.request, make(chan error, 1)
-	b.request, b.sending = make([]byte, 0, cap(request)), sending
-	go func() { sending <- b.job.write(b.ctx, request) }()
-}
-
-// finish sends the last request if asked to, and waits for the target.
-func (b *copyBatch) finish(sendRest bool) error {
-	if sendRest {
-		b.send()
-	}
-	b.wait()
-	return b.failed
-}
-
-// write sends one request. A 400 does not end the copy: the rest of the request
-// may have been stored, or all of it before an interruption. Verifying tells.
-func (c *copier) write(ctx context.Context, request []byte) error {
-	err := c.target.retry(ctx, func() error {
-		response, err := c.target.post(ctx, request, "X-Prometheus-Remote-Write-Version")
-		if err != nil {
-			return err
-		}
-		return response.Body.Close()
-	})
-	if status, ok := errors.AsType[*statusError](err); !ok || status.Status != http.StatusBadRequest {
-		return err
-	}
-	if c.refused++; c.refused <= maxFaultsShown {
-		c.progress.printf("%v", err)
-	}
-	return nil
+	body := snappy.Encode(nil, b.request)
+	b.request = b.request[:0]
+	return b.send(body)
 }

@@ -11,29 +11,29 @@ import (
 	"github.com/cespare/xxhash/v2"
 )
 
-// copiedWindow is a span of time, and the samples that were copied from it.
+// copiedWindow is a window, and what was copied from it.
 type copiedWindow struct {
-	span timeRange
-	sum  digest
+	copyWindow
+	sum digest
 }
 
 // copyState is the file that makes a copy resumable: a heading that names the
-// copy, then a line for each window. A line with no samples cancels an earlier
+// copy, then a line for each window. A line with no entries cancels an earlier
 // one. Losing the last lines only means copying those windows again.
 type copyState struct {
 	path string
 	file *os.File
-	done map[timeRange]digest
+	done map[copyWindow]digest
 }
 
 // The newline comes first and a full stop last, so that a line cut short by a
 // crash neither passes for whole nor spoils the next.
-const copyStateLine = "\n%d %d %d %x ."
+const copyStateLine = "\n%s %d %d %d %d %x ."
 
 func openCopyState(path, from, to, match string) (*copyState, error) {
 	identity := xxhash.Sum64String(fmt.Sprintf("%q %q %q", from, to, match))
 	heading := fmt.Sprintf("promtsd copy %016x", identity)
-	s := &copyState{path: cmp.Or(path, fmt.Sprintf("promtsd-copy-%016x.state", identity)), done: map[timeRange]digest{}}
+	s := &copyState{path: cmp.Or(path, fmt.Sprintf("promtsd-copy-%016x.state", identity)), done: map[copyWindow]digest{}}
 	content, err := os.ReadFile(s.path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("--state: %w", err)
@@ -43,7 +43,9 @@ func openCopyState(path, from, to, match string) (*copyState, error) {
 	}
 	for line := range strings.Lines(string(content)) {
 		var w copiedWindow
-		if _, err := fmt.Sscanf(line, copyStateLine[1:], &w.span.start, &w.span.end, &w.sum.samples, &w.sum.checksum); err == nil {
+		_, err := fmt.Sscanf(line, copyStateLine[1:],
+			&w.part, &w.span.start, &w.span.end, &w.sum.entries, &w.sum.exemplars, &w.sum.checksum)
+		if err == nil {
 			s.note(w)
 		}
 	}
@@ -59,16 +61,17 @@ func openCopyState(path, from, to, match string) (*copyState, error) {
 }
 
 func (s *copyState) note(w copiedWindow) {
-	if w.sum.samples == 0 {
-		delete(s.done, w.span)
+	if w.sum.entries == 0 {
+		delete(s.done, w.copyWindow)
 	} else {
-		s.done[w.span] = w.sum
+		s.done[w.copyWindow] = w.sum
 	}
 }
 
 func (s *copyState) record(w copiedWindow) error {
 	s.note(w)
-	_, err := fmt.Fprintf(s.file, copyStateLine, w.span.start, w.span.end, w.sum.samples, w.sum.checksum)
+	_, err := fmt.Fprintf(s.file, copyStateLine,
+		w.part, w.span.start, w.span.end, w.sum.entries, w.sum.exemplars, w.sum.checksum)
 	return err
 }
 

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -20,6 +21,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/promtsd/promtsd/adapter/adaptertest"
+	"github.com/promtsd/promtsd/adapter/transfer"
 	"github.com/promtsd/promtsd/storage/format"
 )
 
@@ -28,9 +30,9 @@ const copyBase = 1_800_000_000_000
 func remoteWrite(t *testing.T, address string, series ...prompb.TimeSeries) {
 	body, err := (&prompb.WriteRequest{Timeseries: series}).Marshal()
 	require.NoError(t, err)
-	end, err := (&copier{copyFlags: copyFlags{timeout: 60e9}}).newEnd("--to", address, "/api/v1/write", "", nil)
+	end, err := (&copier{copyFlags: copyFlags{timeout: 60e9}}).newEnd("--to", address, remoteWritePath, "")
 	require.NoError(t, err)
-	response, err := end.post(t.Context(), body, "X-Prometheus-Remote-Write-Version")
+	response, err := end.post(t.Context(), snappy.Encode(nil, body))
 	require.NoError(t, err)
 	require.NoError(t, response.Body.Close())
 }
@@ -66,10 +68,37 @@ func intercept(t *testing.T, address string, answer func(w http.ResponseWriter, 
 	return proxy.URL
 }
 
-func TestCopyResumesAndRetries(t *testing.T) {
+// withoutTransfer makes a server look like a promtsd that has only remote read and write.
+func withoutTransfer(t *testing.T, address string) string {
+	return intercept(t, address, func(w http.ResponseWriter, r *http.Request) bool {
+		hidden := strings.HasPrefix(r.URL.Path, transfer.Path)
+		if hidden {
+			http.NotFound(w, r)
+		}
+		return hidden
+	})
+}
+
+func isWrite(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/write") }
+
+// byEachTransport runs a test with the address of a copySource, and the summary of its copy.
+func byEachTransport(t *testing.T, test func(t *testing.T, source, summary string)) {
+	t.Run("native", func(t *testing.T) {
+		test(t, copySource(t),
+			"Copied 6 samples, 0 exemplars, 0 annotations and the metadata of 0 metrics; counts and checksums match.\n")
+	})
+	t.Run("remote", func(t *testing.T) {
+		const copied = "Copied 6 samples in 5 windows by remote write; counts and checksums match.\n"
+		test(t, withoutTransfer(t, copySource(t)), copied+notCarried+"\n")
+	})
+}
+
+func TestCopyResumesAndRetries(t *testing.T) { byEachTransport(t, testResumeAndRetry) }
+
+func testResumeAndRetry(t *testing.T, source, summary string) {
 	var writes atomic.Int64
 	target := intercept(t, adaptertest.Start(t).URL, func(w http.ResponseWriter, r *http.Request) bool {
-		if r.URL.Path != "/api/v1/write" {
+		if !isWrite(r) {
 			return false
 		}
 		status := map[int64]int{2: http.StatusServiceUnavailable, 4: http.StatusForbidden}[writes.Add(1)]
@@ -79,7 +108,7 @@ func TestCopyResumesAndRetries(t *testing.T) {
 		return status != 0
 	})
 	state := filepath.Join(t.TempDir(), "state")
-	args := []string{"copy", "--from", copySource(t), "--to", target, "--state", state}
+	args := []string{"copy", "--from", source, "--to", target, "--state", state}
 
 	_, stderr, err := runCLI(t, "", args...)
 	require.ErrorContains(t, err, "403")
@@ -92,20 +121,22 @@ func TestCopyResumesAndRetries(t *testing.T) {
 	// A crash can leave half a line.
 	content, err := os.ReadFile(state)
 	require.NoError(t, err)
-	require.NoError(t, os.WriteFile(state, append(content, "\n1800000000000 1800003599999 2 ab"...), 0o600))
+	require.NoError(t, os.WriteFile(state, append(content, "\npoints 1800000000000 1800003599999 2 0 ab"...), 0o600))
 
 	stdout, _, err := runCLI(t, "", args...)
 	require.NoError(t, err)
-	require.Equal(t, "Copied 6 samples in 5 windows; counts and checksums match.\n", stdout)
+	require.Equal(t, summary, stdout)
 	require.EqualValues(t, 5+2, writes.Load(), "no window is written twice")
 	require.NoFileExists(t, state)
 }
 
-func TestCopyNoticesLossAndRepairsIt(t *testing.T) {
-	source, direct := copySource(t), adaptertest.Start(t).URL
+func TestCopyNoticesLossAndRepairsIt(t *testing.T) { byEachTransport(t, testLossAndRepair) }
+
+func testLossAndRepair(t *testing.T, source, summary string) {
+	direct := adaptertest.Start(t).URL
 	var writes atomic.Int64
 	target := intercept(t, direct, func(_ http.ResponseWriter, r *http.Request) bool {
-		return r.URL.Path == "/api/v1/write" && writes.Add(1) == 2 // Acknowledged and dropped.
+		return isWrite(r) && writes.Add(1) == 2 // Acknowledged and dropped.
 	})
 	// What else the target holds is no fault. A different value is.
 	remoteWrite(t, direct, seriesAt("other", 1, copyBase), seriesAt("m", 1, copyBase-1, copyBase+1))
@@ -115,8 +146,9 @@ func TestCopyNoticesLossAndRepairsIt(t *testing.T) {
 	require.ErrorContains(t, err, "differs from the source in 1 of 5 windows")
 	require.Contains(t, stderr, `__name__="m"`)
 
-	_, _, err = runCLI(t, "", args...)
+	stdout, _, err := runCLI(t, "", args...)
 	require.NoError(t, err)
+	require.Equal(t, summary, stdout)
 	require.EqualValues(t, 5+1, writes.Load())
 }
 
@@ -127,7 +159,7 @@ func TestCopyFromASourceThatDoesNotStream(t *testing.T) {
 		times[i] = copyBase + int64(i)
 	}
 	remoteWrite(t, direct, seriesAt("m", 1, times...), seriesAt("left_out", 1, copyBase))
-	source := intercept(t, direct, func(_ http.ResponseWriter, r *http.Request) bool {
+	source := intercept(t, withoutTransfer(t, direct), func(_ http.ResponseWriter, r *http.Request) bool {
 		packed, _ := io.ReadAll(r.Body)
 		body, _ := snappy.Decode(nil, packed)
 		var request prompb.ReadRequest

@@ -4,151 +4,185 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
-	"maps"
-	"math"
-	"slices"
 
 	"github.com/cespare/xxhash/v2"
-	"github.com/prometheus/prometheus/model/labels"
-	"github.com/prometheus/prometheus/model/value"
-	"github.com/prometheus/prometheus/prompb"
-	promstorage "github.com/prometheus/prometheus/storage"
-	"github.com/prometheus/prometheus/tsdb/chunkenc"
+
+	"github.com/promtsd/promtsd/adapter/transfer"
+	"github.com/promtsd/promtsd/storage/format"
 )
 
-const maxFaultsShown = 10
+const (
+	maxFaultsShown = 10
+	// maxTallies is about how many annotations, or families, are compared in memory at once.
+	maxTallies = 500_000
+)
 
-// digest is a count and a checksum of samples, in whatever order they come.
+// copyEntry is a sample, an exemplar, an annotation or a family's metadata, as far
+// as verifying needs it.
+type copyEntry struct {
+	// group is a hash of what is compared together: a series' samples, its
+	// exemplars, one annotation or one family. Its entries come in time order.
+	group uint64
+	// describe names the group. It works only during the entry's visit.
+	describe func() string
+	t        int64
+	// value is a number's bits, or the hash of anything larger.
+	value uint64
+	// Remote read knows neither of these, and leaves them zero.
+	kind      format.Kind
+	inSeconds bool
+}
+
+// digest is a count and a checksum of entries, in whatever order they come.
 type digest struct {
-	samples  int64
-	checksum uint64
+	// entries includes the exemplars.
+	entries, exemplars int64
+	checksum           uint64
 }
 
-// add counts the iterator's current sample, of the series whose hash is seed.
-func (d *digest) add(seed uint64, it chunkenc.Iterator, kind chunkenc.ValueType) {
-	var sample [24]byte
-	binary.LittleEndian.PutUint64(sample[0:], seed)
-	binary.LittleEndian.PutUint64(sample[8:], uint64(it.AtT()))
-	binary.LittleEndian.PutUint64(sample[16:], valueBits(it, kind))
-	d.samples++
-	d.checksum += xxhash.Sum64(sample[:])
-}
-
-// valueBits leaves out what a store may change in a histogram without changing
-// its meaning: empty buckets, the reset hint and the type of a stale marker.
-func valueBits(it chunkenc.Iterator, kind chunkenc.ValueType) uint64 {
-	if kind == chunkenc.ValFloat {
-		_, v := it.At()
-		return math.Float64bits(v)
+func (d *digest) add(entry copyEntry) {
+	var fields [26]byte
+	binary.LittleEndian.PutUint64(fields[0:], entry.group)
+	binary.LittleEndian.PutUint64(fields[8:], uint64(entry.t))
+	binary.LittleEndian.PutUint64(fields[16:], entry.value)
+	fields[24] = byte(entry.kind)
+	if entry.inSeconds {
+		fields[25] = 1
 	}
-	_, h := it.AtFloatHistogram(nil)
-	if value.IsStaleNaN(h.Sum) {
-		return value.StaleNaN
+	d.checksum += xxhash.Sum64(fields[:])
+	d.entries++
+	if entry.kind == format.Exemplar {
+		d.exemplars++
 	}
-	plain := prompb.FromFloatHistogram(0, h.Copy().Compact(0))
-	plain.ResetHint = prompb.Histogram_UNKNOWN
-	encoded, _ := plain.Marshal() // It cannot fail: no field is required.
-	return xxhash.Sum64(encoded)
 }
 
-// eachSample visits the samples that an endpoint has in span, starting over,
-// after a call of reset, if the endpoint fails.
-func (e *remoteEnd) eachSample(ctx context.Context, span timeRange, reset func(), visit func(series labels.Labels, seed uint64, it chunkenc.Iterator, kind chunkenc.ValueType)) error {
-	var it chunkenc.Iterator
-	return e.retry(ctx, func() error {
+// eachEntry visits what a server has in a window, starting over, after a call of
+// reset, if the server fails.
+func eachEntry(ctx context.Context, server copyReader, window copyWindow, reset func(), visit func(copyEntry)) error {
+	return server.retry(ctx, func() error {
 		reset()
-		return e.read(ctx, span, "", func(series promstorage.Series) error {
-			set, seed := series.Labels(), labels.StableHash(series.Labels())
-			it = series.Iterator(it)
-			for kind := it.Next(); kind != chunkenc.ValNone; kind = it.Next() {
-				visit(set, seed, it, kind)
-			}
-			return it.Err()
-		})
+		return server.read(ctx, window, visit, nil)
 	})
 }
 
 // verifyAll reads the target back. A window that differs is forgotten, so that
 // the next run copies it again.
 func (c *copier) verifyAll(ctx context.Context) error {
-	differing, firstWindow := 0, ""
+	var differing []copyWindow
 	for i, window := range c.windows {
-		c.progress.update("Verifying %s: window %d of %d", formatTime(window.span.start), i+1, len(c.windows))
-		var sum digest
-		err := c.readBack.eachSample(ctx, window.span, func() { sum = digest{} },
-			func(_ labels.Labels, seed uint64, it chunkenc.Iterator, kind chunkenc.ValueType) {
-				sum.add(seed, it, kind)
-			})
-		var faults []string
-		if err == nil && sum != window.sum {
-			faults, err = c.compareSeries(ctx, window)
-		}
+		c.progress.update("Verifying %s: window %d of %d", window, i+1, len(c.windows))
+		found, err := c.verifyWindow(ctx, window)
 		if err != nil {
 			return fmt.Errorf("verifying: %w", err)
 		}
-		if len(faults) == 0 {
+		if found.count == 0 {
 			continue
 		}
-		if differing++; differing <= maxFaultsShown {
-			c.progress.printf("%s: %d series differ, such as %s", formatTime(window.span.start), len(faults), printable(faults[0]))
+		differing = append(differing, window.copyWindow)
+		if len(differing) <= maxFaultsShown {
+			c.progress.printf("%s: %d differences, such as %s", window, found.count, printable(found.example))
 		}
-		if firstWindow == "" {
-			firstWindow = formatTime(window.span.start)
-		}
-		if err := c.state.record(copiedWindow{span: window.span}); err != nil {
+		if err := c.state.record(copiedWindow{copyWindow: window.copyWindow}); err != nil {
 			return err
 		}
 	}
-	if differing > 0 {
-		return fmt.Errorf("the target differs from the source in %d of %d windows, the first at %s", differing, len(c.windows), firstWindow)
+	if len(differing) > 0 {
+		return fmt.Errorf("the target differs from the source in %d of %d windows, first in %s",
+			len(differing), len(c.windows), differing[0])
 	}
 	return nil
 }
 
-// compareSeries takes a closer look at a window: the target may just hold more,
-// in other series or before and after the source's samples.
-func (c *copier) compareSeries(ctx context.Context, window copiedWindow) (faults []string, err error) {
-	type tally struct {
-		labels         labels.Labels
-		first, last    int64
-		source, target digest
+// differences counts the groups that the target does not hold as the source does.
+type differences struct {
+	count   int
+	example string
+}
+
+// add keeps the least description, so that every run shows the same.
+func (d *differences) add(description string) {
+	if d.count == 0 || description < d.example {
+		d.example = description
 	}
-	tallies := map[uint64]*tally{}
-	var total digest
-	err = c.source.eachSample(ctx, window.span, func() { clear(tallies); total = digest{} },
-		func(series labels.Labels, seed uint64, it chunkenc.Iterator, kind chunkenc.ValueType) {
-			t := tallies[seed]
-			if t == nil {
-				t = &tally{labels: series, first: it.AtT()}
-				tallies[seed] = t
-			}
-			t.last = it.AtT()
-			t.source.add(seed, it, kind)
-			total.samples++
-		})
-	if err != nil {
-		return nil, err
+	d.count++
+}
+
+func (c *copier) verifyWindow(ctx context.Context, window copiedWindow) (differences, error) {
+	var found differences
+	var sum digest
+	err := eachEntry(ctx, c.readBack, window.copyWindow, func() { sum = digest{} }, sum.add)
+	if err != nil || sum == window.sum {
+		return found, err
 	}
-	if total.samples < window.sum.samples {
-		return []string{fmt.Sprintf("one that the source has lost: it had %d samples, and now has %d", window.sum.samples, total.samples)}, nil
+	// The source's --query.max-series bounds the groups of samples. Nothing bounds the others.
+	shares := uint64(1)
+	if window.part == transfer.Annotations || window.part == transfer.Metadata {
+		shares += uint64(window.sum.entries / maxTallies)
 	}
-	err = c.readBack.eachSample(ctx, window.span,
-		func() {
-			for t := range maps.Values(tallies) {
-				t.target = digest{}
-			}
-		},
-		func(_ labels.Labels, seed uint64, it chunkenc.Iterator, kind chunkenc.ValueType) {
-			if t := tallies[seed]; t != nil && t.first <= it.AtT() && it.AtT() <= t.last {
-				t.target.add(seed, it, kind)
-			}
-		})
-	for t := range maps.Values(tallies) {
-		if t.source != t.target {
-			faults = append(faults, fmt.Sprintf("%s, with %d samples (checksum %016x) in the source and %d (%016x) in the target",
-				t.labels, t.source.samples, t.source.checksum, t.target.samples, t.target.checksum))
+	for share := range shares {
+		inShare := func(group uint64) bool { return group%shares == share }
+		if err := c.compareGroups(ctx, window, inShare, &found); err != nil {
+			return found, err
 		}
 	}
-	slices.Sort(faults)
-	return faults, err
+	return found, nil
+}
+
+// tally is what the two servers hold of one group, from the source's first instant to its last.
+type tally struct {
+	name           string
+	first, last    int64
+	source, target digest
+}
+
+// compareGroups takes a closer look at a window: the target may just hold more,
+// in other groups or before and after the source's samples.
+func (c *copier) compareGroups(
+	ctx context.Context, window copiedWindow, wanted func(group uint64) bool, found *differences,
+) error {
+	tallies := map[uint64]*tally{}
+	var total int64
+	resetSource := func() {
+		clear(tallies)
+		total = 0
+	}
+	err := eachEntry(ctx, c.source, window.copyWindow, resetSource, func(entry copyEntry) {
+		total++
+		if !wanted(entry.group) {
+			return
+		}
+		t := tallies[entry.group]
+		if t == nil {
+			t = &tally{name: entry.describe(), first: entry.t}
+			tallies[entry.group] = t
+		}
+		t.last = entry.t
+		t.source.add(entry)
+	})
+	if err != nil {
+		return err
+	}
+	if total < window.sum.entries {
+		found.add(fmt.Sprintf("what the source has lost: it had %d entries, and now has %d", window.sum.entries, total))
+		return nil
+	}
+
+	resetTarget := func() {
+		for _, t := range tallies {
+			t.target = digest{}
+		}
+	}
+	err = eachEntry(ctx, c.readBack, window.copyWindow, resetTarget, func(entry copyEntry) {
+		t := tallies[entry.group]
+		if t != nil && t.first <= entry.t && entry.t <= t.last {
+			t.target.add(entry)
+		}
+	})
+	for _, t := range tallies {
+		if t.source != t.target {
+			found.add(fmt.Sprintf("%s, with %d entries (checksum %016x) in the source and %d (%016x) in the target",
+				t.name, t.source.entries, t.source.checksum, t.target.entries, t.target.checksum))
+		}
+	}
+	return err
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os/exec"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -34,7 +35,10 @@ func TestCopyRoundTrip(t *testing.T) {
 		command.Dir = t.TempDir()
 		output, err := command.CombinedOutput()
 		require.NoError(t, err, "%s", output)
-		require.Equal(t, fmt.Sprintf("Copied %d samples in 2 windows; counts and checksums match.\n", samples), string(output))
+		require.Contains(t, string(output), fmt.Sprintf("Copied %d samples", samples))
+		require.Contains(t, string(output), "counts and checksums match")
+		betweenPromtsds := to == servers["hbase"]
+		require.Equal(t, !betweenPromtsds, strings.Contains(string(output), "NOT copied"), "%s", output)
 		require.Equal(t, want, normal(t, ask(t, to, "query", everything...)))
 	}
 }
