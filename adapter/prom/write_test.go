@@ -114,7 +114,9 @@ func TestInvalidHistogramIsRefusedByName(t *testing.T) {
 }
 
 func TestTooFineAHistogramIsReduced(t *testing.T) {
-	blob, err := ingest.HistogramBlob(&histogram.Histogram{Schema: 9, Count: 3, PositiveSpans: []histogram.Span{{Offset: 1, Length: 2}}, PositiveBuckets: []int64{1, 1}})
+	blob, err := ingest.HistogramBlob(&histogram.Histogram{
+		Schema: 9, Count: 3, PositiveSpans: []histogram.Span{{Offset: 1, Length: 2}}, PositiveBuckets: []int64{1, 1},
+	})
 	require.NoError(t, err)
 	var stored prompb.Histogram
 	require.NoError(t, stored.Unmarshal(blob))

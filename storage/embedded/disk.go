@@ -240,7 +240,7 @@ func (d *disk) ReuseForWrite(oldName, name string, category vfs.DiskWriteCategor
 	if err := d.Rename(oldName, name); err != nil {
 		return nil, err
 	}
-	return d.openFile(name, func() (vfs.File, error) { return d.FS.OpenReadWrite(name, category) })
+	return d.openFile(name, func() (vfs.File, error) { return d.OpenReadWrite(name, category) })
 }
 
 func (d *disk) Rename(oldName, name string) error {

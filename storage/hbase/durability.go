@@ -164,12 +164,14 @@ func (s *Store) readDemands(ctx context.Context, master *conn) error {
 		before := t.demand
 		t.demand = asked
 		s.mu.Unlock()
-		switch {
-		case asked == before:
-		case asked == fsyncDemand:
+		if asked == before {
+			continue
+		}
+		switch asked {
+		case fsyncDemand:
 			s.logger.Info("A table asks for fsync, so writes to every table do", "table", t.name)
-		case asked == lesserDemand:
-			s.logger.Info("A table's own durability hides the cluster's, so writes to it ask for FSYNC_WAL", "table", t.name)
+		case lesserDemand:
+			s.logger.Info("A table's durability hides the cluster's, so writes to it ask for FSYNC_WAL", "table", t.name)
 		}
 	}
 	return nil

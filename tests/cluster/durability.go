@@ -37,7 +37,8 @@ func (h *HBase) Alter(table, attribute, value string) error {
 		return fmt.Errorf("there is no table %s", table)
 	}
 	schema := found.TableSchema[0]
-	others := slices.DeleteFunc(schema.Attributes, func(p *pb.BytesBytesPair) bool { return string(p.First) == attribute })
-	schema.Attributes = append(others, &pb.BytesBytesPair{First: []byte(attribute), Second: []byte(value)})
+	isOld := func(p *pb.BytesBytesPair) bool { return string(p.First) == attribute }
+	schema.Attributes = slices.DeleteFunc(schema.Attributes, isOld)
+	schema.Attributes = append(schema.Attributes, &pb.BytesBytesPair{First: []byte(attribute), Second: []byte(value)})
 	return h.procedure("ModifyTable", &pb.ModifyTableRequest{TableName: schema.TableName, TableSchema: schema})
 }
