@@ -10,6 +10,7 @@ import (
 	"github.com/promtsd/promtsd/adapter/ingest"
 	"github.com/promtsd/promtsd/adapter/opentsdb"
 	"github.com/promtsd/promtsd/adapter/prom"
+	"github.com/promtsd/promtsd/adapter/transfer"
 	"github.com/promtsd/promtsd/query"
 	"github.com/promtsd/promtsd/storage"
 )
@@ -22,6 +23,9 @@ type Storage struct {
 	// Snapshot makes a consistent copy and returns its folder. It is nil if the
 	// back end has tools of its own for that.
 	Snapshot func() (dir string, err error)
+	// Stopped is closed once the back end cannot go on without a restart. It is
+	// nil if that never happens.
+	Stopped <-chan struct{}
 }
 
 // Attach starts to serve a database. The caller closes that after Shutdown.
@@ -45,6 +49,7 @@ func (s *Server) Attach(store Storage) {
 		SkipUnknownValues: o.SkipUnknownValues,
 	})
 	s.opentsdb.Register(mux)
+	transfer.New(db, ingester, budgets).Register(mux)
 	page := admin.New(admin.Options{
 		DB: db, Guard: s.guard, Budgets: budgets, Gatherer: s.registry, PromQL: mux, AdminAPI: o.AdminAPI, Version: o.Version,
 		Storage: store.Name, Snapshot: store.Snapshot, LimitsFile: o.LimitsFile, ReloadError: s.reloadError,
@@ -62,7 +67,7 @@ func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	switch r.URL.Path {
 	case "/-/healthy":
-		_, _ = fmt.Fprintln(w, "promtsd is healthy.")
+		s.serveHealthy(w)
 		return
 	case "/-/ready":
 		s.serveReady(w)
