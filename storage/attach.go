@@ -39,7 +39,15 @@ func (db *DB) attach(ctx context.Context) (*schema, error) {
 	if err != nil {
 		return nil, err
 	}
+	// The choice is stored only once adoptUIDTable has checked it.
+	s.UIDTable, err = db.chooseUIDTable(ctx, s)
+	if err != nil {
+		return nil, err
+	}
 	if err := s.contradicts(s.asked(db.options)); err != nil {
+		return nil, err
+	}
+	if err := db.refuseMissingTables(ctx, s); err != nil {
 		return nil, err
 	}
 	if db.options.ReadOnly {
@@ -80,6 +88,10 @@ func (db *DB) firstSchema(ctx context.Context, foreign bool) (*schema, error) {
 		s.Revision = -1
 		return &s, nil
 	}
+	// A refused start must leave no schema record behind.
+	if err := db.refuseMissingTables(ctx, &s); err != nil {
+		return nil, err
+	}
 	spec := table.Spec{Name: db.options.DataTable + journalSuffix, Families: []string{journal.Family}, Splits: journal.Splits(s.Partitions), Transient: true}
 	if err := db.store.Create(ctx, spec); err != nil {
 		return nil, wrap("create table "+spec.Name, err)
@@ -112,20 +124,16 @@ func (db *DB) attachLate(ctx context.Context) error {
 }
 
 func (db *DB) tablesExist(ctx context.Context, s *schema) (bool, error) {
-	for _, spec := range db.specs(s) {
-		if exists, err := db.store.Exists(ctx, spec.Name); err != nil || !exists {
-			return false, err
-		}
-	}
-	return true, nil
+	missing, err := db.missingTable(ctx, s)
+	return missing == "", err
 }
 
 // specs describes every table but the journal.
 func (db *DB) specs(s *schema) []table.Spec {
 	name, points := db.options.DataTable, []string{format.Family}
 	specs := []table.Spec{
-		{Name: name, Families: points, Splits: s.dataSplits()},
 		{Name: s.UIDTable, Families: []string{uid.ForwardFamily, uid.ReverseFamily}},
+		{Name: name, Families: points, Splits: s.dataSplits()},
 		{Name: name + indexSuffix, Families: []string{index.Family}},
 	}
 	if !s.Packed {

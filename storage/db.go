@@ -88,6 +88,7 @@ type DB struct {
 	// control is the journal table, for its rows that are not records.
 	control table.Table
 	uids    *uid.Table
+	witness uidWitness
 	index   *index.Index
 	journal *journal.Journal
 
@@ -137,6 +138,10 @@ func Open(ctx context.Context, store table.Store, options Options) (*DB, error) 
 		Layout: s.Layout, Partitions: s.Partitions, Exclusive: options.Embedded, MaxBytes: options.MaxViewBytes, Clock: options.Clock,
 	})
 	if err != nil {
+		return nil, err
+	}
+	if err := db.adoptUIDTable(ctx); err != nil {
+		db.journal.Close()
 		return nil, err
 	}
 	db.flushers = make([]flusher, s.Partitions)

@@ -70,6 +70,9 @@ func (db *DB) flushPartition(ctx context.Context, p *journal.Partition) (resumed
 	if err != nil || plan == nil {
 		return false, err
 	}
+	if err := db.witnessUIDs(ctx); err != nil {
+		return false, err
+	}
 	rows, entries := newRowWriter(db, plan), db.index.Builder()
 	defer rows.release()
 	defer entries.Release()

@@ -45,8 +45,11 @@ func (db *DB) checkLayout(ctx context.Context, s schema) error {
 		return wrap("read table "+db.options.DataTable, err)
 	case !hasUIDs && (len(keys) > 0 || db.options.ReadOnly):
 		return fmt.Errorf("table %s exists but %s does not: set tsd.storage.hbase.uid_table in the file of --opentsdb.config", db.options.DataTable, s.UIDTable)
-	case mostlyFit(s.Layout, keys):
+	case len(keys) == 0:
 		return nil
+	case mostlyFit(s.Layout, keys):
+		uids := uid.New(db.store.Table(s.UIDTable), uid.Options{Layout: s.Layout, RandomMetrics: s.RandomMetrics})
+		return db.explainMismatch(&s, uidsOfKeys(s.Layout, keys).checkMost(ctx, uids))
 	}
 	problem := fmt.Sprintf("the row keys of table %s do not fit %s = %d", db.options.DataTable, saltWidthSetting, s.SaltWidth)
 	if s.SaltWidth > 0 {

@@ -79,7 +79,8 @@ func defaultSchema(options Options) schema {
 	}
 	return schema{
 		Version: FormatVersion, UIDTable: options.DataTable + uidSuffix, Partitions: partitions, Packed: options.Embedded,
-		Layout: format.Layout{MetricWidth: width, TagKeyWidth: width, TagValueWidth: width, SaltBuckets: stockSaltBuckets},
+		DataTable: plainName(options.DataTable),
+		Layout:    format.Layout{MetricWidth: width, TagKeyWidth: width, TagValueWidth: width, SaltBuckets: stockSaltBuckets},
 	}
 }
 
@@ -133,7 +134,7 @@ func (s schema) contradicts(asked schema) error {
 		compare(saltBucketsSetting, fmt.Sprint(s.SaltBuckets), fmt.Sprint(asked.SaltBuckets))
 	}
 	compare("tsd.core.tag.allow_specialchars", s.SpecialChars, asked.SpecialChars)
-	compare("tsd.storage.hbase.uid_table", s.UIDTable, asked.UIDTable)
+	compare(uidTableSetting, plainName(s.UIDTable), plainName(asked.UIDTable))
 	if len(problems) > 0 {
 		return problems[0]
 	}

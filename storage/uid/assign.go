@@ -92,6 +92,13 @@ func (t *Table) assignBatch(ctx context.Context, kind Kind, claims []claim) erro
 
 // draw sets a candidate UID in as many claims as the space has room for.
 func (t *Table) draw(ctx context.Context, kind Kind, claims []claim) ([]claim, error) {
+	// Reading first leaves alone the counter of a full space, and a table that was replaced.
+	if _, err := t.Usage(ctx); err != nil {
+		return nil, err
+	}
+	if err := t.mayAssign(); err != nil {
+		return nil, err
+	}
 	usage := t.LastUsage(kind)
 	if usage.Random {
 		drawn := map[uint64]bool{0: true}
@@ -104,11 +111,7 @@ func (t *Table) draw(ctx context.Context, kind Kind, claims []claim) ([]claim, e
 		}
 		return claims, nil
 	}
-	// Reading first leaves the counter of a full space alone.
-	if _, err := t.Usage(ctx); err != nil {
-		return nil, err
-	}
-	count := min(uint64(len(claims)), usage.Capacity-t.LastUsage(kind).Used)
+	count := min(uint64(len(claims)), usage.Capacity-usage.Used)
 	if count == 0 {
 		return nil, nil
 	}
@@ -116,7 +119,11 @@ func (t *Table) draw(ctx context.Context, kind Kind, claims []claim) ([]claim, e
 	if err != nil {
 		return nil, err
 	}
-	t.spaces[kind].used.Store(uint64(sum))
+	t.observe(kind, uint64(sum)-count, usage.Used)
+	if err := t.mayAssign(); err != nil {
+		return nil, err
+	}
+	t.spaces[kind].saw(uint64(sum))
 	drawn := 0
 	for id := uint64(sum) - count + 1; id <= min(uint64(sum), usage.Capacity); id++ {
 		claims[drawn].uid = format.AppendUID(nil, id, usage.Width)

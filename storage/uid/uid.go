@@ -77,13 +77,15 @@ type Table struct {
 	options Options
 	spaces  [len(Kinds)]space
 	epoch   atomic.Uint64
+
+	mismatch atomic.Pointer[error]
 }
 
 type space struct {
 	ids       cache[string, uint64]
 	names     cache[uint64, string]
 	assigning *semaphore.Weighted
-	used      atomic.Uint64 // the counter, as last seen
+	used      atomic.Uint64 // the highest value that the counter is known to have had
 }
 
 // New returns the UID table stored in rows.
@@ -269,12 +271,16 @@ type Usage struct {
 	Random bool
 }
 
-// Usage reads the counters.
+// Usage reads the counters. One that has gone down stops Assign for good.
 func (t *Table) Usage(ctx context.Context) ([]Usage, error) {
+	var floors, counters [len(Kinds)]uint64
+	for _, kind := range Kinds {
+		floors[kind] = t.spaces[kind].used.Load()
+	}
 	err := t.rows.Get(ctx, [][]byte{[]byte(counterRow)}, table.Filter{Family: ForwardFamily}, func(_ int, row table.Row) error {
 		for _, kind := range Kinds {
 			if value := column(row, kind); len(value) == 8 {
-				t.spaces[kind].used.Store(binary.BigEndian.Uint64(value))
+				counters[kind] = binary.BigEndian.Uint64(value)
 			}
 		}
 		return nil
@@ -284,6 +290,7 @@ func (t *Table) Usage(ctx context.Context) ([]Usage, error) {
 	}
 	usage := make([]Usage, len(Kinds))
 	for i, kind := range Kinds {
+		t.observe(kind, counters[kind], floors[kind])
 		usage[i] = t.LastUsage(kind)
 	}
 	return usage, nil
