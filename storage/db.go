@@ -93,6 +93,7 @@ type DB struct {
 	// control is the journal table, for its rows that are not records.
 	control table.Table
 	uids    *uid.Table
+	witness uidWitness
 	index   *index.Index
 	journal *journal.Journal
 
@@ -146,6 +147,10 @@ func Open(ctx context.Context, store table.Store, options Options) (*DB, error) 
 		Clock: db.clock.Now, Format1: func() bool { return db.schema.Load().Version == 1 }, Days: db.index.Days,
 	})
 	if err != nil {
+		return nil, err
+	}
+	if err := db.adoptUIDTable(ctx); err != nil {
+		db.journal.Close()
 		return nil, err
 	}
 	db.flushers = make([]flusher, s.Partitions)
