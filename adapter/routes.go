@@ -100,14 +100,15 @@ const opening = "promtsd is not ready: it is opening its storage."
 
 // serveReady leaves the cause of storage trouble to the log, since anyone may ask.
 func (s *Server) serveReady(w http.ResponseWriter) {
-	switch {
-	case !s.isAttached():
+	if !s.isAttached() {
 		http.Error(w, opening, http.StatusServiceUnavailable)
-	case s.storage.DB.Status().Err != nil:
-		http.Error(w, "promtsd is not ready: its storage does not answer.", http.StatusServiceUnavailable)
-	default:
-		_, _ = fmt.Fprintln(w, "promtsd is ready.")
+		return
 	}
+	if why := s.storage.DB.Status().NotReady; why != nil {
+		http.Error(w, fmt.Sprintf("promtsd is not ready: %v.", why), http.StatusServiceUnavailable)
+		return
+	}
+	_, _ = fmt.Fprintln(w, "promtsd is ready.")
 }
 
 func (s *Server) serveReload(w http.ResponseWriter, r *http.Request) {

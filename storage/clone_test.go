@@ -339,7 +339,7 @@ func TestAStockSiteNeedsItsUIDTableButMayHaveOrphans(t *testing.T) {
 	require.False(t, e.exists("tsdb-journal"))
 
 	db := storagetest.OpenOn(t, store, storage.Options{Lease: 50 * time.Millisecond})
-	require.NoError(t, db.TakeOver(t.Context(), 0, func(storage.TakeOverProgress) {}))
+	require.NoError(t, db.TakeOver(t.Context(), storage.TakeOverOptions{}))
 	require.NoError(t, db.Close(t.Context()))
 	require.Len(t, read(t, storagetest.OpenOn(t, store, storage.Options{ReadOnly: true}), everything), 10)
 }

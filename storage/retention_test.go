@@ -29,7 +29,7 @@ func checkRetention(t *testing.T, store table.Store, form string) {
 	t.Helper()
 	now := time.Now().UnixMilli()
 	old, kept := now-5*format.Day, now-format.Day
-	options := storage.Options{Embedded: form == "packed", Lease: 100 * time.Millisecond}
+	options := storage.Options{Embedded: form == "packed", Lease: 100 * time.Millisecond, NotBefore: time.Now()}
 	if form == "shared" {
 		createStockTables(t, store)
 	}

@@ -41,11 +41,26 @@ func (b *backend) open(ctx context.Context) (*openStorage, error) {
 	if err != nil {
 		return nil, err
 	}
-	if opened.DB, err = storage.Open(ctx, opened.store, b.options); err != nil {
+	b.options.NotBefore = installed()
+	opened.DB, err = storage.Open(ctx, opened.store, b.options)
+	if err != nil {
 		_ = opened.store.Close() // The first error is the cause.
 		return nil, fmt.Errorf("cannot open %s: %w", opened.Name, err)
 	}
 	return opened, nil
+}
+
+// installed returns when this program was put here, or zero. Whatever the clock says now, that time has come.
+func installed() time.Time {
+	path, err := os.Executable()
+	if err != nil {
+		return time.Time{}
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
 }
 
 func (b *backend) openHBase(ctx context.Context) (*openStorage, error) {

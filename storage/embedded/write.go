@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -24,17 +23,6 @@ func put(b *pebble.Batch, shared []byte, cell table.Cell, now int64) error {
 	return op.Finish()
 }
 
-// checkSize holds the store to HBase's limits, so that both take the same data.
-func checkSize(key []byte, cell table.Cell) error {
-	if len(key) == 0 || len(key) > table.MaxKeyBytes {
-		return fmt.Errorf("a row key has %d bytes, and must have 1 to %d", len(key), table.MaxKeyBytes)
-	}
-	if size := len(key) + len(cell.Qualifier) + len(cell.Value); size > table.MaxCellBytes {
-		return fmt.Errorf("a cell has %d bytes, and the limit is %d", size, table.MaxCellBytes)
-	}
-	return nil
-}
-
 // change commits the batch that fill makes.
 func (t *rows) change(ctx context.Context, fill func(b *pebble.Batch, prefix byte) error) error {
 	return t.use(ctx, func(prefix byte) error {
@@ -43,6 +31,12 @@ func (t *rows) change(ctx context.Context, fill func(b *pebble.Batch, prefix byt
 }
 
 func (t *rows) Mutate(ctx context.Context, mutations []table.Mutation) error {
+	// The store keeps to HBase's limits, so that both take the same data.
+	for i := range mutations {
+		if err := mutations[i].CheckLimits(); err != nil {
+			return err
+		}
+	}
 	now := time.Now().UnixMilli()
 	return t.change(ctx, func(b *pebble.Batch, prefix byte) error {
 		var shared, key []byte
@@ -55,7 +49,7 @@ func (t *rows) Mutate(ctx context.Context, mutations []table.Mutation) error {
 				}
 			}
 			for _, cell := range m.Put {
-				if err := cmp.Or(checkSize(m.Key, cell), put(b, shared, cell, now)); err != nil {
+				if err := put(b, shared, cell, now); err != nil {
 					return err
 				}
 			}
@@ -106,7 +100,10 @@ func (t *rows) update(b *pebble.Batch, prefix byte, key []byte, cell table.Cell,
 	if cell.Value == nil {
 		return nil
 	}
-	return cmp.Or(checkSize(key, cell), put(b, shared, cell, time.Now().UnixMilli()))
+	if err := (&table.Mutation{Key: key, Put: []table.Cell{cell}}).CheckLimits(); err != nil {
+		return err
+	}
+	return put(b, shared, cell, time.Now().UnixMilli())
 }
 
 func (t *rows) Increment(ctx context.Context, key []byte, family string, qualifier []byte, by int64) (int64, error) {

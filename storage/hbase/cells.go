@@ -32,13 +32,6 @@ const serverClock = math.MaxInt64
 
 var errBadCellBlock = errors.New("the server sent a malformed cell block")
 
-func blockSize(row []byte, cells []table.Cell) (size int) {
-	for i := range cells {
-		size += cellOverhead + len(row) + len(cells[i].Family) + len(cells[i].Qualifier) + len(cells[i].Value)
-	}
-	return size
-}
-
 func appendCell(block, row []byte, cell *table.Cell, kind byte) []byte {
 	value, timestamp := cell.Value, cell.Timestamp
 	if kind != typePut {

@@ -3,6 +3,8 @@ package hbase
 import (
 	"errors"
 	"strings"
+
+	"github.com/promtsd/promtsd/storage/table"
 )
 
 // permanent marks a failure that sending again cannot mend.
@@ -20,6 +22,21 @@ type exception struct {
 
 func (e exception) Error() string { return e.class + ": " + e.message }
 
+// Is makes table.ErrRefused of the exceptions that may be about one row. Those
+// about a table, a user or a quota are not among them.
+func (e exception) Is(target error) bool {
+	switch e.class {
+	case "FailedSanityCheckException":
+		return target == table.ErrRefused && !strings.Contains(e.message, rowOutOfRange)
+	case "DoNotRetryIOException", "RequestTooBigException", "RowTooBigException", "ConstraintException",
+		"IllegalArgumentException", "CorruptHFileException", "CoprocessorException":
+		return target == table.ErrRefused
+	}
+	return false
+}
+
+const rowOutOfRange = "Requested row out of range"
+
 func isException(err error, class string) bool {
 	var e exception
 	return errors.As(err, &e) && e.class == class
@@ -35,7 +52,7 @@ func newException(class, stack string) error {
 	}
 	switch e.class {
 	case "FailedSanityCheckException":
-		if strings.Contains(stack, "Requested row out of range") {
+		if strings.Contains(stack, rowOutOfRange) {
 			return e // The row belongs to another region since a split.
 		}
 		return permanent{e}

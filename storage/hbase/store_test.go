@@ -40,6 +40,7 @@ func create(t *testing.T, store *Store, splits ...[]byte) *Table {
 
 func TestAcceptanceInANamespace(t *testing.T) {
 	name := "site:" + cluster.TableName()
+	tabletest.RunOrdering(t, open(t), cluster.TableName())
 	tabletest.Run(t, open(t), name)
 
 	for name, compression := range map[string]string{name: "SNAPPY", name + "-other": "NONE"} {

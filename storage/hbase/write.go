@@ -23,11 +23,9 @@ func (t *Table) Mutate(ctx context.Context, mutations []table.Mutation) error {
 }
 
 func (t *Table) mutate(ctx context.Context, mutations []table.Mutation, deleteType byte) error {
-	for _, mutation := range mutations {
-		for _, cell := range mutation.Put {
-			if size := len(mutation.Key) + len(cell.Qualifier) + len(cell.Value); size > table.MaxCellBytes {
-				return fmt.Errorf("HBase table %s: a cell has %d bytes, and may have %d", t.name, size, table.MaxCellBytes)
-			}
+	for i := range mutations {
+		if err := mutations[i].CheckLimits(); err != nil {
+			return fmt.Errorf("HBase table %s: %w", t.name, err)
 		}
 	}
 	return t.run(ctx, batch{
@@ -36,8 +34,7 @@ func (t *Table) mutate(ctx context.Context, mutations []table.Mutation, deleteTy
 		encode: func(m *multi, _ *conn, rows []placedRow) int {
 			n, size := 0, 0
 			for ; n < min(len(rows), mutationsPerCall) && size < callBytes; n++ {
-				mutation := &mutations[rows[n].i]
-				size += blockSize(mutation.Key, mutation.Put) + blockSize(mutation.Key, mutation.Delete)
+				size += mutations[rows[n].i].Size()
 			}
 			m.cells = slices.Grow(m.cells, size)
 			level := t.durability()
