@@ -24,6 +24,35 @@ groups:
         annotations:
           summary: "Samples have waited {{ $value | humanizeDuration }} in the journal at {{ $labels.instance }}."
 
+      - alert: PromtsdPartitionsFull
+        expr: promtsd_full_partitions > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $value }} partitions at {{ $labels.instance }} answer writes with 503 until they are flushed."
+
+      - alert: PromtsdClockInDoubt
+        expr: promtsd_clock_in_doubt == 1
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "The clock of {{ $labels.instance }} looks wrong. On HBase, it answers writes with 503."
+
+      - alert: PromtsdSetAside
+        expr: promtsd_set_aside > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} has set aside {{ $value }} items that it cannot read or write."
+
+      - alert: PromtsdRetentionLagging
+        # Retention does nothing on shared tables.
+        expr: promtsd_retention_lag_seconds > 86400 unless promtsd_tables_shared == 1
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: "Retention at {{ $labels.instance }} is {{ $value | humanizeDuration }} behind the clock."
+
       - alert: PromtsdRefusingSamples
         expr: sum by (reason) (rate(promtsd_samples_refused_total[5m])) > 0
         for: 10m
