@@ -1,6 +1,7 @@
 package storage_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"math"
@@ -17,6 +18,7 @@ import (
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/storagetest"
 	"github.com/promtsd/promtsd/storage/table"
+	"github.com/promtsd/promtsd/storage/table/memory"
 )
 
 func countRows(t *testing.T, store table.Store, name string, within table.Range) (rows int) {
@@ -175,4 +177,81 @@ func (t splitTable) Scan(ctx context.Context, ranges []table.Range, filter table
 		}
 	}
 	return t.Table.Scan(ctx, ranges[last:], filter, visit)
+}
+
+func TestAStuckPartitionLeavesRoomForTheRest(t *testing.T) {
+	store := &storagetest.Faulty{Store: storagetest.Store(t)}
+	db := storagetest.OpenOn(t, store, storage.Options{Embedded: true, MaxViewBytes: 4000})
+	series, err := storagetest.Resolve(t.Context(), db, host(1), labels.FromStrings("__name__", "other"))
+	require.NoError(t, err)
+	store.SetHook(func(name string, _ bool, call func() error) error {
+		if name == "tsdb" {
+			return storagetest.ErrInjected
+		}
+		return call()
+	})
+	defer store.SetHook(nil)
+	fill := func(s storage.Series) (written int) {
+		for ; written < 1000; written++ {
+			var batch storage.Batch
+			batch.Add(s, format.FloatPoint(epoch+int64(written), 1), nil)
+			if err := db.Append(&batch); err != nil {
+				require.ErrorIs(t, err, storage.ErrOverloaded)
+				break
+			}
+		}
+		return written
+	}
+	first := fill(series[0])
+	require.Equal(t, 1, db.Status().FullPartitions)
+	require.NoError(t, db.Status().NotReady)
+	require.Greater(t, fill(series[1]), first/3)
+	require.ErrorIs(t, db.Status().NotReady, storage.ErrOverloaded)
+}
+
+func TestARowLargerThanAMutationIsWrittenAndCorrected(t *testing.T) {
+	store := memory.New(memory.Options{})
+	db := storagetest.OpenOn(t, store, storage.Options{})
+	series, err := storagetest.Resolve(t.Context(), db, host(1))
+	require.NoError(t, err)
+	const count = table.MaxMutationBytes/format.MaxBlobBytes + 2
+	write := func(value byte, times ...int64) {
+		var batch storage.Batch
+		for _, at := range times {
+			batch.Add(series[0], format.Point{T: epoch + at, Kind: format.Histogram}, bytes.Repeat([]byte{value}, format.MaxBlobBytes))
+		}
+		require.NoError(t, db.Append(&batch))
+	}
+	for at := range int64(count) {
+		write(1, at)
+	}
+	require.NoError(t, db.Flush(t.Context()))
+	write(2, 0, count-1) // The whole row lies between these.
+	require.NoError(t, db.Flush(t.Context()))
+	require.Zero(t, db.Status().SetAside)
+	entries := read(t, db, everything)[host(1).String()]
+	require.Len(t, entries, count)
+	require.Equal(t, []byte{2, 1, 2}, []byte{entries[0].Blob[0], entries[1].Blob[0], entries[count-1].Blob[0]})
+}
+
+func TestASampleOfTheFarFutureMakesNoFlushReadRows(t *testing.T) {
+	store := &storagetest.Faulty{Store: storagetest.Store(t)}
+	db := storagetest.OpenOn(t, store, storage.Options{})
+	now := time.Now().UnixMilli()
+	storagetest.Write(t, db, host(1), format.FloatPoint(now+70*365*format.Day, 1))
+	require.NoError(t, db.Close(t.Context()))
+	db = storagetest.OpenOn(t, store, storage.Options{})
+	var reads atomic.Int64
+	store.SetHook(func(name string, write bool, call func() error) error {
+		if !write && name == "tsdb" {
+			reads.Add(1)
+		}
+		return call()
+	})
+	storagetest.Write(t, db, host(2), format.FloatPoint(now+2*format.Day, 1))
+	require.NoError(t, db.Flush(t.Context()))
+	require.Zero(t, reads.Load())
+	storagetest.Write(t, db, host(1), format.FloatPoint(now+70*365*format.Day, 2))
+	require.NoError(t, db.Flush(t.Context()))
+	require.Positive(t, reads.Load(), "that sample's own day is read")
 }

@@ -2,6 +2,7 @@ package storage_test
 
 import (
 	"bytes"
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -12,8 +13,8 @@ import (
 	"github.com/promtsd/promtsd/storage/table"
 )
 
-// requireGapRefused acknowledges so many records, and takes away the one that names their series.
-func requireGapRefused(t *testing.T, records int64) {
+// requireGapReported acknowledges so many records, and takes away the one that names their series.
+func requireGapReported(t *testing.T, records int64) {
 	t.Helper()
 	store := &storagetest.Faulty{Store: storagetest.Store(t)}
 	db, err := storage.Open(t.Context(), store, neverDue)
@@ -32,12 +33,16 @@ func requireGapRefused(t *testing.T, records int64) {
 	}))
 	require.Len(t, keys, int(records))
 	require.NoError(t, journal.DeleteRanges(t.Context(), []table.Range{{Start: keys[0], Stop: keys[1]}}))
-	if db, err = storage.Open(t.Context(), store.Store, neverDue); err == nil {
-		require.NoError(t, db.Close(t.Context()))
-	}
-	require.ErrorContains(t, err, "the record that names its series is missing")
+	db = storagetest.OpenOn(t, store.Store, neverDue)
+	require.NoError(t, db.Flush(t.Context()))
+	items, err := db.SetAside(t.Context())
+	require.NoError(t, err)
+	require.Len(t, items, 1)
+	require.Equal(t, fmt.Sprintf("unreadable journal records, %d in all", records), items[0].What)
+	require.Equal(t, "the record is missing", items[0].Why)
+	require.Equal(t, int(records)-1, countRows(t, store.Store, "tsdb-journal", table.Range{Start: keys[0], Stop: append(keys[records-1], 0)}))
 }
 
-func TestRecordsAfterAGapAreNotDropped(t *testing.T) { requireGapRefused(t, 3) }
+func TestRecordsAfterAGapAreNotDropped(t *testing.T) { requireGapReported(t, 3) }
 
-func TestALoneRecordAfterAGapIsNotDropped(t *testing.T) { requireGapRefused(t, 2) }
+func TestALoneRecordAfterAGapIsNotDropped(t *testing.T) { requireGapReported(t, 2) }

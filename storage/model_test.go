@@ -11,6 +11,7 @@ import (
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/storagetest"
 	"github.com/promtsd/promtsd/storage/table"
+	"github.com/promtsd/promtsd/storage/table/memory"
 )
 
 var modelSeeds = flag.Uint64("model.seeds", 8, "seeds for each form of the model test")
@@ -26,25 +27,23 @@ func TestModel(t *testing.T) {
 	salted := storage.Format{SaltWidth: new(1), SaltBuckets: new(3), TagValueWidth: new(5), RandomMetrics: new(true)}
 	forms := map[string]storagetest.Model{
 		"packed cells": {Options: storage.Options{Embedded: true}},
-		"stock cells":  {Adapters: 3},
+		"stock cells":  {Adapters: 3, Pauses: true},
 		"salted":       {Options: storage.Options{Format: salted, Lease: 100 * time.Millisecond}, Adapters: 1},
-		"shared":       {Adapters: 2},
+		"shared":       {Adapters: 2, Pauses: true},
 	}
 	for name, model := range forms {
 		for seed := range *modelSeeds {
 			t.Run(fmt.Sprint(name, "/", seed), func(t *testing.T) {
 				t.Parallel()
-				store := storagetest.Store(t)
+				var store table.Store = storagetest.Store(t)
+				if model.Adapters > 1 { // The embedded store applies writes as they come, so flushers must not race on it.
+					store = memory.New(memory.Options{})
+				}
 				if name == "shared" {
 					createStockTables(t, store)
 				}
 				model := model
 				model.Seed, model.Steps = seed, 400
-				if model.Adapters > 1 {
-					// This store applies writes as they come, so flushers must not race.
-					model.Options.FlushInterval = 200 * 365 * 24 * time.Hour
-					model.Options.Lease = time.Hour
-				}
 				model.Run(t, store)
 			})
 		}

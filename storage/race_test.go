@@ -52,12 +52,7 @@ func TestAWriteAfterALostReplyReachesOtherAdapters(t *testing.T) {
 	writer, reader, store := openPair(t)
 	series, err := storagetest.Resolve(t.Context(), writer, host(1))
 	require.NoError(t, err)
-	store.SetHook(func(_ string, _ bool, call func() error) error {
-		if err := call(); err != nil {
-			return err
-		}
-		return storagetest.ErrInjected
-	})
+	store.LoseCommitReplies(false)
 	var batch storage.Batch
 	batch.Add(series[0], seconds(epoch, 1), nil)
 	require.ErrorIs(t, writer.Append(&batch), storagetest.ErrInjected)

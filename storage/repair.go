@@ -38,7 +38,7 @@ func (db *DB) setAsideIn(p *journal.Partition) []SetAside {
 	aside := p.SetAside()
 	for _, u := range aside.Unreadable {
 		keys := p.Keys(u)
-		what := fmt.Sprintf("%d unreadable journal records", u.Through-u.From+1)
+		what := fmt.Sprintf("unreadable journal records, %d in all", u.Through-u.From+1)
 		add(SetAside{What: what, Why: u.Why, key: keys.Start, records: []table.Range{keys}, unreadable: &u})
 	}
 	for _, key := range aside.Strays {

@@ -52,10 +52,9 @@ func TestRestoreOfRowsThatAreAheadOfTheJournal(t *testing.T) {
 	snapshot("tsdb-index", "i")
 	snapshot("tsdb-uid", "id", "name")
 
-	time.Sleep(2 * time.Second) // No restore is quicker.
-
 	// The sender sends again what the restored journal lacks, and goes on.
-	db = storagetest.OpenOn(t, restored, storage.Options{})
+	slower := func() time.Time { return time.Now().Add(-10 * time.Second) }
+	db = storagetest.OpenOn(t, restored, storage.Options{Clock: slower})
 	storagetest.Write(t, db, up, at(6, 6), at(7, 7), at(8, inf))
 	require.NoError(t, db.Flush(t.Context()))
 	selection, err := db.Select(t.Context(), storage.Selector{End: math.MaxInt64, Matchers: []*labels.Matcher{labels.MustNewMatcher(labels.MatchEqual, "__name__", "up")}})

@@ -64,10 +64,10 @@ func seconds(at, value int64) format.Point {
 	return format.Point{T: at, Bits: uint64(value), Kind: format.Integer, Origin: format.Seconds}
 }
 
-func (s *site) put(host int, stamp int64, p format.Point) {
+func (s *site) put(host int, stamp int64, points ...format.Point) {
 	s.t.Helper()
-	cell, split := format.AppendStockCell(nil, []format.Point{p}, format.Base(p.T))
-	s.putCell(s.key(host, p.T), table.Cell{Qualifier: cell[:split], Value: cell[split:], Timestamp: stamp})
+	cell, split := format.AppendStockCell(nil, points, format.Base(points[0].T))
+	s.putCell(s.key(host, points[0].T), table.Cell{Qualifier: cell[:split], Value: cell[split:], Timestamp: stamp})
 }
 
 func (s *site) cells(key []byte) (cells []string) {
@@ -113,10 +113,10 @@ func TestAttachRefusesAWrongLayout(t *testing.T) {
 func TestNewerFormatIsRefused(t *testing.T) {
 	store := storagetest.Store(t)
 	require.NoError(t, storagetest.OpenOn(t, store, storage.Options{}).Close(t.Context()))
-	schema := table.Mutation{Key: []byte{0xf0}, Put: []table.Cell{{Family: "j", Value: []byte(`{"version":2,"partitions":"changed"}`)}}}
+	schema := table.Mutation{Key: []byte{0xf0}, Put: []table.Cell{{Family: "j", Value: []byte(`{"version":3,"partitions":"changed"}`)}}}
 	require.NoError(t, store.Table("tsdb-journal").Mutate(t.Context(), []table.Mutation{schema}))
 	_, err := storage.Open(t.Context(), store, storage.Options{})
-	require.ErrorContains(t, err, "format version 2")
+	require.ErrorContains(t, err, "format version 3")
 }
 
 func TestReadOnlyWritesNothingAndSeesALaterWriter(t *testing.T) {
@@ -208,7 +208,7 @@ func TestAStrangersWriteMakesTablesShared(t *testing.T) {
 	s := siteOn(t, store, stockLayout)
 	storagetest.Write(t, db, host(1), seconds(epoch, 1))
 	require.NoError(t, db.Flush(t.Context()))
-	s.put(1, time.Now().UnixMilli()+5, seconds(epoch+1000, 1)) // as a TSD's compaction would
+	s.put(1, time.Now().UnixMilli()+5, seconds(epoch, 1), seconds(epoch+1000, 1)) // as a TSD's compaction would
 	scans := make(chan struct{})
 	store.SetHook(func(name string, _ bool, call func() error) error {
 		if name == "tsdb" {
@@ -238,7 +238,7 @@ func TestRowsThatExpireDuringAWatchAreNoStrangers(t *testing.T) {
 	first := storagetest.OpenOn(t, raw, storage.Options{})
 	storagetest.Write(t, first, host(1), seconds(epoch, 1))
 	require.NoError(t, first.Close(t.Context()))
-	siteOn(t, raw, stockLayout).put(1, time.Now().UnixMilli()+5, seconds(epoch+1000, 1)) // as a TSD's compaction would
+	siteOn(t, raw, stockLayout).put(1, time.Now().UnixMilli()+5, seconds(epoch, 1), seconds(epoch+1000, 1)) // as a TSD's compaction would
 
 	// Retention deletes the row and then its index, after the watch has seen the row.
 	store := &storagetest.Faulty{Store: raw}

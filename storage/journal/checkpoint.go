@@ -132,7 +132,11 @@ func (c *checkpoint) encode() ([]byte, error) {
 
 // adopt moves the view to a checkpoint, if it is a later one.
 func (p *Partition) adopt(next *checkpoint) {
+	// The counter may be behind, after a restart of the embedded store or a restore.
 	p.journal.sawTicket(next.Horizon)
+	if next.Plan != nil {
+		p.journal.sawTicket(next.Plan.Horizon)
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	previous := p.checkpoint
@@ -194,8 +198,9 @@ func (p *Partition) swap(ctx context.Context, old []byte, next *checkpoint) (err
 	return nil
 }
 
-// mend replaces a damaged checkpoint with the last one that this adapter saw, if
-// any. At worst the records of one flush are then flushed again.
+// mend replaces a damaged checkpoint with the last one that this adapter saw, or
+// else an empty one. Records that were flushed or void, and not yet deleted, may
+// then be flushed again.
 func (p *Partition) mend(ctx context.Context) error {
 	p.mu.RLock()
 	next, damaged := *p.checkpoint, p.damagedCheckpoint

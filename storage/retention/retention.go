@@ -44,6 +44,8 @@ type record struct {
 	// Time is the tables' time, and Expired the cutoff of the last pass, in Unix milliseconds.
 	Time    int64 `json:"time,omitempty"`
 	Expired int64 `json:"expired,omitempty"`
+	// Vouched is the last time that an operator said was right.
+	Vouched int64 `json:"vouched,omitempty"`
 }
 
 // Options describes this adapter.
@@ -136,6 +138,7 @@ func (p *Policy) update(ctx context.Context, change func(*record)) error {
 	if next.Time != p.last.Time {
 		p.tablesTime = time.UnixMilli(next.Time)
 	}
+	p.dataTime = time.UnixMilli(max(p.dataTime.UnixMilli(), next.Vouched))
 	if next.Keep != p.last.Keep {
 		p.options.Logger.Info("The tables' retention is set", "keep", Describe(next.Keep))
 	}
@@ -240,7 +243,7 @@ func (p *Policy) Save(ctx context.Context) error {
 // TrustClock is an operator's word that the wall clock is right.
 func (p *Policy) TrustClock(ctx context.Context) error {
 	return p.update(ctx, func(r *record) {
-		p.dataTime = p.options.Clock.Now()
-		r.Time = p.dataTime.UnixMilli()
+		r.Time = p.options.Clock.Now().UnixMilli()
+		r.Vouched = r.Time
 	})
 }

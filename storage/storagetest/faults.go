@@ -3,7 +3,9 @@ package storagetest
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/promtsd/promtsd/storage/table"
 )
@@ -31,6 +33,18 @@ func (f *Faulty) SetHook(hook Hook) {
 
 // Cut fails every call from now on, as if the caller had been killed.
 func (f *Faulty) Cut() { f.SetHook(func(string, bool, func() error) error { return ErrInjected }) }
+
+// LoseCommitReplies stores the next commit's records, and fails that write and all after it.
+func (f *Faulty) LoseCommitReplies(embedded bool) {
+	var hasTicket atomic.Bool
+	hasTicket.Store(embedded) // Elsewhere a commit's first write takes its ticket.
+	f.SetHook(func(name string, write bool, call func() error) error {
+		if err := call(); err != nil || !write || !strings.HasSuffix(name, "-journal") || !hasTicket.Swap(true) {
+			return err
+		}
+		return ErrInjected
+	})
+}
 
 // Table implements table.Store.
 func (f *Faulty) Table(name string) table.Table { return faultyTable{f, name, f.Store.Table(name)} }

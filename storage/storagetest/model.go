@@ -6,11 +6,9 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/stretchr/testify/require"
@@ -177,12 +175,7 @@ func (r *modelRun) pauseFlush(paused, other *modelAdapter) {
 func (r *modelRun) writeWithLostReply(a *modelAdapter) {
 	writes := r.newWrites()
 	batch := r.batch(a, writes)
-	a.store.SetHook(func(name string, write bool, call func() error) error {
-		if err := call(); err != nil || !write || !strings.HasSuffix(name, "-journal") {
-			return err
-		}
-		return ErrInjected
-	})
+	a.store.LoseCommitReplies(r.Options.Embedded)
 	require.ErrorIs(r.t, a.Append(batch), ErrInjected)
 	a.store.SetHook(nil)
 	r.write(a, writes)
@@ -254,7 +247,6 @@ func (r *modelRun) write(a *modelAdapter, writes []modelWrite) {
 	}
 	r.sent = slices.Concat(r.sent, writes)
 	r.sent = r.sent[max(0, len(r.sent)-200):]
-	time.Sleep(2 * time.Microsecond) // stamps are in microseconds
 }
 
 func (r *modelRun) selector() storage.Selector {

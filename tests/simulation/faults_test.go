@@ -34,6 +34,10 @@ func faults() []fault {
 		{"step the server's clock", hbase, (*site).stepServerClock},
 		{"stamp the tables with wrong clocks", hbase, (*site).stampWrongly},
 		{"flush once with wrong clocks", hbase, (*site).flushWrongly},
+		{"refuse a row", all, (*site).refuseRow},
+		{"damage a record", hbase, (*site).damageRecord},
+		{"take over, or undo it", hbase, (*site).changeOwner},
+		{"run a canary with a short retention", hbase, (*site).runCanary},
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 )
 
 var (
@@ -19,12 +20,14 @@ var (
 const faultsPerSeed = 25
 
 func TestSimulation(t *testing.T) {
+	forms := []form{ownTables, ownTables, sharedTables, sharedTables, embeddedStore}
+	retentions := []time.Duration{0, 3 * day, 3 * day}
 	struck, reads := map[string]int{}, 0
 	for n := range uint64(max(1, *faultCount/faultsPerSeed)) {
 		seed := *firstSeed + n
 		passed := t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				s := newSite(t, seed)
+				s := newSite(t, seed, forms[seed%5], retentions[seed%3])
 				defer s.close()
 				s.run(struck)
 				reads += s.reads

@@ -88,16 +88,12 @@ type site struct {
 	log   []string
 }
 
-func newSite(t *testing.T, seed uint64) *site {
-	s := &site{t: t, random: rand.New(rand.NewPCG(seed, 0)), oracle: oracle{outcomes: map[place][]outcome{}}}
-	s.form = []form{ownTables, ownTables, sharedTables, sharedTables, embeddedStore}[seed%5]
+func newSite(t *testing.T, seed uint64, form form, retention time.Duration) *site {
+	s := &site{t: t, form: form, retention: retention, random: rand.New(rand.NewPCG(seed, 0)), oracle: oracle{outcomes: map[place][]outcome{}}}
 	// The run soon crosses a midnight.
 	right := time.Until(time.Date(2030, 1, 1, 23, 57, 0, 0, time.UTC))
 	s.realClock, s.serverClock = &clock{right: right}, &clock{right: right}
 	s.store = memory.New(memory.Options{Clock: s.serverClock.now, ArrivalOrder: s.form == embeddedStore})
-	if s.random.IntN(3) > 0 {
-		s.retention = 3 * day
-	}
 	for _, metric := range []string{"cpu", "disk"} {
 		for _, host := range []string{"a", "b"} {
 			s.labels = append(s.labels, labels.FromStrings("__name__", metric, "host", host))
@@ -202,7 +198,8 @@ func (s *site) requireRecovery() {
 	}
 	s.requireFlushes(s.adapters...)
 	for _, a := range s.adapters {
-		s.must(a.Status().Err)
+		s.must(a.Status().NotReady)
+		require.Zero(s.t, a.Status().SetAside)
 		s.must(s.readRange(a, 0, format.MaxTime))
 	}
 	s.requireReadableByTSD()
