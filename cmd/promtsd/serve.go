@@ -72,13 +72,13 @@ func (o *serveOptions) addFlags(command *kingpin.CmdClause) {
 	flag("opentsdb.config", "A site's opentsdb.conf, read for its quorum, tables, row format, limits and mode. Flags and the limits file win over it.").
 		PlaceHolder("FILE").StringVar(&o.siteConfig)
 	flag("read-only", "Create and write nothing.").IsSetByUser(&b.modeChosen).BoolVar(&b.options.ReadOnly)
-	flag("retention", "Remove samples older than this, such as 400d. Default: keep them for ever.").PlaceHolder("DURATION").SetValue((*durationValue)(&b.options.Retention))
+	flag("retention", "Remove samples older than this, such as 400d. Of several adapters, the longest applies. Default: keep them for ever.").PlaceHolder("DURATION").SetValue((*durationValue)(&b.options.Retention))
 	lastFlush := (*durationValue)(&o.flushTimeout)
 	flag("storage.shutdown-timeout", "The longest that a shutdown spends flushing. The rest stays in the journal.").Default(lastFlush.String()).SetValue(lastFlush)
 	flag("limits.file", "Cardinality limits and relabelling, in YAML. Reloaded when it changes.").PlaceHolder("FILE").StringVar(&s.LimitsFile)
 
 	flag("web.config.file", "TLS and passwords, in the Prometheus ecosystem's format. Reloaded when it changes.").PlaceHolder("FILE").StringVar(&s.WebConfigFile)
-	flag("web.enable-admin-api", "Allow deletion, snapshots, take-over and profiles.").BoolVar(&s.AdminAPI)
+	flag("web.enable-admin-api", "Allow deletion, snapshots, take-over, repairs and profiles.").BoolVar(&s.AdminAPI)
 	flag("web.allowed-host", "A further name under which browsers may reach a loopback address. Repeatable.").PlaceHolder("NAME").StringsVar(&s.AllowedHosts)
 	number("web.max-connections", "The most open connections, HTTP and telnet together. It is lowered to fit ulimit -n.", &s.MaxConnections)
 	flag("telnet", "on, off, or auto: on unless HTTP asks for a password or a client certificate, which telnet cannot.").
