@@ -195,7 +195,8 @@ func (w *rowWriter) put(to *side, id format.TSUID, base int64, run *format.Run, 
 }
 
 func (w *rowWriter) stockCell(points []format.Point, base int64) (qualifier, value []byte) {
-	start, split := len(w.arena), 0
+	var split int
+	start := len(w.arena)
 	w.arena, split = format.AppendStockCell(w.arena, points, base)
 	return w.arena[start:split:split], w.cut(split)
 }

@@ -78,8 +78,6 @@ func isCommit(c call) bool {
 	return c.write && strings.HasSuffix(c.table, "-journal") && len(c.keys) > 0 && c.keys[0][0] < firstControlRow
 }
 
-func isRowWrite(c call) bool { return c.write && (c.table == "tsdb" || c.table == "tsdb-extra") }
-
 // killAdapter strikes just after one of the writes of a flush.
 func (s *site) killAdapter() {
 	a := s.anyAdapter()

@@ -1,7 +1,6 @@
 package simulation
 
 import (
-	"errors"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -78,7 +77,7 @@ func (s *site) changeOwner() {
 	err := a.TakeOver(s.t.Context(), storage.TakeOverOptions{Expire: expire})
 	s.note("%s took over, with expire=%v: %v", a.name, expire, err)
 	if expire {
-		require.False(s.t, errors.Is(err, storage.ErrWouldExpire))
+		require.NotErrorIs(s.t, err, storage.ErrWouldExpire)
 	}
 	s.shared = err != nil
 }
