@@ -22,7 +22,9 @@ type RefusedRow struct {
 // Refuse notes a row that the store will not write, so that the plan can finish without it.
 func (plan *Plan) Refuse(key []byte, why error) error {
 	switch {
-	case plan.options.drops(key), plan.IsRefused(key):
+	case plan.IsRefused(key):
+	case plan.options.drops(key):
+		plan.dropped = append(plan.dropped, bytes.Clone(key))
 	case plan.checkpoint.Plan.Horizon == 0:
 		return errors.Join(why, errFormat1)
 	case len(plan.refused) == MostSetAside:
@@ -33,9 +35,10 @@ func (plan *Plan) Refuse(key []byte, why error) error {
 	return nil
 }
 
-// IsRefused reports a row that Refuse has noted.
+// IsRefused reports a row that Refuse has noted. One that is being dropped counts, since its old cells must stay.
 func (plan *Plan) IsRefused(key []byte) bool {
-	return slices.ContainsFunc(plan.refused, func(row RefusedRow) bool { return bytes.Equal(row.Key, key) })
+	carried := slices.ContainsFunc(plan.refused, func(row RefusedRow) bool { return bytes.Equal(row.Key, key) })
+	return carried || slices.ContainsFunc(plan.dropped, func(dropped []byte) bool { return bytes.Equal(dropped, key) })
 }
 
 // carry commits the planned points of the refused rows again.

@@ -32,6 +32,7 @@ type Plan struct {
 	newest     int64
 	reserving  reserved
 	refused    []RefusedRow
+	dropped    [][]byte // the keys of refused rows that are given up
 	// metrics and then places are those that Next has yet to come to.
 	metrics []uint64
 	places  []uint32
