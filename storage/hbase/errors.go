@@ -44,8 +44,12 @@ func isException(err error, class string) bool {
 
 func newException(class, stack string) error {
 	message, _, _ := strings.Cut(stack, "\n")
-	const longest = 500 // Messages can quote whole rows.
-	message = strings.ToValidUTF8(message[:min(len(message), longest)], "")
+	// Messages can quote whole rows, and give the reason only after that.
+	const head, tail = 300, 200
+	if len(message) > head+tail {
+		message = message[:head] + "..." + message[len(message)-tail:]
+	}
+	message = strings.ToValidUTF8(message, "")
 	e := exception{
 		class:   class[strings.LastIndexByte(class, '.')+1:],
 		message: strings.TrimSpace(strings.TrimPrefix(message, class+":")),
