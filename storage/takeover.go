@@ -123,9 +123,9 @@ func (t *takeOver) requireNoExpiry(ctx context.Context) error {
 	if err != nil || rows == 0 {
 		return err
 	}
-	return fmt.Errorf("%w: under --retention %s, about %d rows (each an hour of one series) would go, from %s to %s, which is %d days; "+
+	return fmt.Errorf("%w: under --retention %s, about %d rows (each an hour of one series) would go, which is about %d days, from the day of %s up to %s; "+
 		"raise --retention, or run take-over with --expire", ErrWouldExpire, retention.Describe(keep), rows,
-		timeText(firstDay), timeText(cutoff), (cutoff-firstDay+format.Day-1)/format.Day)
+		max(1, (cutoff-firstDay)/format.Day), timeText(firstDay), timeText(cutoff))
 }
 
 // UndoTakeOver makes the tables shared, so that stock TSDs may write to them.

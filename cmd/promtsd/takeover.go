@@ -9,8 +9,10 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 
 	"github.com/promtsd/promtsd/adapter/opentsdb"
+	"github.com/promtsd/promtsd/storage"
 )
 
 func (c *cli) addTakeOver() {
@@ -39,6 +41,9 @@ func (c *cli) addTakeOver() {
 		}))
 		progress.done()
 		if _, refused := errors.AsType[*statusError](err); refused {
+			return err
+		}
+		if err != nil && strings.Contains(err.Error(), storage.ErrWouldExpire.Error()) {
 			return err
 		}
 		if !last.Done {

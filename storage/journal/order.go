@@ -115,7 +115,10 @@ func (j *Journal) LeaveFormat1(ctx context.Context) error {
 	if j.options.Exclusive {
 		return nil
 	}
-	_, err := j.ticketAbove(ctx, max(j.highestTicket.Load(), j.options.Clock().UnixMicro())+time.Hour.Microseconds())
+	// This covers a lease and the difference of two sound clocks. It is no longer, because
+	// an adapter of format 1 that wakes from a pause within it would order its writes too early.
+	const margin = 90 * time.Second
+	_, err := j.ticketAbove(ctx, max(j.highestTicket.Load(), j.options.Clock().UnixMicro())+margin.Microseconds())
 	return err
 }
 
