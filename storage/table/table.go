@@ -137,7 +137,7 @@ func (m *Mutation) Size() int {
 // CheckLimits returns ErrRefused for a mutation past the limits that every back end shares.
 func (m *Mutation) CheckLimits() error {
 	if len(m.Key) == 0 || len(m.Key) > MaxKeyBytes {
-		return fmt.Errorf("%w: its key has %d bytes, and must have 1 to %d", ErrRefused, len(m.Key), MaxKeyBytes)
+		return fmt.Errorf("%w: a row key has %d bytes, and must have 1 to %d", ErrRefused, len(m.Key), MaxKeyBytes)
 	}
 	size := m.Size()
 	if size <= MaxCellBytes {
