@@ -40,46 +40,54 @@ func (w *rowWriter) keyOf(row *unreadRow) []byte {
 }
 
 func (w *rowWriter) readRows(ctx context.Context) error {
-	if len(w.unread) == 0 {
-		return nil
-	}
-	keys, newest := make([][]byte, len(w.unread)), make([]int64, len(w.unread))
 	for i := range w.unread {
-		keys[i], newest[i] = w.keyOf(&w.unread[i]), -1
-		w.unread[i].rewritten = false
+		w.unread[i].rewritten, w.unread[i].newest = false, -1
 	}
-	var revision rowRevision
 	for s := range w.sides {
-		revised := make([]bool, len(keys))
-		revise := func(i int, cells []table.Cell) {
-			if !revised[i] {
-				revised[i] = true
-				w.revise(&revision, &w.sides[s], &w.unread[i], cells)
-				newest[i] = max(newest[i], revision.newest)
-			}
-		}
-		read := func(from, to int) error {
-			err := w.sides[s].table.Get(ctx, keys[from:to], table.Filter{Family: format.Family}, func(i int, row table.Row) error {
-				revise(from+i, row.Cells)
-				return nil
-			})
-			for i := from; err == nil && i < to; i++ {
-				revise(i, nil)
-			}
-			return err
-		}
-		err := isolate(0, len(keys), read, func(i int, why error) error {
-			newest[i] = w.unread[i].base + format.Hour - 1 // It may hold anything.
-			return w.plan.Refuse(keys[i], why)
-		})
-		if err != nil {
+		if err := w.readSide(ctx, &w.sides[s]); err != nil {
 			return err
 		}
 	}
 	for i := range w.unread {
-		w.plan.Remember(&w.unread[i].series, w.unread[i].base, newest[i])
+		w.plan.Remember(&w.unread[i].series, w.unread[i].base, w.unread[i].newest)
 	}
 	return nil
+}
+
+// readSide revises one side of each unread row, once.
+func (w *rowWriter) readSide(ctx context.Context, from *side) error {
+	var revision rowRevision
+	var rows []*unreadRow
+	var keys [][]byte
+	for i := range w.unread {
+		if row := &w.unread[i]; row.stockOnly && !from.stock {
+			w.revise(&revision, from, row, nil)
+		} else {
+			rows, keys = append(rows, row), append(keys, w.keyOf(row))
+		}
+	}
+	revised := make([]bool, len(keys))
+	revise := func(i int, cells []table.Cell) {
+		if !revised[i] {
+			revised[i] = true
+			w.revise(&revision, from, rows[i], cells)
+			rows[i].newest = max(rows[i].newest, revision.newest)
+		}
+	}
+	read := func(first, past int) error {
+		err := from.table.Get(ctx, keys[first:past], table.Filter{Family: format.Family}, func(i int, row table.Row) error {
+			revise(first+i, row.Cells)
+			return nil
+		})
+		for i := first; err == nil && i < past; i++ {
+			revise(i, nil)
+		}
+		return err
+	}
+	return isolate(0, len(keys), read, func(i int, why error) error {
+		rows[i].newest = rows[i].base + format.Hour - 1 // It may hold anything.
+		return w.plan.Refuse(keys[i], why)
+	})
 }
 
 func (w *rowWriter) send(ctx context.Context) error {

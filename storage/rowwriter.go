@@ -60,6 +60,10 @@ type unreadRow struct {
 	from, to int // in unreadPoints
 	// merge asks for one cell in place of the row's many, to save space.
 	merge bool
+	// stockOnly says that the points follow all that promtsd has written, so its packed cells need no read.
+	stockOnly bool
+	// newest is the latest instant that the row was found to hold.
+	newest int64
 	// rewritten says that stock cells are being replaced.
 	rewritten bool
 }
@@ -107,12 +111,14 @@ func (w *rowWriter) full() bool {
 func (w *rowWriter) add(s *journal.Planned, base int64, run *format.Run, points []format.Point, closed bool) {
 	// Stock cells are left as they are: a rewrite on HBase costs more than it saves.
 	merge := closed && len(w.sides) == 1
-	if merge || !w.onlyFollows(s, points) {
+	followsOurs := w.follows(s, points, false)
+	followsAll := followsOurs && !w.shared && (!w.foreign || w.follows(s, points, true))
+	if merge || !followsAll {
 		from := len(w.unreadPoints.Points)
 		for _, p := range points {
 			w.unreadPoints.Add(p, run.BlobOf(p))
 		}
-		w.unread = append(w.unread, unreadRow{series: *s, base: base, from: from, to: len(w.unreadPoints.Points), merge: merge})
+		w.unread = append(w.unread, unreadRow{series: *s, base: base, from: from, to: len(w.unreadPoints.Points), merge: merge, stockOnly: followsOurs && !merge})
 		return
 	}
 	points = run.Settle(points)
@@ -121,9 +127,10 @@ func (w *rowWriter) add(s *journal.Planned, base int64, run *format.Run, points 
 	}
 }
 
-// onlyFollows reports points that are known to follow all that their row holds.
-func (w *rowWriter) onlyFollows(s *journal.Planned, points []format.Point) bool {
-	if w.shared || w.plan.Resumed {
+// follows reports points that are known to follow all that promtsd has put in
+// their row and, if foreign is set, all that TSDs put there in the past.
+func (w *rowWriter) follows(s *journal.Planned, points []format.Point, foreign bool) bool {
+	if w.plan.Resumed {
 		return false
 	}
 	first := format.MaxTime + 1
@@ -136,7 +143,7 @@ func (w *rowWriter) onlyFollows(s *journal.Planned, points []format.Point) bool 
 			first = min(first, p.T)
 		}
 	}
-	return first > format.MaxTime || w.plan.EmptyFrom(s, first, w.foreign)
+	return first > format.MaxTime || w.plan.EmptyFrom(s, first, foreign)
 }
 
 // ownPoints returns those of the points that belong in a side's cells.

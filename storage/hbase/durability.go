@@ -30,8 +30,9 @@ type durability struct {
 }
 
 var (
-	syncWAL  = newDurability(pb.MutationProto_SYNC_WAL)
-	fsyncWAL = newDurability(pb.MutationProto_FSYNC_WAL)
+	syncWAL    = newDurability(pb.MutationProto_SYNC_WAL)
+	fsyncWAL   = newDurability(pb.MutationProto_FSYNC_WAL)
+	clusterWAL = newDurability(pb.MutationProto_USE_DEFAULT)
 )
 
 func newDurability(level pb.MutationProto_Durability) *durability {

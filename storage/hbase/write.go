@@ -117,8 +117,12 @@ func present(b []byte) []byte {
 func (t *Table) Increment(ctx context.Context, key []byte, family string, qualifier []byte, by int64) (int64, error) {
 	amount := binary.BigEndian.AppendUint64(nil, uint64(by))
 	// A server applies an increment apart from its batch, where no empty put can
-	// raise its level. Increments are few, so they take the highest.
-	increment := fsyncWAL.oneCell(pb.MutationProto_INCREMENT, key, family, qualifier, amount)
+	// raise its level. So it leaves that to the cluster, unless a table's settings are in the way.
+	level := t.durability()
+	if level == syncWAL {
+		level = clusterWAL
+	}
+	increment := level.oneCell(pb.MutationProto_INCREMENT, key, family, qualifier, amount)
 	var sum int64
 	err := t.run(ctx, batch{
 		size: 1,

@@ -78,6 +78,7 @@ type Policy struct {
 	tablesTime, dataTime time.Time
 	ticked               clock.Reading
 	steady               time.Duration
+	hasSamples           bool
 	// outvoted is when an adapter with a longer retention was last seen alive.
 	outvoted          time.Time
 	shortest, longest time.Duration
@@ -156,6 +157,7 @@ func (p *Policy) advance(facts Facts) {
 		p.steady = 0
 	}
 	p.ticked = now
+	p.hasSamples = p.hasSamples || facts.Newest > 0 || facts.LastFlush > 0
 	p.dataTime = time.UnixMilli(max(p.dataTime.Add(passed).UnixMilli(), facts.Newest))
 	if p.tablesTime.IsZero() {
 		return
@@ -215,7 +217,9 @@ func (p *Policy) Status() Status {
 	}
 	now := min(wall.UnixMilli(), p.tablesTime.UnixMilli(), p.dataTime.UnixMilli())
 	status.Oldest = max(0, now-status.Keep.Milliseconds())
-	status.Lag = wall.Sub(time.UnixMilli(max(now, 0)))
+	if p.hasSamples {
+		status.Lag = wall.Sub(time.UnixMilli(max(now, 0)))
+	}
 	if lead := wall.Sub(p.tablesTime); lead.Abs() > notableLag && wall.Sub(p.dataTime).Abs() > notableLag {
 		status.Doubt = fmt.Errorf("%w: it is %s the time that the store last saw, and no sample confirms it; "+
 			"retention goes by the earlier", clock.ErrInDoubt, clock.Describe(lead))

@@ -104,7 +104,7 @@ func TestABootYearsAheadDeletesNothing(t *testing.T) {
 		require.True(t, s.logged("Retention is behind the clock"))
 
 		s.reboot(0, 10*day+time.Hour)
-		s.writeDays(1)
+		s.must(s.write(a, []sample{{point: secondsPoint(s.ago(0).t, 1)}}))
 		time.Sleep(3 * lease)
 		require.Equal(t, 13, s.countCells())
 		require.True(t, s.logged("rows=19"))
