@@ -16,7 +16,7 @@ import (
 
 func TestImportsPointOneWay(t *testing.T) {
 	// A layer may import itself and those after it.
-	layers := []string{"cmd", "adapter", "query", "storage", "translate"}
+	layers := []string{"cmd", "adapter", "query", "storage", "translate", "internal"}
 	for i, layer := range layers {
 		files := 0
 		require.NoError(t, fs.WalkDir(os.DirFS(".."), layer, func(path string, _ fs.DirEntry, err error) error {
