@@ -10,6 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/promtsd/promtsd/query"
 )
 
 func (s *Server) registerMetrics() {
@@ -31,6 +33,13 @@ func (s *Server) registerMetrics() {
 		Name: "promtsd_build_info", Help: "Always 1. The labels describe the binary.",
 		ConstLabels: prometheus.Labels{"version": s.options.Version, "goversion": runtime.Version()},
 	}).Set(1)
+}
+
+func (s *Server) registerQueryMetrics(budgets *query.Budgets) {
+	with := promauto.With(s.registry)
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "promtsd_query_bytes", Help: "Memory that running queries have declared."},
+		func() float64 { return float64(budgets.HeldBytes()) })
+	with.NewGauge(prometheus.GaugeOpts{Name: "promtsd_memory_limit_bytes", Help: "The value of --memory.limit."}).Set(float64(s.options.Query.Memory))
 }
 
 // rejects counts the connections and requests that reach no edge, and logs one

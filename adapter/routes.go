@@ -35,6 +35,7 @@ func (s *Server) Attach(store Storage) {
 	o, db := s.options, store.DB
 	ingester := ingest.New(db, s.guard, s.registry)
 	budgets := query.NewBudgets(o.Query)
+	s.registerQueryMetrics(budgets)
 
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(s.registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
@@ -43,7 +44,10 @@ func (s *Server) Attach(store Storage) {
 	for _, path := range []string{"/", "/api/v1/write", "/api/v1/read", "/api/v1/otlp", "/api/v1/otlp/"} {
 		mux.HandleFunc(path, serveUnknown)
 	}
-	prom.New(prom.Options{DB: db, Ingester: ingester, Budgets: budgets, Logger: o.Logger, AdminAPI: o.AdminAPI, Version: o.Version}).Register(mux)
+	prom.New(prom.Options{
+		DB: db, Ingester: ingester, Budgets: budgets, Logger: o.Logger, AdminAPI: o.AdminAPI, Version: o.Version,
+		Lookback: func() *query.Lookback { return &query.Lookback{Delta: o.Lookback} },
+	}).Register(mux)
 	s.opentsdb = opentsdb.New(opentsdb.Options{
 		DB: db, Ingester: ingester, Guard: s.guard, Budgets: budgets, Logger: o.Logger, AdminAPI: o.AdminAPI, Version: o.Version,
 		SkipUnknownValues: o.SkipUnknownValues,

@@ -30,7 +30,6 @@ import (
 // The fixed limits on clients. docs/operations.md lists them.
 const (
 	maxRequests    = 4096
-	maxBodyMemory  = 512 << 20
 	maxHeaderBytes = 256 << 10
 	patience       = time.Minute
 	// idleTimeout is longer than senders keep an idle connection, so that we
@@ -65,6 +64,8 @@ type Options struct {
 	Limits     guard.Limits
 	LimitsFile string
 	Query      query.Limits
+	// Lookback is --query.lookback-delta.
+	Lookback time.Duration
 	// SkipUnknownValues is a site's tsd.query.skip_unresolved_tagvs.
 	SkipUnknownValues bool
 
@@ -81,6 +82,7 @@ func DefaultOptions() Options {
 		ConnectionsLimitedBy: "--web.max-connections",
 		Limits:               guard.DefaultLimits(),
 		Query:                query.DefaultLimits(),
+		Lookback:             query.DefaultLookback,
 		Logger:               slog.New(slog.DiscardHandler),
 	}
 }
@@ -121,7 +123,7 @@ func Listen(options Options) (*Server, error) {
 		options:  options,
 		gate:     access.New(options.AllowedHosts),
 		requests: make(chan struct{}, maxRequests),
-		memory:   httpio.NewMemory(maxBodyMemory),
+		memory:   httpio.NewMemory(options.Query.Memory.Requests()),
 		registry: prometheus.NewRegistry(),
 		attached: make(chan struct{}),
 		limits:   options.Limits,

@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,9 +29,11 @@ func EngineOptions(limits Limits, logger *slog.Logger) promql.EngineOpts {
 		MaxSamples:               limits.HeldSamples(),
 		Timeout:                  never,
 		NoStepSubqueryIntervalFn: func(int64) int64 { return time.Minute.Milliseconds() },
-		EnableAtModifier:         true,
-		EnableNegativeOffset:     true,
-		Parser:                   parser.NewParser(parser.Options{EnableUnquotedUTF8Names: true}),
+		// Without this the engine looks at its context only between series.
+		EnableQueryCost:      true,
+		EnableAtModifier:     true,
+		EnableNegativeOffset: true,
+		Parser:               parser.NewParser(parser.Options{EnableUnquotedUTF8Names: true}),
 	}
 }
 
@@ -50,25 +53,41 @@ func NewEngine(options promql.EngineOpts, shardCost int) *Engine {
 
 // NewInstantQuery prepares an evaluation at one time.
 func (e *Engine) NewInstantQuery(ctx context.Context, source promstorage.Queryable, options promql.QueryOpts, text string, at time.Time) (promql.Query, error) {
-	return e.newQuery(source, text, func() (promql.Query, error) {
+	return e.newQuery(source, text, func(source promstorage.Queryable) (promql.Query, error) {
 		return e.inner.NewInstantQuery(ctx, source, options, text, at)
 	})
 }
 
 // NewRangeQuery prepares an evaluation at every step from start to end.
 func (e *Engine) NewRangeQuery(ctx context.Context, source promstorage.Queryable, options promql.QueryOpts, text string, start, end time.Time, step time.Duration) (promql.Query, error) {
-	return e.newQuery(source, text, func() (promql.Query, error) {
+	return e.newQuery(source, text, func(source promstorage.Queryable) (promql.Query, error) {
 		return e.inner.NewRangeQuery(ctx, source, options, text, start, end, step)
 	})
 }
 
-func (e *Engine) newQuery(source promstorage.Queryable, text string, prepare func() (promql.Query, error)) (promql.Query, error) {
+func (e *Engine) newQuery(source promstorage.Queryable, text string, parse func(promstorage.Queryable) (promql.Query, error)) (promql.Query, error) {
 	if err := checkSize(text); err != nil {
 		return nil, err
 	}
-	whole, err := prepare()
+	own, isOwn := source.(Source)
+	looksBack := isOwn && own.Lookback != nil
+	if looksBack {
+		source = &own // It learns the engine's lookback once the text is parsed.
+	}
+	whole, err := parse(source)
 	if err != nil {
 		return nil, err
+	}
+	if looksBack {
+		own.engineLookback = own.Lookback.longest(statement(whole).Expr)
+		statement(whole).LookbackDelta = cmp.Or(own.engineLookback, own.Lookback.usual())
+	}
+	prepare := func() (promql.Query, error) {
+		shard, err := parse(source)
+		if err == nil {
+			statement(shard).LookbackDelta = statement(whole).LookbackDelta
+		}
+		return shard, err
 	}
 	return &splitQuery{Query: whole, engine: e, source: source, prepare: prepare}, nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/prometheus/prompb"
 	promstorage "github.com/prometheus/prometheus/storage"
 
+	"github.com/promtsd/promtsd/internal/memlimit"
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
 )
@@ -34,6 +35,10 @@ func (q exemplarQuerier) Select(start, end int64, selectors ...[]*labels.Matcher
 			return nil
 		}
 		seen[m.ID] = true
+		const exemplarBytes = 200
+		if err := memlimit.Hold(q.ctx, exemplarBytes*len(run.Points)); err != nil {
+			return err
+		}
 		result := exemplar.QueryResult{SeriesLabels: m.Labels}
 		for _, p := range run.Points {
 			stored := prompb.Exemplar{Timestamp: p.T}

@@ -15,7 +15,6 @@ import (
 	promstorage "github.com/prometheus/prometheus/storage"
 	"github.com/prometheus/prometheus/tsdb/chunkenc"
 	"github.com/prometheus/prometheus/util/annotations"
-	"github.com/prometheus/prometheus/util/kahansum"
 )
 
 // rateSum evaluates a shard of sum(rate(x[d])), the usual fleet-wide query, over
@@ -29,9 +28,10 @@ type rateSum struct {
 	width    int64
 	steps    steps
 
-	samples  []promql.FPoint // of the current series
-	sums     []stepSum       // of the current group
-	anything bool
+	samples []promql.FPoint // of the current series
+	group   groupSum
+	// partial says that other shards hold the rest of the group.
+	partial bool
 
 	// The function's arguments, kept here so that no series allocates them.
 	window [1]promql.Series
@@ -47,11 +47,6 @@ type rateSumMemory struct {
 
 var rateSumMemories = sync.Pool{New: func() any { return new(rateSumMemory) }}
 
-type stepSum struct {
-	sum, compensation float64
-	seen              bool
-}
-
 // newRateSum returns nil for an aggregation of any other form.
 func newRateSum(a aggregation, at steps) *rateSum {
 	call, ok := a.node.Expr.(*parser.Call)
@@ -64,7 +59,7 @@ func newRateSum(a aggregation, at steps) *rateSum {
 		return nil
 	}
 	a.selector.Offset = a.selector.OriginalOffset
-	return &rateSum{node: a.node, call: call, selector: a.selector, width: window.Range.Milliseconds(), steps: at, sums: make([]stepSum, at.count)}
+	return &rateSum{node: a.node, call: call, selector: a.selector, width: window.Range.Milliseconds(), steps: at, group: newGroupSum(at)}
 }
 
 // evaluate takes series in the order of their groups. It returns nil if it
@@ -94,9 +89,10 @@ func (r *rateSum) evaluate(ctx context.Context, series []promstorage.Series, max
 				continue
 			}
 		}
-		if points := r.closeGroup(); len(points) > 0 {
-			matrix = append(matrix, promql.Series{Metric: r.groupLabels(s.Labels()), Floats: points})
-		}
+		matrix = r.group.close(matrix, groupLabels(r.node, s.Labels()), r.partial)
+	}
+	if len(matrix) == 0 {
+		return &promql.Result{Value: matrix}
 	}
 	return &promql.Result{Value: matrix, Warnings: r.notACounter(series[0].Labels().Get(model.MetricNameLabel))}
 }
@@ -129,8 +125,9 @@ func (r *rateSum) add(ctx context.Context, set labels.Labels) error {
 	window[0].Metric, helper.Ts, helper.Out = set, r.steps.start, r.out[:0]
 	samples, offset := r.samples, r.selector.Offset.Milliseconds()
 	first, past := 0, 0
-	for step := 0; step < len(r.sums) && first < len(samples); step, helper.Ts = step+1, helper.Ts+r.steps.interval {
-		if step%256 == 0 && ctx.Err() != nil {
+	for step := 0; step < r.steps.count && first < len(samples); step, helper.Ts = step+1, helper.Ts+r.steps.interval {
+		const fewSamples = 10_000
+		if (step%256 == 0 || past-first > fewSamples) && ctx.Err() != nil {
 			return ctx.Err()
 		}
 		end := helper.Ts - offset
@@ -146,37 +143,16 @@ func (r *rateSum) add(ctx context.Context, set labels.Labels) error {
 		window[0].Floats = samples[first:past]
 		// These functions warn only about histograms and start times.
 		if result, _ := function(nil, window, r.call.Args, helper); len(result) > 0 {
-			s := &r.sums[step]
-			s.sum, s.compensation = kahansum.Inc(result[0].F, s.sum, s.compensation)
-			s.seen = true
+			r.group.add(step, result[0].F)
 		}
 	}
 	return nil
 }
 
-func (r *rateSum) closeGroup() []promql.FPoint {
-	points := r.samples[:0]
-	for step, s := range r.sums {
-		if s.seen {
-			points = append(points, promql.FPoint{T: r.steps.start + int64(step)*r.steps.interval, F: s.sum + s.compensation})
-		}
-	}
-	clear(r.sums)
-	r.anything = r.anything || len(points) > 0
-	return slices.Clone(points)
-}
-
-func (r *rateSum) groupLabels(member labels.Labels) labels.Labels {
-	if r.node.Without {
-		return labels.NewBuilder(member).Del(r.node.Grouping...).Del(model.MetricNameLabel, model.MetricTypeLabel, model.MetricUnitLabel).Labels()
-	}
-	return member.MatchLabels(true, r.node.Grouping...)
-}
-
 // notACounter is the hint that the engine gives on the same query.
 func (r *rateSum) notACounter(metric string) annotations.Annotations {
 	counter := slices.ContainsFunc([]string{"_total", "_sum", "_count", "_bucket"}, func(suffix string) bool { return strings.HasSuffix(metric, suffix) })
-	if counter || !r.anything || r.call.Func.Name != "rate" && r.call.Func.Name != "increase" {
+	if counter || r.call.Func.Name != "rate" && r.call.Func.Name != "increase" {
 		return nil
 	}
 	return annotations.New().Add(annotations.NewPossibleNonCounterInfo(metric, r.call.Args[0].PositionRange()))

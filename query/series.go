@@ -21,6 +21,7 @@ import (
 type storedSeries struct {
 	labels labels.Labels
 	stored *storage.Stored // nil if only labels were asked for
+	source *Source
 }
 
 func (s *storedSeries) Labels() labels.Labels { return s.labels }
@@ -39,6 +40,9 @@ func (s *storedSeries) Iterator(reuse chunkenc.Iterator) chunkenc.Iterator {
 	if err := s.stored.Decode(&it.own); err != nil {
 		it.fail(err)
 		return it
+	}
+	if s.source.engineLookback > 0 {
+		it.own.Points = s.source.Lookback.markStale(s.labels, it.own.Points, s.source.engineLookback)
 	}
 	it.points = it.own.Points
 	return it

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/promql"
@@ -22,6 +23,10 @@ type Source struct {
 	DB *storage.DB
 	// Charge, if set, is told what is read, and may end the read. See Budget.Charge.
 	Charge func(series, samples int) error
+	// Lookback, if set, gives each series its own in an Engine's queries.
+	Lookback *Lookback
+
+	engineLookback time.Duration
 }
 
 // StorageError marks the error of a read as storage's fault, unless it is the
@@ -62,7 +67,7 @@ func (q querier) Select(ctx context.Context, _ bool, hints *promstorage.SelectHi
 		selector.Start, selector.End = max(q.start, hints.Start), min(q.end, hints.End)
 		selector.LabelsOnly = hints.Func == LabelsOnly
 	}
-	return &seriesSet{ctx: ctx, db: q.DB, selector: selector}
+	return &seriesSet{ctx: ctx, source: q.Source, selector: selector}
 }
 
 func (q querier) LabelNames(ctx context.Context, _ *promstorage.LabelHints, matchers ...*labels.Matcher) ([]string, annotations.Annotations, error) {
@@ -86,7 +91,7 @@ func (q chunkQuerier) Select(ctx context.Context, sorted bool, hints *promstorag
 // seriesSet fetches all of its series' cells, still encoded, at the first Next.
 type seriesSet struct {
 	ctx      context.Context
-	db       *storage.DB
+	source   Source
 	selector storage.Selector
 
 	loaded   bool
@@ -109,7 +114,7 @@ func (s *seriesSet) load() error {
 	if s.selector.End < s.selector.Start {
 		return nil
 	}
-	selection, err := s.db.Select(s.ctx, s.selector)
+	selection, err := s.source.DB.Select(s.ctx, s.selector)
 	if err != nil {
 		return err
 	}
@@ -124,7 +129,7 @@ func (s *seriesSet) load() error {
 		if s.selector.LabelsOnly {
 			s.series = append(s.series, storedSeries{labels: match.Labels})
 		} else if !stored[i].Empty() {
-			s.series = append(s.series, storedSeries{match.Labels, &stored[i]})
+			s.series = append(s.series, storedSeries{match.Labels, &stored[i], &s.source})
 		}
 	}
 	for _, warning := range selection.Warnings() {

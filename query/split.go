@@ -21,6 +21,8 @@ import (
 	promstorage "github.com/prometheus/prometheus/storage"
 	"github.com/prometheus/prometheus/util/annotations"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/promtsd/promtsd/internal/memlimit"
 )
 
 // DefaultShardCost makes shards small enough that what the engine holds for one
@@ -52,6 +54,7 @@ type splitQuery struct {
 func statement(q promql.Query) *parser.EvalStmt { return q.Statement().(*parser.EvalStmt) }
 
 func (q *splitQuery) Exec(ctx context.Context) *promql.Result {
+	defer memlimit.Undeclared(ctx)()
 	for i, a := range splittable(statement(q).Expr) {
 		if err := q.split(ctx, i, a); err != nil {
 			return &promql.Result{Err: err, Warnings: q.warnings}
@@ -90,7 +93,7 @@ func (q *splitQuery) split(ctx context.Context, index int, a aggregation) error 
 	how, _ := mergeOf(a.node.Op)
 	shards := cutShards(series, a.node, size, how.wholeGroups)
 	if len(shards) == 1 {
-		q.answerWhole(ctx, a, shards[0])
+		q.answerWhole(ctx, a, shards[0].series)
 		return nil
 	}
 	results, err := q.evaluate(ctx, index, shards)
@@ -163,10 +166,17 @@ func (g *grouper) hash(set labels.Labels) (hash uint64) {
 	return hash
 }
 
+// shard is some of an aggregation's series.
+type shard struct {
+	series []promstorage.Series
+	// partial says that they are a piece of one group. Otherwise they are whole groups.
+	partial bool
+}
+
 // cutShards deals series into shards of about that size, group by group. Groups
 // and their members keep their order, and a group is cut only if it must be, so
 // most results are bit for bit those of one evaluation.
-func cutShards(series []promstorage.Series, node *parser.AggregateExpr, size int, wholeGroups bool) [][]promstorage.Series {
+func cutShards(series []promstorage.Series, node *parser.AggregateExpr, size int, wholeGroups bool) []shard {
 	grouper := newGrouper(node)
 	var groups [][]promstorage.Series
 	indexes := map[uint64]int{}
@@ -179,17 +189,18 @@ func cutShards(series []promstorage.Series, node *parser.AggregateExpr, size int
 		}
 		groups[index] = append(groups[index], s)
 	}
-	shards := [][]promstorage.Series{nil}
+	var shards []shard
 	for _, group := range groups {
-		most := size
-		if wholeGroups {
-			most = len(group)
-		}
-		for piece := range slices.Chunk(group, most) {
-			if last := shards[len(shards)-1]; len(last) > 0 && len(last)+len(piece) > size {
-				shards = append(shards, nil)
+		last := len(shards) - 1
+		switch {
+		case len(group) > size && !wholeGroups:
+			for piece := range slices.Chunk(group, size) {
+				shards = append(shards, shard{series: piece, partial: true})
 			}
-			shards[len(shards)-1] = append(shards[len(shards)-1], piece...)
+		case last >= 0 && !shards[last].partial && len(shards[last].series)+len(group) <= size:
+			shards[last].series = append(shards[last].series, group...)
+		default:
+			shards = append(shards, shard{series: group})
 		}
 	}
 	return shards
@@ -199,11 +210,11 @@ func cutShards(series []promstorage.Series, node *parser.AggregateExpr, size int
 // as floats mixed with histograms. The aggregation is then evaluated in one piece.
 var errUnsplittable = errors.New("the aggregation cannot be split")
 
-func (q *splitQuery) evaluate(ctx context.Context, index int, shards [][]promstorage.Series) ([]promstorage.Series, error) {
+func (q *splitQuery) evaluate(ctx context.Context, index int, shards []shard) ([]promstorage.Series, error) {
 	results := make([][]promstorage.Series, len(shards))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(runtime.GOMAXPROCS(0))
-	for i, shard := range shards {
+	for i, s := range shards {
 		if ctx.Err() != nil {
 			break
 		}
@@ -213,7 +224,7 @@ func (q *splitQuery) evaluate(ctx context.Context, index int, shards [][]promsto
 					err = fmt.Errorf("unexpected error: %v", cause)
 				}
 			}()
-			results[i], err = q.evaluateShard(ctx, index, shard)
+			results[i], err = q.evaluateShard(ctx, index, s)
 			return err
 		})
 	}
@@ -224,21 +235,38 @@ func (q *splitQuery) evaluate(ctx context.Context, index int, shards [][]promsto
 	return append([]promstorage.Series{}, slices.Concat(results...)...), nil
 }
 
-func (q *splitQuery) evaluateShard(ctx context.Context, index int, series []promstorage.Series) ([]promstorage.Series, error) {
-	shard, err := q.prepare()
+// errHistograms means that a partial sum is for the engine to make.
+var errHistograms = errors.New("the operand has histograms")
+
+func (q *splitQuery) evaluateShard(ctx context.Context, index int, s shard) ([]promstorage.Series, error) {
+	results, err := q.tryShard(ctx, index, s)
+	if errors.Is(err, errHistograms) {
+		return q.tryShard(ctx, index, shard{series: s.series})
+	}
+	return results, err
+}
+
+func (q *splitQuery) tryShard(ctx context.Context, index int, s shard) ([]promstorage.Series, error) {
+	own, err := q.prepare()
 	if err != nil {
 		return nil, err
 	}
-	defer shard.Close()
-	part := statement(shard)
+	defer own.Close()
+	part := statement(own)
 	a := splittable(part.Expr)[index]
-	part.Expr, a.selector.Series = a.node, series
+	part.Expr, a.selector.Series = a.node, s.series
 	var result *promql.Result
 	if quick := newRateSum(a, stepsOf(part)); quick != nil {
-		result = quick.evaluate(ctx, series, q.engine.options.MaxSamples)
+		quick.partial = s.partial
+		result = quick.evaluate(ctx, s.series, q.engine.options.MaxSamples)
+	}
+	// The engine would round a partial sum, so it evaluates only the operand.
+	sumsItself := result == nil && s.partial && a.node.Op == parser.SUM
+	if sumsItself {
+		part.Expr = a.node.Expr
 	}
 	if result == nil {
-		result = shard.Exec(ctx)
+		result = own.Exec(ctx)
 	}
 	if result.Err != nil {
 		return nil, result.Err
@@ -249,6 +277,12 @@ func (q *splitQuery) evaluateShard(ctx context.Context, index int, series []prom
 		}
 	}
 	matrix := asMatrix(result.Value)
+	if sumsItself && hasHistograms(matrix) {
+		return nil, errHistograms
+	}
+	if sumsItself {
+		matrix = partialSum(a.node, matrix, stepsOf(part))
+	}
 	if q.held.Add(int64(matrix.TotalSamples())) > int64(q.engine.options.MaxSamples) {
 		return nil, promql.ErrTooManySamples("query execution")
 	}

@@ -156,11 +156,11 @@ func requireSameResult(t *testing.T, want, got *promql.Result, text string) {
 func TestSplitQueriesKeepToTheirLimits(t *testing.T) {
 	source := raggedSeries(t, rand.New(rand.NewPCG(2, 2)))
 	run := func(ctx context.Context, limits Limits) error {
-		q, err := NewEngine(EngineOptions(limits, nil), 1).NewRangeQuery(ctx, source, nil, "sum by (i) (m)", time.Unix(0, 0), time.Unix(1800, 0), time.Minute)
+		q, err := NewEngine(EngineOptions(limits, nil), 1).NewRangeQuery(t.Context(), source, nil, "sum by (i) (m)", time.Unix(0, 0), time.Unix(1800, 0), time.Minute)
 		require.NoError(t, err)
 		return q.Exec(ctx).Err
 	}
-	require.ErrorAs(t, run(t.Context(), Limits{MaxSamples: 100 * heldShare}), new(promql.ErrTooManySamples))
+	require.ErrorAs(t, run(t.Context(), Limits{MaxSamples: 100 * HeldShare}), new(promql.ErrTooManySamples))
 	gone, leave := context.WithCancel(t.Context())
 	leave()
 	require.ErrorIs(t, run(gone, Limits{}), context.Canceled)
@@ -188,6 +188,26 @@ func BenchmarkFleetWide(b *testing.B) {
 					q.Close()
 				}
 			})
+		}
+	}
+}
+
+func TestShardsKeepWhatALargeSumCancels(t *testing.T) {
+	var data memory
+	for i := range 72 {
+		run, v := new(format.Run), []float64{1e18, 1, -1e18}[i%3]
+		run.Points = []format.Point{format.FloatPoint(1000, 0), format.FloatPoint(2000, v)}
+		data.series = append(data.series, RunSeries(labels.FromStrings("__name__", "m", "i", fmt.Sprintf("%02d", i)), run))
+	}
+	for shardCost := 100; shardCost < 1000; shardCost += 37 {
+		engine := NewEngine(EngineOptions(DefaultLimits(), nil), shardCost)
+		for _, text := range []string{"sum(m)", "sum(m * 1)", "sum(delta(m[1001ms])) / 1.001"} {
+			q, err := engine.NewInstantQuery(t.Context(), &data, nil, text, time.UnixMilli(2000))
+			require.NoError(t, err)
+			vector, err := q.Exec(t.Context()).Vector()
+			require.NoError(t, err)
+			require.InDelta(t, 24, vector[0].F, 1e-9, "%s in shards of cost %d", text, shardCost)
+			q.Close()
 		}
 	}
 }

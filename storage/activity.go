@@ -8,7 +8,6 @@ import (
 
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/journal"
-	"github.com/promtsd/promtsd/storage/uid"
 )
 
 // SeriesInUse counts the series that this adapter has seen written lately.
@@ -53,20 +52,14 @@ func (db *DB) Arrivals(ctx context.Context, visit func(base int64, ls labels.Lab
 }
 
 func (db *DB) visitNamed(ctx context.Context, all []journal.Arrival, visit func(base int64, ls labels.Labels)) error {
-	for series := range slices.Chunk(all, judgeEvery) {
-		ids := make([]format.TSUID, len(series))
-		for i, s := range series {
-			ids[i] = s.ID
-		}
-		described, err := db.describe(ctx, ids, func(format.TSUID, uid.Kind, uint64) {})
-		if err != nil {
-			return err
-		}
-		for i, ls := range described {
-			if !ls.IsEmpty() {
-				visit(series[i].Base, ls)
-			}
-		}
+	ids := make([]format.TSUID, len(all))
+	for i, s := range all {
+		ids[i] = s.ID
 	}
-	return nil
+	return db.describe(ctx, ids, nil, func(i int, ls labels.Labels) error {
+		if !ls.IsEmpty() {
+			visit(all[i].Base, ls)
+		}
+		return nil
+	})
 }

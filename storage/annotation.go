@@ -15,6 +15,7 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
+	"github.com/promtsd/promtsd/internal/memlimit"
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/table"
 )
@@ -94,13 +95,15 @@ func (db *DB) annotationCells(ctx context.Context, id format.TSUID, start, end i
 		if len(row.Key) != len(first) || !bytes.Equal(row.Key[tags:], first[tags:]) {
 			return nil
 		}
+		size := 0
 		for _, cell := range row.Cells {
 			var note Annotation
 			if len(cell.Qualifier)%2 == 1 && cell.Qualifier[0] == annotationPrefix && json.Unmarshal(cell.Value, &note) == nil {
 				cells = append(cells, annotationCell{note, bytes.Clone(row.Key), bytes.Clone(cell.Qualifier), bytes.Clone(cell.Value), cell.Timestamp})
+				size += len(cell.Value)
 			}
 		}
-		return nil
+		return memlimit.Hold(ctx, 4*size) // as stored, decoded, and twice in a reply
 	})
 	return cells, err
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/promtsd/promtsd/internal/memlimit"
 	"github.com/promtsd/promtsd/storage/clock"
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/index"
@@ -57,8 +58,8 @@ type Options struct {
 	FlushInterval time.Duration
 	// Lease is how long an adapter may be silent before others flush its partitions.
 	Lease time.Duration
-	// MaxViewBytes bounds the memory of unflushed samples and their series. Flushes hurry from a quarter of it.
-	MaxViewBytes int64
+	// Memory is the whole process's. Unflushed samples and the caches have shares of it.
+	Memory memlimit.Limit
 	// Clock replaces the wall clock, for tests.
 	Clock      func() time.Time
 	Logger     *slog.Logger
@@ -69,7 +70,6 @@ const (
 	ownFlushInterval    = 10 * time.Minute
 	sharedFlushInterval = time.Minute
 	defaultLease        = 10 * time.Second
-	defaultMaxViewBytes = 2 << 30
 )
 
 // DB is an open database.
@@ -97,9 +97,8 @@ type DB struct {
 	index   *index.Index
 	journal *journal.Journal
 
-	seriesMemo  memo[listing]
-	namesMemo   memo[string]
-	metricsMemo memo[uint64]
+	seriesMemo memo[listing]
+	namesMemo  memo[string]
 
 	flushers  []flusher // by partition
 	peers     *peers.Roster
@@ -117,11 +116,11 @@ type DB struct {
 func Open(ctx context.Context, store table.Store, options Options) (*DB, error) {
 	options.DataTable = cmp.Or(options.DataTable, "tsdb")
 	options.Lease = cmp.Or(options.Lease, defaultLease)
-	options.MaxViewBytes = cmp.Or(options.MaxViewBytes, defaultMaxViewBytes)
 	if options.Clock == nil {
 		options.Clock = time.Now
 	}
 	db := &DB{options: options, logger: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), store: store}
+	db.limitMemos(int(options.Memory.Listings()))
 	db.clock = clock.New(options.Clock)
 	db.fence.checked.Store(new(time.Now()))
 	db.resolving = semaphore.NewWeighted(1)
@@ -143,7 +142,7 @@ func Open(ctx context.Context, store table.Store, options Options) (*DB, error) 
 		return nil, err
 	}
 	db.journal, err = journal.Open(ctx, db.control, journal.Options{
-		Layout: s.Layout, Partitions: s.Partitions, Exclusive: options.Embedded, MaxBytes: options.MaxViewBytes,
+		Layout: s.Layout, Partitions: s.Partitions, Exclusive: options.Embedded, MaxBytes: options.Memory.Head(),
 		Clock: db.clock.Now, Format1: func() bool { return db.schema.Load().Version == 1 }, Days: db.index.Days,
 	})
 	if err != nil {

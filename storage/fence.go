@@ -85,6 +85,9 @@ func (db *DB) raiseFormat(ctx context.Context) error {
 	if err := db.journal.LeaveFormat1(ctx); err != nil {
 		return err
 	}
+	if err := db.index.LeaveFormat1(ctx); err != nil {
+		return err
+	}
 	if err := db.exemptUntil(ctx, db.clock.Now().UnixMilli()); err != nil {
 		return err
 	}

@@ -143,6 +143,8 @@ func requireFixture(t *testing.T, store table.Store, options storage.Options) {
 			}
 			require.Equal(t, want, read(t, db, storage.Selector{End: format.MaxTime, Exemplars: exemplars}))
 		}
+		byTag := storage.Selector{End: epoch + 1, Matchers: []*labels.Matcher{labels.MustNewMatcher(labels.MatchEqual, "where", "é 日\n")}}
+		require.Len(t, read(t, db, byTag), 1)
 		require.NoError(t, db.Flush(t.Context()))
 	}
 }

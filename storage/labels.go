@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 
+	"github.com/promtsd/promtsd/internal/memlimit"
 	"github.com/promtsd/promtsd/storage/dense"
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/index"
@@ -89,11 +91,13 @@ func (db *DB) collect(ctx context.Context, selector Selector, each func(ls label
 
 func (db *DB) allNames(ctx context.Context, kind uid.Kind) ([]string, error) {
 	var names []string
+	var overdrawn error
 	err := db.uids.Search(ctx, kind, "", func(name string, _ uint64) bool {
 		names = append(names, name)
-		return true
+		overdrawn = memlimit.Hold(ctx, nameSize(&name))
+		return overdrawn == nil
 	})
-	return dense.Set(names), err
+	return dense.Set(names), cmp.Or(err, overdrawn)
 }
 
 func (db *DB) listMetrics(ctx context.Context, selector Selector) ([]string, error) {
@@ -118,15 +122,11 @@ func (db *DB) listUIDs(ctx context.Context, selector Selector, kind uid.Kind, la
 		}
 	}
 	listed, _, err := db.namesMemo.get(q, kind.String()+label, func() ([]string, bool, error) {
-		if err := q.findDays(ctx); err != nil {
+		rows, err := q.listRows(ctx, kind, row)
+		if err != nil {
 			return nil, false, err
 		}
-		if q.anyMetric || kind == uid.Metric {
-			q.metrics = []uint64{index.AnyMetric}
-		}
-		ids, err := db.index.UIDs(ctx, q.newSource(q.days, format.Day, func(day int64, metric uint64) []index.Row {
-			return []index.Row{row(day, metric)}
-		}).rows)
+		ids, err := db.index.UIDs(ctx, rows)
 		if err != nil {
 			return nil, false, wrap("read the index", err)
 		}
@@ -139,8 +139,33 @@ func (db *DB) listUIDs(ctx context.Context, selector Selector, kind uid.Kind, la
 	return db.sortedNames(ctx, kind, slices.Collect(maps.Keys(inView)), listed)
 }
 
+// listRows returns the rows of the index that hold a list of names, for the search's metrics and days.
+func (q *search) listRows(ctx context.Context, kind uid.Kind, row func(day int64, metric uint64) index.Row) ([]index.Row, error) {
+	if q.anyMetric || kind == uid.Metric {
+		err := q.findDays(ctx)
+		return q.eachDay(func(day int64) index.Row { return row(day, index.AnyMetric) }), err
+	}
+	if err := q.findMetricDays(ctx); err != nil {
+		return nil, err
+	}
+	if err := memlimit.Hold(ctx, q.countMetricDays()*sourceRowBytes); err != nil {
+		return nil, err
+	}
+	return q.newSource(q.days, format.Day, func(day int64, metric uint64) []index.Row { return []index.Row{row(day, metric)} }).rows, nil
+}
+
 // sortedNames returns the union of the UIDs' names and some others.
 func (db *DB) sortedNames(ctx context.Context, kind uid.Kind, ids []uint64, others []string) ([]string, error) {
-	names, err := db.uids.Names(ctx, kind, ids)
-	return slices.DeleteFunc(dense.Set(append(names, others...)), func(name string) bool { return name == "" }), err
+	all := make([]string, 0, len(ids)+len(others))
+	for some := range slices.Chunk(ids, mostNames) {
+		names, err := db.uids.Names(ctx, kind, some)
+		if err != nil {
+			return nil, err
+		}
+		if err := memlimit.Hold(ctx, sizeOf(names, nameSize)); err != nil {
+			return nil, err
+		}
+		all = append(all, names...)
+	}
+	return slices.DeleteFunc(dense.Set(append(all, others...)), func(name string) bool { return name == "" }), nil
 }

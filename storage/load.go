@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"iter"
+	"runtime"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/promtsd/promtsd/internal/memlimit"
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/index"
 	"github.com/promtsd/promtsd/storage/table"
@@ -16,8 +18,9 @@ import (
 const (
 	// getRows is the size of one batch of gets.
 	getRows = 1024
-	// streamRows is how many rows Each holds at a time, unless one series has more.
-	streamRows = 16 * getRows
+	// Each holds at most streamRows rows at a time, or about streamBytes, unless one series has more.
+	streamRows  = 16 * getRows
+	streamBytes = 16 << 20
 	// A get costs a region server about as much as scanning this many rows.
 	getCost = 4
 )
@@ -33,9 +36,11 @@ func (s *Selection) Each(ctx context.Context, visit func(m Match, run *format.Ru
 
 func (s *Selection) each(ctx context.Context, decode func(*Stored, *format.Run) error, visit func(Match, *format.Run) error) error {
 	var run format.Run
+	// Nothing tells how large rows are until some are read, so the first batch is small.
+	wantedRows := 16
 	for rest := s.found; len(rest) > 0; {
-		count := 0
-		for rows := 0; count < len(rest) && rows < streamRows; count++ {
+		count, rows := 0, 0
+		for ; count < len(rest) && rows < wantedRows; count++ {
 			rows += max(1, rest[count].hours())
 		}
 		loaded, err := s.load(ctx, rest[:count])
@@ -55,9 +60,18 @@ func (s *Selection) each(ctx context.Context, decode func(*Stored, *format.Run) 
 				c.rows = nil
 			}
 		}
+		bytes := int(s.loadedBytes.Swap(0))
+		memlimit.Release(ctx, bytes)
+		wantedRows = max(1, min(streamRows, 32*rows, rows*streamBytes/(bytes+1)))
 		rest = rest[count:]
 	}
 	return nil
+}
+
+// holdLoaded declares memory that lasts as long as the rows that are being loaded.
+func (s *Selection) holdLoaded(ctx context.Context, bytes int) error {
+	s.loadedBytes.Add(int64(bytes))
+	return memlimit.Hold(ctx, bytes)
 }
 
 func (c *candidate) hours() int { return int(max(0, (c.last-c.first)/format.Hour+1)) }
@@ -81,10 +95,13 @@ func (s *Selection) load(ctx context.Context, series []*candidate) ([]Stored, er
 		}
 	}
 	loaded := make([]Stored, len(series))
+	largest := 0
 	for i, c := range series {
 		loaded[i] = Stored{selector: &s.selector, id: c.ID, rows: c.rows, unflushed: &c.unflushed}
+		largest = max(largest, loaded[i].decodedSize())
 	}
-	return loaded, nil
+	// Each core decodes one series at a time, and its reader keeps a copy of the samples.
+	return loaded, s.holdLoaded(ctx, 2*largest*min(len(series), runtime.GOMAXPROCS(0)))
 }
 
 // fetch reads the series' rows: by a scan where they are much of their metric, else by gets.
@@ -240,12 +257,17 @@ func (s *Selection) get(ctx context.Context, wanted []fetchedRow) error {
 }
 
 // attach gives rows to their series.
-func (s *Selection) attach(_ context.Context, rows []fetchedRow) error {
-	points := 0
+func (s *Selection) attach(ctx context.Context, rows []fetchedRow) error {
+	points, bytes := 0, 0
 	s.mu.Lock()
 	for _, row := range rows {
-		row.owner.rows, points = append(row.owner.rows, row.storedRow), points+row.points
+		row.owner.rows = append(row.owner.rows, row.storedRow)
+		points += row.points
+		bytes += row.size()
 	}
 	s.mu.Unlock()
-	return s.charge(0, points)
+	if err := s.charge(0, points); err != nil {
+		return err
+	}
+	return s.holdLoaded(ctx, bytes)
 }

@@ -7,9 +7,6 @@ import (
 	"github.com/promtsd/promtsd/storage/format"
 )
 
-// memoSize bounds each memo, in series or names.
-const memoSize = 200_000
-
 // memo keeps what was worked out from the index until the index changes.
 // Dashboards repeat their selectors, and the index changes only with a flush.
 //
@@ -17,10 +14,27 @@ const memoSize = 200_000
 // that flush's checkpoint, since until then they are in the view. So a search
 // takes its snapshots of the view first, and only then asks for the version.
 type memo[T any] struct {
+	// limit bounds size. Both are in bytes, as sizeOf gives them for one item.
+	limit  int
+	sizeOf func(*T) int
+
 	mu      sync.Mutex
 	version uint64
 	answers map[string][]T
 	size    int
+}
+
+func sizeOf[T any](items []T, size func(*T) int) (total int) {
+	for i := range items {
+		total += size(&items[i])
+	}
+	return total
+}
+
+// limitMemos shares so many bytes out among the memos.
+func (db *DB) limitMemos(bytes int) {
+	db.seriesMemo.limit, db.seriesMemo.sizeOf = bytes/4*3, (*listing).size
+	db.namesMemo.limit, db.namesMemo.sizeOf = bytes/4, nameSize
 }
 
 // indexVersion rises with every change that can alter an answer from the index.
@@ -44,11 +58,12 @@ func (m *memo[T]) get(q *search, question string, work func() (answer []T, keep 
 	if err != nil || !keep || q.version != version {
 		return answer, false, err
 	}
-	cost := len(answer) + len(key)/64 + 8
+	const entryBytes = 128
+	cost := entryBytes + len(key) + sizeOf(answer, m.sizeOf)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if version >= m.version && cost <= memoSize/2 {
-		if m.answers == nil || version > m.version || m.size+cost > memoSize {
+	if version >= m.version && cost <= m.limit/2 {
+		if m.answers == nil || version > m.version || m.size+cost > m.limit {
 			m.version, m.answers, m.size = version, map[string][]T{}, 0
 		}
 		m.answers[key], m.size = answer, m.size+cost

@@ -2,10 +2,10 @@ package storage
 
 import (
 	"context"
-	"fmt"
 	"math"
 	"slices"
 
+	"github.com/promtsd/promtsd/internal/memlimit"
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/index"
 	"github.com/promtsd/promtsd/storage/journal"
@@ -22,8 +22,8 @@ const (
 	cheapSource = 500
 	// mostIndexRows bounds the rows of one source of tags, those of groups aside.
 	mostIndexRows = 1 << 20
-	// mostMetricDays bounds the memory of a selector with no metric name.
-	mostMetricDays = 5_000_000
+	// sourceRowBytes is what one row of a source takes, until it has been read.
+	sourceRowBytes = 160
 )
 
 // source is index rows that together list every series that could match.
@@ -41,7 +41,7 @@ type source struct {
 func (q *search) newSource(starts []int64, span int64, rows func(start int64, metric uint64) []index.Row) *source {
 	src := &source{span: span, cost: math.MaxInt}
 	for _, start := range starts {
-		for _, metric := range q.metrics {
+		for _, metric := range q.metricsAt(start) {
 			for _, row := range rows(start, metric) {
 				src.rows, src.metrics, src.starts = append(src.rows, row), append(src.metrics, metric), append(src.starts, start)
 			}
@@ -73,7 +73,7 @@ func (q *search) withTerm(t *term) *source {
 	return src
 }
 
-func (q *search) termRows(t *term) int { return len(q.days) * len(q.metrics) * len(t.values) }
+func (q *search) termRows(t *term) int { return q.countMetricDays() * len(t.values) }
 
 // byHour reports that the hourly sets may list the candidates. They lag the view
 // even for series that the day's sets list, so all of the view is searched with
@@ -129,10 +129,13 @@ func (q *search) listings(ctx context.Context) ([]listing, error) {
 		return listings, err
 	}
 	listings, remembered, err := q.db.seriesMemo.get(q, "", read)
-	if remembered {
-		err = q.charge(len(listings), 0)
+	if !remembered {
+		return listings, err
 	}
-	return listings, err
+	if err := q.charge(len(listings), 0); err != nil {
+		return nil, err
+	}
+	return listings, memlimit.Hold(ctx, sizeOf(listings, (*listing).size))
 }
 
 func (q *search) readIndex(ctx context.Context) error {
@@ -142,13 +145,15 @@ func (q *search) readIndex(ctx context.Context) error {
 		}
 		return q.judge(ctx)
 	}
-	if err := q.findDays(ctx); err != nil {
+	if err := q.findMetricDays(ctx); err != nil {
 		return err
 	}
-	if len(q.days)*len(q.metrics) > mostMetricDays {
-		return fmt.Errorf("the selector spans %d metrics on %d days, and the limit is %d in all: name the metric, or shorten the range",
-			len(q.metrics), len(q.days), mostMetricDays)
+	// Choosing compares a source of whole metrics with one of two rows for each term.
+	sources := q.countMetricDays() * (1 + 2*len(q.terms)) * sourceRowBytes
+	if err := memlimit.Hold(ctx, sources); err != nil {
+		return err
 	}
+	defer memlimit.Release(ctx, sources)
 	src, err := q.chooseSource(ctx)
 	if err != nil {
 		return wrap("read the index", err)

@@ -9,7 +9,6 @@ import (
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/journal"
 	"github.com/promtsd/promtsd/storage/table"
-	"github.com/promtsd/promtsd/storage/uid"
 )
 
 // SetAside is something that flushes pass over, so that it holds up nothing else.
@@ -65,11 +64,11 @@ func (db *DB) SetAside(ctx context.Context) ([]SetAside, error) {
 			continue
 		}
 		id, base, _ := db.layout.ParseKey(nil, item.key)
-		described, err := db.describe(ctx, []format.TSUID{format.TSUID(id)}, func(format.TSUID, uid.Kind, uint64) {})
+		described, err := db.labelsOf(ctx, format.TSUID(id))
 		if err != nil {
 			return nil, err
 		}
-		all[i].What += fmt.Sprintf(", of %s from %s", described[0], timeText(base))
+		all[i].What += fmt.Sprintf(", of %s from %s", described, timeText(base))
 	}
 	return all, nil
 }
@@ -146,13 +145,14 @@ func (db *DB) TrustClock(ctx context.Context) error {
 
 // warnOfSetAside tells a query of what is set aside in the partitions that it reads.
 func (q *search) warnOfSetAside() {
-	warned := map[*journal.Partition]bool{}
+	read := map[*journal.Partition]bool{}
 	for _, metric := range q.metrics {
-		p := q.db.journal.PartitionOf(metric)
-		if warned[p] {
+		read[q.db.journal.PartitionOf(metric)] = true
+	}
+	for _, p := range q.db.journal.Partitions() {
+		if q.named && !read[p] {
 			continue
 		}
-		warned[p] = true
 		aside := p.SetAside()
 		if len(aside.Unreadable)+len(aside.Strays) > 0 {
 			q.warn("samples may be missing, since some journal records cannot be read: see promtsd repair")

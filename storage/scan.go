@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/promtsd/promtsd/internal/memlimit"
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/journal"
 	"github.com/promtsd/promtsd/storage/table"
@@ -18,7 +19,7 @@ import (
 
 // prefetchBytes bounds the rows that a scan keeps for Load and Each. Past it
 // they are read again when wanted, so that a stream's memory stays bounded.
-const prefetchBytes = 128 << 20
+func (db *DB) prefetchBytes() int { return int(min(128<<20, db.options.Memory.Queries()/8)) }
 
 // readWorkers overlaps one read's wait for the store with another's decoding.
 func readWorkers() int { return 2 * runtime.GOMAXPROCS(0) }
@@ -70,17 +71,25 @@ func (q *search) scan(ctx context.Context) error {
 		if err := q.judge(ctx); err != nil {
 			return err
 		}
+		if !q.prefetched {
+			return nil
+		}
+		bytes := 0
 		for _, row := range rows {
-			if q.prefetched && !row.owner.rejected {
-				row.owner.rows, kept = append(row.owner.rows, row.storedRow), kept+len(row.cells)
+			if !row.owner.rejected {
+				row.owner.rows = append(row.owner.rows, row.storedRow)
+				bytes += row.size()
 			}
 		}
-		if q.prefetched && kept > prefetchBytes {
-			q.prefetched = false
-			for _, c := range q.found {
-				c.rows = nil
-			}
+		if kept+bytes <= q.db.prefetchBytes() {
+			kept += bytes
+			return memlimit.Hold(ctx, bytes)
 		}
+		q.prefetched = false
+		for _, c := range q.found {
+			c.rows = nil
+		}
+		memlimit.Release(ctx, kept)
 		return nil
 	}
 	filter := table.Filter{Family: format.Family, KeysOnly: q.selector.LabelsOnly, KeyPattern: q.keyPattern()}

@@ -18,11 +18,15 @@ type search struct {
 	shared bool
 	// version is the index's as the search began.
 	version uint64
-	// metrics is sorted. anyMetric says that the selector does not narrow it.
-	metrics   []uint64
-	anyMetric bool
-	terms     []term
-	only      map[format.TSUID]bool
+	// name is the condition on the metric. named says that it lists them, and anyMetric that it accepts all.
+	name             translate.Condition
+	named, anyMetric bool
+	// metrics is sorted. On our own tables, unless they are named, it has only those in the view.
+	metrics []uint64
+	// metricsByDay is those whose index is worth reading.
+	metricsByDay map[int64][]uint64
+	terms        []term
+	only         map[format.TSUID]bool
 }
 
 // term is a tag that a series must have.
@@ -48,7 +52,7 @@ func (db *DB) beginSearch(ctx context.Context, selector Selector) (*Selection, *
 	if possible, err := q.resolveTerms(ctx, required); err != nil || !possible {
 		return s, nil, err
 	}
-	if err := q.resolveMetrics(ctx, name); err != nil || len(q.metrics) == 0 {
+	if err := q.resolveMetrics(ctx, name); err != nil || len(q.metrics) == 0 && (q.named || q.shared) {
 		return s, nil, err
 	}
 	return s, q, nil
@@ -62,15 +66,17 @@ func (db *DB) lookUp(ctx context.Context, kind uid.Kind, names []string) ([]uint
 
 // accepted returns the UIDs whose names meet a condition.
 func (db *DB) accepted(ctx context.Context, kind uid.Kind, ids []uint64, condition translate.Condition) ([]uint64, error) {
-	names, err := db.uids.Names(ctx, kind, ids)
-	if err != nil {
-		return nil, err
-	}
 	kept := make([]uint64, 0, len(ids))
-	for i, name := range names {
-		// An orphan stays in, so that the result can warn of it.
-		if name == "" || condition.Accepts(name) {
-			kept = append(kept, ids[i])
+	for some := range slices.Chunk(ids, mostNames) {
+		names, err := db.uids.Names(ctx, kind, some)
+		if err != nil {
+			return nil, err
+		}
+		for i, name := range names {
+			// An orphan stays in, so that the result can warn of it.
+			if name == "" || condition.Accepts(name) {
+				kept = append(kept, some[i])
+			}
 		}
 	}
 	return kept, nil
@@ -109,6 +115,7 @@ func (q *search) resolveMetrics(ctx context.Context, name translate.Condition) (
 	case named:
 		q.metrics, err = db.lookUp(ctx, uid.Metric, names)
 	}
+	q.name, q.named = name, named
 	if err != nil || named && len(q.metrics) == 0 {
 		return err
 	}
@@ -129,17 +136,9 @@ func (q *search) resolveMetrics(ctx context.Context, name translate.Condition) (
 		q.metrics = dense.Set(q.metrics)
 		return err
 	}
-	// A metric leaves the view only once it is in the index.
-	inView := db.journal.Metrics()
-	listed, _, err := db.metricsMemo.get(q, "", func() ([]uint64, bool, error) {
-		if err := q.findDays(ctx); err != nil {
-			return nil, false, err
-		}
-		metrics, err := db.index.UIDs(ctx, q.eachDay(index.Metrics))
-		return metrics, true, wrap("read the index", err)
-	})
-	if q.metrics = dense.Set(append(inView, listed...)); err != nil || q.anyMetric {
-		return err
+	q.metrics = dense.Set(db.journal.Metrics())
+	if q.anyMetric {
+		return nil
 	}
 	q.metrics, err = db.accepted(ctx, uid.Metric, q.metrics, name)
 	return err

@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/prometheus/prometheus/model/labels"
 
+	"github.com/promtsd/promtsd/internal/memlimit"
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/journal"
 	"github.com/promtsd/promtsd/storage/uid"
@@ -54,6 +56,9 @@ type Selection struct {
 	days []int64
 	// scanned says that a scan found the series; prefetched, that it kept their rows.
 	scanned, prefetched bool
+
+	// loadedBytes is what has been declared for the rows that Load or Each holds.
+	loadedBytes atomic.Int64
 
 	known   map[format.TSUID]*candidate
 	pending []*candidate
@@ -138,23 +143,39 @@ func (s *Selection) judge(ctx context.Context) error {
 	for i, c := range s.pending {
 		ids[i] = c.ID
 	}
-	described, err := s.db.describe(ctx, ids, func(id format.TSUID, kind uid.Kind, orphan uint64) {
+	orphan := func(id format.TSUID, kind uid.Kind, orphan uint64) {
 		s.warn(fmt.Sprintf("series %s is left out: its %s UID %X has no name", id, kind, format.AppendUID(nil, orphan, s.db.uids.Width(kind))))
+	}
+	before, bytes := len(s.found), 0
+	err := s.db.describe(ctx, ids, orphan, func(i int, ls labels.Labels) error {
+		c := s.pending[i]
+		c.rejected = ls.IsEmpty() || !translate.Matches(s.selector.Matchers, ls) || s.selector.Keep != nil && !s.selector.Keep(ls)
+		if c.rejected {
+			c.rows, c.unflushed = nil, journal.Unflushed{}
+		} else {
+			c.Labels, s.found = ls, append(s.found, c)
+		}
+		bytes += c.size()
+		if bytes < holdEvery && i+1 < len(ids) {
+			return nil
+		}
+		defer func() { bytes = 0 }()
+		return memlimit.Hold(ctx, bytes)
 	})
 	if err != nil {
 		return err
 	}
-	before := len(s.found)
-	for i, c := range s.pending {
-		ls := described[i]
-		if c.rejected = ls.IsEmpty() || !translate.Matches(s.selector.Matchers, ls) || s.selector.Keep != nil && !s.selector.Keep(ls); c.rejected {
-			c.rows, c.unflushed = nil, journal.Unflushed{}
-			continue
-		}
-		c.Labels, s.found = ls, append(s.found, c)
-	}
 	s.pending = s.pending[:0]
 	return s.charge(len(s.found)-before, 0)
+}
+
+// holdEvery is how many bytes a read may take before it declares them.
+const holdEvery = 1 << 20
+
+// size is about what a series costs a query, from its search to its result, without its samples.
+func (l *listing) size() int {
+	const fixed = 400
+	return fixed + 2*len(l.ID) + int(l.Labels.ByteSize())
 }
 
 func (s *Selection) charge(series, samples int) error {

@@ -1,6 +1,7 @@
 package storage_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -158,4 +159,51 @@ func TestAWideScanMeetsEveryRowOnce(t *testing.T) {
 	}})
 	require.Len(t, contents, hosts)
 	require.EqualValues(t, hosts, samples.Load())
+}
+
+func TestASelectorWithNoMetricCostsWhatItMatches(t *testing.T) {
+	store := &countingGets{Store: storagetest.Store(t)}
+	db := storagetest.OpenOn(t, store, storage.Options{Embedded: true})
+	const metrics, days = 100, 50
+	var daily []format.Point
+	for day := range int64(days) {
+		daily = append(daily, format.FloatPoint(epoch+day*format.Day, 1))
+	}
+	storagetest.Write(t, db, labels.FromStrings("__name__", "wanted", "team", "tiny"), daily...)
+	for n := range metrics {
+		storagetest.Write(t, db, labels.FromStrings("__name__", fmt.Sprint("m", n), "job", "big"), daily...)
+	}
+	require.NoError(t, db.Flush(t.Context()))
+	for _, text := range []string{`{team="tiny"}`, `{team=~"t.*"}`, `{team="tiny", __name__=~"w.+"}`} {
+		store.rows.Store(0)
+		wanted := selector(t, text, 0, format.MaxTime)
+		wanted.LabelsOnly = true
+		selection, err := db.Select(t.Context(), wanted)
+		require.NoError(t, err)
+		require.Len(t, selection.Series, 1, text)
+		require.Less(t, store.rows.Load(), int64(10*days), text)
+	}
+}
+
+// countingGets counts the rows of the index that are asked for.
+type countingGets struct {
+	table.Store
+	rows atomic.Int64
+}
+
+func (s *countingGets) Table(name string) table.Table {
+	if name != "tsdb-index" {
+		return s.Store.Table(name)
+	}
+	return countedTable{s.Store.Table(name), &s.rows}
+}
+
+type countedTable struct {
+	table.Table
+	rows *atomic.Int64
+}
+
+func (t countedTable) Get(ctx context.Context, keys [][]byte, filter table.Filter, visit func(int, table.Row) error) error {
+	t.rows.Add(int64(len(keys)))
+	return t.Table.Get(ctx, keys, filter, visit)
 }

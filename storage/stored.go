@@ -8,6 +8,7 @@ import (
 	"iter"
 	"slices"
 	"sync"
+	"unsafe"
 
 	"github.com/promtsd/promtsd/storage/dense"
 	"github.com/promtsd/promtsd/storage/format"
@@ -24,6 +25,9 @@ type storedRow struct {
 	// cells is each cell's two lengths, qualifier and value, oldest first.
 	cells []byte
 }
+
+// size includes the row's place in a list that grows by doubling.
+func (r *storedRow) size() int { return len(r.cells) + 2*int(unsafe.Sizeof(*r)) }
 
 func (r *storedRow) all() iter.Seq2[[]byte, []byte] {
 	return func(yield func(qualifier, value []byte) bool) {
@@ -49,6 +53,16 @@ type Stored struct {
 
 // Empty reports that the series certainly has no point and no annotation.
 func (d *Stored) Empty() bool { return len(d.rows) == 0 && d.unflushed.Empty() }
+
+// decodedSize bounds the memory that Decode takes.
+func (d *Stored) decodedSize() int {
+	const pointBytes = int(unsafe.Sizeof(format.Point{}))
+	size := d.unflushed.Count*pointBytes + d.unflushed.Size()
+	for i := range d.rows {
+		size += d.rows[i].points*pointBytes + len(d.rows[i].cells)
+	}
+	return size
+}
 
 // sortedRows sorts on first use, so that a query's shards share the work.
 func (d *Stored) sortedRows() []storedRow {

@@ -96,11 +96,11 @@ func (db *DB) visitAnnotatedRow(ctx context.Context, key []byte, selector Select
 	var series Match
 	if db.layout.Metric(format.TSUID(id)) != globalMetric {
 		series.ID = format.TSUID(id)
-		described, err := db.describe(ctx, []format.TSUID{series.ID}, func(format.TSUID, uid.Kind, uint64) {})
+		described, err := db.labelsOf(ctx, series.ID)
 		if err != nil {
 			return err
 		}
-		series.Labels = described[0]
+		series.Labels = described
 		if series.Labels.IsEmpty() {
 			return visitor.Damaged(fmt.Sprintf("the annotations of series %s are left out: a UID has no name", series.ID))
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/query"
 	"github.com/promtsd/promtsd/query/tsdquery"
 	"github.com/promtsd/promtsd/storage"
@@ -129,12 +130,12 @@ func (a *API) globalAnnotations(w http.ResponseWriter, r *http.Request) error {
 		return badRequest("Missing start time")
 	}
 	end := storage.Annotation{StartTime: cmp.Or(int64(n.EndTime), time.Now().UnixMilli())}.Start()
-	return a.options.Budgets.Run(r.Context(), func(ctx context.Context, _ *query.Budget) error {
+	return a.options.Budgets.Run(r.Context(), func(ctx context.Context, budget *query.Budget) error {
 		notes, err := a.options.DB.Annotations(ctx, "", n.start(), end)
 		if err != nil {
 			return err
 		}
-		return writeJSON(w, http.StatusOK, notes)
+		return writeJSON(httpio.QueryWriter(ctx, w, budget), http.StatusOK, notes)
 	})
 }
 

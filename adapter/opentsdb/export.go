@@ -2,6 +2,7 @@ package opentsdb
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -33,14 +34,14 @@ func (a *API) export(w http.ResponseWriter, r *http.Request) error {
 			}
 		}
 	}
-	return a.stream(w, r, "text/plain; charset=UTF-8", func(out *bufio.Writer, budget *query.Budget) error {
+	return a.stream(w, r, "text/plain; charset=UTF-8", func(ctx context.Context, out *bufio.Writer, budget *query.Budget) error {
 		selector.Charge = budget.ChargeSeries
-		selection, err := a.options.DB.Select(r.Context(), selector)
+		selection, err := a.options.DB.Select(ctx, selector)
 		if err != nil {
 			return err
 		}
 		lines := lineWriter{out: out, alphabet: a.options.DB.Alphabet()}
-		if err := selection.Each(r.Context(), lines.write); err != nil {
+		if err := selection.Each(ctx, lines.write); err != nil {
 			return err
 		}
 		faults := selection.Warnings()

@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 
+	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/query"
 	"github.com/promtsd/promtsd/query/tsdquery"
 	"github.com/promtsd/promtsd/storage/uid"
@@ -30,7 +31,7 @@ func (a *API) query(w http.ResponseWriter, r *http.Request) (err error) {
 			return err
 		}
 	}
-	return a.runQuery(w, r, request, func(ctx context.Context, reply *tsdquery.Reply) error {
+	return a.runQuery(w, r, request, func(ctx context.Context, w http.ResponseWriter, reply *tsdquery.Reply) error {
 		return reply.WriteJSON(ctx, startJSON(w, http.StatusOK))
 	})
 }
@@ -45,7 +46,7 @@ func (a *API) graph(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	request.Timezone = tsdquery.Last(r.Form, "tz")
-	return a.runQuery(w, r, request, func(ctx context.Context, reply *tsdquery.Reply) error {
+	return a.runQuery(w, r, request, func(ctx context.Context, w http.ResponseWriter, reply *tsdquery.Reply) error {
 		w.Header().Set("Content-Type", "text/plain; charset=UTF-8")
 		return reply.WriteText(ctx, w, a.options.DB.Alphabet().Escape)
 	})
@@ -73,7 +74,7 @@ func (a *API) parseQueryParams(r *http.Request) (*tsdquery.Request, error) {
 // maxWarningHeaders keeps the head of a reply within what proxies accept.
 const maxWarningHeaders = 5
 
-func (a *API) runQuery(w http.ResponseWriter, r *http.Request, request *tsdquery.Request, write func(context.Context, *tsdquery.Reply) error) error {
+func (a *API) runQuery(w http.ResponseWriter, r *http.Request, request *tsdquery.Request, write func(context.Context, http.ResponseWriter, *tsdquery.Reply) error) error {
 	return a.options.Budgets.Run(r.Context(), func(ctx context.Context, budget *query.Budget) error {
 		reply, err := a.engine.Run(ctx, budget, request)
 		if err != nil {
@@ -84,7 +85,7 @@ func (a *API) runQuery(w http.ResponseWriter, r *http.Request, request *tsdquery
 		for _, warning := range warnings[:min(len(warnings), maxWarningHeaders)] {
 			w.Header().Add("Warning", "199 promtsd "+strconv.QuoteToASCII(warning))
 		}
-		if write(ctx, reply) != nil { // The client has left, or reads too slowly to keep its turn.
+		if write(ctx, httpio.QueryWriter(ctx, w, budget), reply) != nil { // The client has left, or the query's time or memory is up.
 			panic(http.ErrAbortHandler)
 		}
 		return nil
@@ -132,7 +133,7 @@ func (a *API) last(w http.ResponseWriter, r *http.Request) error {
 				reply = append(reply, item)
 			}
 		}
-		return writeJSON(w, http.StatusOK, reply)
+		return writeJSON(httpio.QueryWriter(ctx, w, budget), http.StatusOK, reply)
 	})
 }
 

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/promtsd/promtsd/adapter/httpio"
+	"github.com/promtsd/promtsd/internal/memlimit"
 	"github.com/promtsd/promtsd/query"
 	"github.com/promtsd/promtsd/query/tsdquery"
 	"github.com/promtsd/promtsd/storage/uid"
@@ -44,16 +46,19 @@ func (a *API) suggest(w http.ResponseWriter, r *http.Request) error {
 			if kind != uid.TagKey || name != translate.PlaceholderKey {
 				names = append(names, name)
 			}
-			overdrawn = budget.Charge(0, len(name))
+			overdrawn = errors.Join(budget.Charge(0, len(name)), memlimit.Hold(ctx, replyCopies*len(name)))
 			return overdrawn == nil && len(names) < int(request.Max)
 		})
 		if err := errors.Join(err, overdrawn); err != nil {
 			return err
 		}
 		slices.Sort(names)
-		return writeJSON(w, http.StatusOK, names)
+		return writeJSON(httpio.QueryWriter(ctx, w, budget), http.StatusOK, names)
 	})
 }
+
+// replyCopies is how often a name is in memory while a whole reply is encoded.
+const replyCopies = 4
 
 type lookupRequest struct {
 	Metric string           `json:"metric"`
@@ -91,13 +96,18 @@ func (a *API) lookup(w http.ResponseWriter, r *http.Request) error {
 		} else if err != nil {
 			return err
 		}
+		for _, match := range matches {
+			if err := memlimit.Hold(ctx, replyCopies*int(match.Labels.ByteSize())); err != nil {
+				return err
+			}
+		}
 		reply := lookupReply{Type: "LOOKUP", lookupRequest: request, Results: make([]lookupResult, len(matches)), TotalResults: len(matches)}
 		for i, match := range matches {
 			reply.Results[i].TSUID = tsdquery.FormatTSUID(match.ID)
 			reply.Results[i].Metric, reply.Results[i].Tags = metricAndTags(match.Labels)
 		}
 		reply.Time = float64(time.Since(began).Milliseconds())
-		return writeJSON(w, http.StatusOK, reply)
+		return writeJSON(httpio.QueryWriter(ctx, w, budget), http.StatusOK, reply)
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/query"
 )
 
@@ -33,10 +34,10 @@ func startStream(w http.ResponseWriter, contentType string) (finish func(error))
 
 // stream runs a read of any length. It takes a query's turn, but not its time
 // limit: it holds little memory, and ends when the client leaves.
-func (a *API) stream(w http.ResponseWriter, r *http.Request, contentType string, read func(*bufio.Writer, *query.Budget) error) error {
-	return a.options.Budgets.Run(r.Context(), func(_ context.Context, budget *query.Budget) error {
-		finish, out := startStream(w, contentType), bufio.NewWriterSize(w, 64<<10)
-		err := read(out, budget)
+func (a *API) stream(w http.ResponseWriter, r *http.Request, contentType string, read func(context.Context, *bufio.Writer, *query.Budget) error) error {
+	return a.options.Budgets.Stream(r.Context(), func(ctx context.Context, budget *query.Budget) error {
+		finish, out := startStream(w, contentType), bufio.NewWriterSize(httpio.QueryWriter(ctx, w, budget), 64<<10)
+		err := budget.Explain(ctx, read(ctx, out, budget))
 		_ = out.Flush() // It fails only when the client has left.
 		finish(err)
 		return nil

@@ -116,11 +116,11 @@ func (a *API) uids(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return badRequest("%v", err)
 	}
-	return a.stream(w, r, "application/x-ndjson", func(out *bufio.Writer, _ *query.Budget) (err error) {
+	return a.stream(w, r, "application/x-ndjson", func(ctx context.Context, out *bufio.Writer, _ *query.Budget) (err error) {
 		encoder := json.NewEncoder(out)
 		for _, kind := range kinds {
 			if err == nil {
-				err = a.options.DB.UIDs().Search(r.Context(), kind, "", func(name string, id uint64) bool {
+				err = a.options.DB.UIDs().Search(ctx, kind, "", func(name string, id uint64) bool {
 					return !pattern.MatchString(name) || encoder.Encode(a.describeUID(kind, name, id)) == nil
 				})
 			}

@@ -18,6 +18,8 @@ type Options struct {
 	Ingester *ingest.Ingester
 	Budgets  *query.Budgets
 	Logger   *slog.Logger // nil logs nothing
+	// Lookback returns the one in force. If it is nil, all series have Prometheus's.
+	Lookback func() *query.Lookback
 	// AdminAPI allows deletion.
 	AdminAPI bool
 	// Version is promtsd's own.

@@ -41,7 +41,7 @@ type call struct {
 func (a *API) handler(answer endpoint) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		c := call{reply: a.replies.Get().(*reply), request: r}
-		c.begin(r.Context(), w)
+		c.begin(w)
 		err := parseForm(w, r)
 		if err == nil {
 			err = answer(r.Context(), &c)
@@ -84,9 +84,15 @@ func (a *API) budgeted(answer endpoint) endpoint {
 			defer cancel()
 		}
 		// The end of the reply is written after the query's context has ended.
-		defer func() { c.ctx = c.request.Context() }()
+		w := c.w
+		defer func() { c.w = w }()
 		return a.options.Budgets.Run(ctx, func(ctx context.Context, budget *query.Budget) error {
-			c.ctx, c.source = ctx, query.Source{DB: a.options.DB, Charge: budget.Charge}
+			c.w = httpio.QueryWriter(ctx, w, budget)
+			c.source = query.Source{DB: a.options.DB, Charge: budget.Charge}
+			// A client that names a lookback gets it for every series.
+			if a.options.Lookback != nil && c.duration("lookback_delta") == 0 {
+				c.source.Lookback = a.options.Lookback()
+			}
 			return answer(ctx, c)
 		})
 	}

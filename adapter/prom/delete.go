@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/promtsd/promtsd/adapter/httpio"
+	"github.com/promtsd/promtsd/query"
 	"github.com/promtsd/promtsd/storage"
 )
 
@@ -28,14 +29,21 @@ func (a *API) deleteSeries(ctx context.Context, c *call) error {
 		return c.err
 	}
 	var total storage.Deleted
-	for _, matchers := range selectors {
-		deleted, err := a.options.DB.Delete(ctx, storage.Selector{Start: start, End: end, Matchers: matchers}, dryRun)
-		if err != nil {
-			return httpio.Errorf(httpio.WriteStatus(err), "deleting: %v", err)
+	// A deletion must not end half done for its length, but its memory is a query's.
+	err = a.options.Budgets.Stream(ctx, func(ctx context.Context, _ *query.Budget) error {
+		for _, matchers := range selectors {
+			deleted, err := a.options.DB.Delete(ctx, storage.Selector{Start: start, End: end, Matchers: matchers}, dryRun)
+			if err != nil {
+				return httpio.Errorf(httpio.WriteStatus(err), "deleting: %v", err)
+			}
+			total.Series += deleted.Series
+			total.Samples += deleted.Samples
+			total.Some = append(total.Some, deleted.Some[:min(len(deleted.Some), storage.MaxDeletedShown-len(total.Some))]...)
 		}
-		total.Series += deleted.Series
-		total.Samples += deleted.Samples
-		total.Some = append(total.Some, deleted.Some[:min(len(deleted.Some), storage.MaxDeletedShown-len(total.Some))]...)
+		return nil
+	})
+	if err != nil {
+		return err
 	}
 	if dryRun {
 		c.raw(fmt.Sprintf(`{"series":%d,"samples":%d,"some":`, total.Series, total.Samples))

@@ -1,6 +1,7 @@
 package prom
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -9,6 +10,8 @@ import (
 	"github.com/prometheus/prometheus/promql"
 	"github.com/prometheus/prometheus/promql/parser"
 	"github.com/prometheus/prometheus/util/jsonutil"
+
+	"github.com/promtsd/promtsd/internal/memlimit"
 )
 
 const (
@@ -24,7 +27,7 @@ func (a *API) instantQuery(ctx context.Context, c *call) error {
 	q, err := a.engine.NewInstantQuery(ctx, c.source, options, c.parameter("query"), time.UnixMilli(at))
 	if err != nil {
 		c.invalid("query", "%v", err)
-		return c.err
+		return cmp.Or(ctx.Err(), c.err)
 	}
 	return a.execute(ctx, c, q, limit)
 }
@@ -44,7 +47,7 @@ func (a *API) rangeQuery(ctx context.Context, c *call) error {
 	q, err := a.engine.NewRangeQuery(ctx, c.source, options, c.parameter("query"), time.UnixMilli(start), time.UnixMilli(end), step)
 	if err != nil {
 		c.invalid("query", "%v", err)
-		return c.err
+		return cmp.Or(ctx.Err(), c.err)
 	}
 	return a.execute(ctx, c, q, limit)
 }
@@ -62,11 +65,32 @@ func (a *API) execute(ctx context.Context, c *call, q promql.Query, limit int) e
 	if result.Err != nil {
 		return result.Err
 	}
+	// A client that reads slowly holds the result for as long.
+	if err := memlimit.Hold(ctx, resultSize(result.Value)); err != nil {
+		return err
+	}
 	if len(result.Warnings) > 0 {
 		c.warnings, c.infos = result.Warnings.AsStrings(c.parameter("query"), maxAnnotations, maxAnnotations)
 	}
 	c.result(result.Value, limit)
 	return nil
+}
+
+func resultSize(value parser.Value) (size int) {
+	const sampleBytes = 16
+	switch v := value.(type) {
+	case promql.Matrix:
+		for i := range v {
+			size += int(v[i].Metric.ByteSize())
+		}
+		size += sampleBytes * v.TotalSamples()
+	case promql.Vector:
+		for i := range v {
+			size += int(v[i].Metric.ByteSize())
+		}
+		size += sampleBytes * v.TotalSamples()
+	}
+	return size
 }
 
 func (a *API) exemplars(ctx context.Context, c *call) error {

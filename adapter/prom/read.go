@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"slices"
 
 	"github.com/gogo/protobuf/proto"
 	"github.com/prometheus/prometheus/model/labels"
@@ -25,27 +24,18 @@ type readEncoder interface {
 	finish(queries int) error
 }
 
-// sentWriter notes whether the status has gone out, and stops when the query's
-// time is up, so that a slow reader does not keep its turn.
+// sentWriter notes whether the status has gone out.
 type sentWriter struct {
 	http.ResponseWriter
-	ctx  context.Context
 	sent bool
 }
 
-func (w *sentWriter) Write(p []byte) (written int, err error) {
-	for piece := range slices.Chunk(p, 16*sendBytes) {
-		if err := w.ctx.Err(); err != nil {
-			return written, err
-		}
-		w.sent = true
-		n, err := w.ResponseWriter.Write(piece)
-		if written += n; err != nil {
-			return written, err
-		}
-	}
-	return written, nil
+func (w *sentWriter) Write(p []byte) (int, error) {
+	w.sent = true
+	return w.ResponseWriter.Write(p)
 }
+
+func (w *sentWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func (a *API) serveRead(w http.ResponseWriter, r *http.Request) {
 	out := &sentWriter{ResponseWriter: w}
@@ -75,13 +65,13 @@ func (a *API) read(w *sentWriter, r *http.Request) error {
 		return badRequest("%.200v", err)
 	}
 	return a.options.Budgets.Run(r.Context(), func(ctx context.Context, budget *query.Budget) error {
-		w.ctx = ctx
+		w := httpio.QueryWriter(ctx, w, budget)
 		reader := reader{API: a, legacy: isLegacyClient(r.UserAgent()), charge: budget.Charge}
 		// A stream must be in the order of its labels, which escaping would disturb.
 		if form == prompb.ReadRequest_STREAMED_XOR_CHUNKS && !reader.legacy {
 			reader.encoder, reader.charge = &chunkEncoder{w: w}, budget.ChargeSeries
 		} else {
-			reader.encoder = &sampleEncoder{w: w, limits: a.options.Budgets.Limits()}
+			reader.encoder = &sampleEncoder{ctx: ctx, w: w, limits: a.options.Budgets.Limits()}
 		}
 		for index, q := range request.Queries {
 			if err := reader.answer(ctx, index, q); err != nil {

@@ -1,6 +1,7 @@
 package prom
 
 import (
+	"context"
 	"encoding/binary"
 	"hash/crc32"
 	"math"
@@ -14,6 +15,7 @@ import (
 	promstorage "github.com/prometheus/prometheus/storage"
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/promtsd/promtsd/internal/memlimit"
 	"github.com/promtsd/promtsd/query"
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/wire"
@@ -46,21 +48,33 @@ func AppendSample(dst []byte, t int64, v float64) []byte {
 	return appendVarintField(binary.LittleEndian.AppendUint64(dst, math.Float64bits(v)), 2, t)
 }
 
-// sampleEncoder builds a ReadResponse, which is wholly in memory.
+// sampleEncoder builds a ReadResponse. Snappy's block format begins with the whole
+// length, so nothing can be sent before the end. But the rest of a block may be
+// packed in pieces, so only the packed response is in memory.
 type sampleEncoder struct {
-	w                        http.ResponseWriter
-	limits                   query.Limits
-	response, result, buffer []byte
+	ctx    context.Context
+	w      http.ResponseWriter
+	limits query.Limits
+
+	pieces [][]byte
+	// length is what the pieces unpack to.
+	length int
+	// The open result's pieces begin at firstPiece, when the length was lengthBefore.
+	firstPiece, lengthBefore int
+	unpacked, buffer, packed []byte
 	results, samples         int
 }
 
 func (e *sampleEncoder) series(index int, set labels.Labels, run *format.Run) error {
 	// Snappy's block format ends a little short of 4 GiB.
 	const maxResponseBytes = 3 << 30
-	if e.samples += len(run.Points); e.samples > e.limits.HeldSamples() || len(e.response)+len(e.result) > maxResponseBytes {
+	e.samples += len(run.Points)
+	if e.limits.MaxSamples > 0 && e.samples > e.limits.MaxSamples/query.HeldShare || e.length > maxResponseBytes {
 		return e.limits.HeldSamplesError()
 	}
-	e.closeResults(index)
+	if err := e.closeResults(index); err != nil {
+		return err
+	}
 	series := AppendLabels(e.buffer[:0], set)
 	for _, p := range run.Points {
 		if p.Kind != format.Histogram {
@@ -72,28 +86,57 @@ func (e *sampleEncoder) series(index int, set labels.Labels, run *format.Run) er
 		series = protowire.AppendVarint(append(series, wire.BytesTag(histogramV1)), uint64(len(blob)+1+protowire.SizeVarint(uint64(p.T))))
 		series = appendVarintField(append(series, blob...), timestampField, p.T)
 	}
-	if cap(e.result)-len(e.result) < len(series) {
-		e.result = slices.Grow(e.result, len(e.result)+len(series)) // Doubling copies less than append's quarter.
+	e.unpacked, e.buffer = wire.Append(e.unpacked, 1, series), series
+	const pieceBytes = 256 << 10
+	if len(e.unpacked) < pieceBytes {
+		return nil
 	}
-	e.result, e.buffer = wire.Append(e.result, 1, series), series
-	return nil
+	return e.pack(len(e.pieces))
+}
+
+// pack makes a piece of the unpacked bytes, at that place among the pieces.
+func (e *sampleEncoder) pack(place int) error {
+	e.packed = snappy.Encode(e.packed[:cap(e.packed)], e.unpacked)
+	piece := slices.Clone(e.packed[protowire.SizeVarint(uint64(len(e.unpacked))):])
+	e.pieces = slices.Insert(e.pieces, place, piece)
+	e.length += len(e.unpacked)
+	e.unpacked = e.unpacked[:0]
+	return memlimit.Hold(e.ctx, len(piece))
 }
 
 // closeResults moves on until the response holds that many results.
-func (e *sampleEncoder) closeResults(results int) {
+func (e *sampleEncoder) closeResults(results int) error {
 	for ; e.results < results; e.results++ {
-		e.response, e.result = wire.Append(e.response, 1, e.result), e.result[:0]
+		if err := e.pack(len(e.pieces)); err != nil {
+			return err
+		}
+		// Only now is the length known, which comes before the result.
+		e.unpacked = protowire.AppendVarint(append(e.unpacked, wire.BytesTag(1)), uint64(e.length-e.lengthBefore))
+		if err := e.pack(e.firstPiece); err != nil {
+			return err
+		}
+		e.firstPiece, e.lengthBefore = len(e.pieces), e.length
 	}
+	return nil
 }
 
 func (e *sampleEncoder) finish(queries int) error {
-	e.closeResults(queries)
-	packed := snappy.Encode(e.result[:cap(e.result)], e.response)
+	if err := e.closeResults(queries); err != nil {
+		return err
+	}
+	pieces, size := slices.Insert(e.pieces, 0, binary.AppendUvarint(nil, uint64(e.length))), 0
+	for _, piece := range pieces {
+		size += len(piece)
+	}
 	e.w.Header().Set("Content-Type", protobufType)
 	e.w.Header().Set("Content-Encoding", "snappy")
-	e.w.Header().Set("Content-Length", strconv.Itoa(len(packed)))
-	_, err := e.w.Write(packed)
-	return err
+	e.w.Header().Set("Content-Length", strconv.Itoa(size))
+	for _, piece := range pieces {
+		if _, err := e.w.Write(piece); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // chunkEncoder streams ChunkedReadResponses. A series is never split over

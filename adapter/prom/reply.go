@@ -1,7 +1,6 @@
 package prom
 
 import (
-	"context"
 	"math"
 	"net/http"
 	"strconv"
@@ -21,7 +20,6 @@ const sendBytes = 64 << 10
 type reply struct {
 	json            *jsoniter.Stream
 	w               http.ResponseWriter
-	ctx             context.Context // of the query, whose turn lasts while its reply is sent
 	status          int
 	started         bool
 	warnings, infos []string
@@ -31,8 +29,8 @@ func newReply() *reply {
 	return &reply{json: jsoniter.NewStream(jsoniter.ConfigDefault, nil, 4096)}
 }
 
-func (r *reply) begin(ctx context.Context, w http.ResponseWriter) {
-	r.ctx, r.w, r.status = ctx, w, http.StatusOK
+func (r *reply) begin(w http.ResponseWriter) {
+	r.w, r.status = w, http.StatusOK
 	r.raw(`{"status":"success","data":`)
 }
 
@@ -59,19 +57,20 @@ func (r *reply) end() bool {
 	if !r.started && r.status != http.StatusNoContent {
 		r.w.Header().Set("Content-Length", strconv.Itoa(r.json.Buffered()))
 	}
-	r.send()
+	_ = r.send() // A client that left needs no telling.
 	*r = reply{json: r.json}
 	return cap(r.json.Buffer()) <= maxPooledBytes
 }
 
-func (r *reply) send() {
+func (r *reply) send() error {
 	if !r.started {
 		r.started = true
 		r.w.Header().Set("Content-Type", jsonType)
 		r.w.WriteHeader(r.status)
 	}
-	_, _ = r.w.Write(r.json.Buffer()) // A client that left needs no telling.
+	_, err := r.w.Write(r.json.Buffer())
 	r.json.SetBuffer(r.json.Buffer()[:0])
+	return err
 }
 
 func (r *reply) raw(json string) { r.json.WriteRaw(json) }
@@ -85,11 +84,8 @@ func list[T any](r *reply, items []T, write func(T)) {
 			r.raw(`,`)
 		}
 		write(item)
-		if r.json.Buffered() >= sendBytes {
-			if r.ctx.Err() != nil { // The client has left, or reads too slowly to keep its turn.
-				panic(http.ErrAbortHandler)
-			}
-			r.send()
+		if r.json.Buffered() >= sendBytes && r.send() != nil { // The client has left, or the query's time or memory is up.
+			panic(http.ErrAbortHandler)
 		}
 	}
 	r.raw(`]`)

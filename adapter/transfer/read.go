@@ -75,14 +75,12 @@ func (a *API) serveRead(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	frames := &frameWriter{w: w, lastSent: time.Now()}
-	var readErr error
-	waitErr := a.budgets.Run(r.Context(), func(_ context.Context, budget *query.Budget) error {
+	err = a.budgets.Stream(r.Context(), func(ctx context.Context, budget *query.Budget) error {
 		selector.Charge = budget.ChargeSeries
-		// Run would take a late error for its timeout.
-		readErr = a.read(r.Context(), Part(r.URL.Query().Get("part")), selector, frames)
-		return nil
+		frames.w = httpio.QueryWriter(ctx, w, budget)
+		return a.read(ctx, Part(r.URL.Query().Get("part")), selector, frames)
 	})
-	err = errors.Join(waitErr, readErr)
+	frames.w = w
 	if err != nil && !frames.started {
 		failRead(w, err)
 		return

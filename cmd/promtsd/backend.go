@@ -77,7 +77,7 @@ func (b *backend) openEmbedded(context.Context) (*openStorage, error) {
 		return nil, err
 	}
 	store, err := embedded.Open(embedded.Options{
-		Path: path, ReadOnly: b.options.ReadOnly, MaxOpenFiles: b.maxOpenFiles, Logger: b.options.Logger,
+		Path: path, ReadOnly: b.options.ReadOnly, MaxOpenFiles: b.maxOpenFiles, Memory: b.options.Memory, Logger: b.options.Logger,
 	})
 	if err != nil {
 		return nil, err

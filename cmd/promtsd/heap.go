@@ -2,11 +2,29 @@ package main
 
 import (
 	"context"
+	"log/slog"
 	"os"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
+
+	"github.com/promtsd/promtsd/internal/memlimit"
 )
+
+// limitMemory settles --memory.limit, and tells storage and Go's collector, unless GOMEMLIMIT asks for less.
+func (o *serveOptions) limitMemory(logger *slog.Logger) (err error) {
+	limit := &o.server.Query.Memory
+	if *limit == 0 {
+		*limit, err = memlimit.OfMachine()
+		if err != nil {
+			return err
+		}
+	}
+	o.backend.options.Memory = *limit
+	debug.SetMemoryLimit(min(limit.Runtime(), debug.SetMemoryLimit(-1)))
+	logger.Info("Memory is limited", "limit", limit.String())
+	return nil
+}
 
 // paceCollector lets the heap grow between collections by a quarter, or by a fixed
 // amount if that is more, unless GOGC says otherwise. A large heap is mostly

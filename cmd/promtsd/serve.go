@@ -75,6 +75,8 @@ func (o *serveOptions) addFlags(command *kingpin.CmdClause) {
 	flag("retention", "Remove samples older than this, such as 400d. Of several adapters, the longest applies. Default: keep them for ever.").PlaceHolder("DURATION").SetValue((*durationValue)(&b.options.Retention))
 	lastFlush := (*durationValue)(&o.flushTimeout)
 	flag("storage.shutdown-timeout", "The longest that a shutdown spends flushing. The rest stays in the journal.").Default(lastFlush.String()).SetValue(lastFlush)
+	flag("memory.limit", "The memory that caches, unflushed samples and queries share, such as 1GiB. Default: 80% of the cgroup's or the machine's.").
+		PlaceHolder("SIZE").SetValue(&s.Query.Memory)
 	flag("limits.file", "Cardinality limits and relabelling, in YAML. Reloaded when it changes.").PlaceHolder("FILE").StringVar(&s.LimitsFile)
 
 	flag("web.config.file", "TLS and passwords, in the Prometheus ecosystem's format. Reloaded when it changes.").PlaceHolder("FILE").StringVar(&s.WebConfigFile)
@@ -90,6 +92,10 @@ func (o *serveOptions) addFlags(command *kingpin.CmdClause) {
 	timeout := (*durationValue)(&s.Query.Timeout)
 	flag("query.timeout", "The longest that a query may take. 0 is no limit.").Default(timeout.String()).SetValue(timeout)
 
+	lookback := (*durationValue)(&s.Lookback)
+	flag("query.lookback-delta", "How long a sample stays its series' value in PromQL. Points from OpenTSDB's senders stay at least 15m.").
+		Default(lookback.String()).SetValue(lookback)
+
 	flag("storage.flush-interval", "For tests.").Hidden().DurationVar(&b.options.FlushInterval)
 	flag("storage.lease", "For tests.").Hidden().DurationVar(&b.options.Lease)
 	flag("storage.exit-delay", "For tests.").Hidden().Default("30s").DurationVar(&o.exitDelay)
@@ -101,6 +107,9 @@ func (o *serveOptions) check() error {
 	}
 	if kept := o.backend.options.Retention; kept != 0 && kept < time.Hour {
 		return errors.New("--retention must be at least 1h: m means minutes, so write six months as 183d")
+	}
+	if o.server.Lookback < time.Millisecond {
+		return errors.New("--query.lookback-delta must be at least 1ms")
 	}
 	if o.server.MaxConnections < 1 {
 		return errors.New("--web.max-connections must be at least 1")
@@ -118,6 +127,9 @@ func (o *serveOptions) serve(ctx context.Context, logger *slog.Logger) error {
 	defer signal.Stop(hangups)
 
 	o.server.Logger, o.server.Version = logger, buildVersion()
+	if err := o.limitMemory(logger); err != nil {
+		return err
+	}
 	if err := o.shareDescriptors(logger); err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package tsdquery
 import (
 	"context"
 	"math"
+	"runtime"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/model/value"
 
+	"github.com/promtsd/promtsd/internal/memlimit"
 	"github.com/promtsd/promtsd/query"
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
@@ -39,11 +41,15 @@ type account struct {
 	held   atomic.Int64
 }
 
-func (a *account) hold(points float64) error {
-	if a.held.Add(int64(min(points, 1<<48))) > int64(a.limits.HeldSamples()) {
+// pointBytes is the size of a format.Point.
+const pointBytes = 24
+
+func (a *account) hold(ctx context.Context, points float64) error {
+	count := int(min(points, 1<<48))
+	if a.held.Add(int64(count)) > int64(a.limits.HeldSamples()) {
 		return a.limits.HeldSamplesError()
 	}
-	return nil
+	return memlimit.Hold(ctx, count*pointBytes)
 }
 
 // series is one selected series after downsampling and rate. Of the margins it
@@ -173,7 +179,13 @@ func (e *Engine) evaluate(ctx context.Context, spent *account, a *answer) error 
 	if a.downsampler.fills() {
 		// Charged before any is made, so that a billion buckets cost nothing.
 		first, stop := a.fillRange()
-		if err := spent.hold(float64(max(0, stop-first)/a.downsampler.millis+1) * float64(len(selection.Series))); err != nil {
+		buckets := max(0, stop-first)/a.downsampler.millis + 1
+		if err := spent.hold(ctx, float64(buckets)*float64(len(selection.Series))); err != nil {
+			return err
+		}
+		// Each worker fills a slice that grows, and then copies it.
+		workers := min(len(selection.Series), runtime.GOMAXPROCS(0))
+		if err := memlimit.Hold(ctx, 2*workers*int(buckets)*pointBytes); err != nil {
 			return err
 		}
 	}
@@ -196,7 +208,7 @@ func (e *Engine) evaluate(ctx context.Context, spent *account, a *answer) error 
 		if a.downsampler.fills() {
 			return nil
 		}
-		return spent.hold(float64(len(s.points)))
+		return spent.hold(ctx, float64(len(s.points)))
 	})
 	if err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/promtsd/promtsd/internal/memlimit"
 	"github.com/promtsd/promtsd/storage/dense"
 	"github.com/promtsd/promtsd/storage/format"
 )
@@ -37,6 +38,10 @@ func instants(ctx context.Context, members []*series, start, end int64) ([]forma
 		}
 	}
 	fold()
+	// The two lists of times are garbage by the end, but take as much as the points until then.
+	if err := memlimit.Hold(ctx, 2*len(known)*pointBytes); err != nil {
+		return nil, err
+	}
 	points := make([]format.Point, len(known))
 	for i, t := range known {
 		points[i].T = t

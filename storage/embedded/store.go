@@ -21,11 +21,14 @@ import (
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/promtsd/promtsd/internal/memlimit"
 	"github.com/promtsd/promtsd/storage/table"
 )
 
 // Options says where the store is.
 type Options struct {
+	// Memory is the whole process's, of which the cache and the write buffers have a share.
+	Memory   memlimit.Limit
 	Path     string
 	ReadOnly bool
 	Logger   *slog.Logger
@@ -148,9 +151,9 @@ func (s *Store) pebbleOptions() *pebble.Options {
 		Logger:             pebbleLogger{options.Logger, s.disk},
 		FormatMajorVersion: pebble.FormatValueSeparation,
 		MaxOpenFiles:       options.MaxOpenFiles,
-		CacheSize:          128 << 20,
+		CacheSize:          min(128<<20, options.Memory.Store()/2),
 		// Journal records that are deleted within one memtable never reach a file.
-		MemTableSize:                32 << 20,
+		MemTableSize:                uint64(min(32<<20, options.Memory.Store()/6)),
 		MemTableStopWritesThreshold: 3,
 		L0CompactionThreshold:       8,
 		L0StopWritesThreshold:       100,

@@ -166,7 +166,11 @@ func (b *Builder) putDay(day int64, series []string) {
 			putSome(tagSeries(day, metric, list.key, list.value), list.places)
 		}
 		keyEnds := i+1 == len(lists) || lists[i+1].key != list.key
-		if len(rare) > 0 && (keyEnds || lists[i+1].value/groupValues != list.value/groupValues) {
+		groupEnds := keyEnds || lists[i+1].value/groupValues != list.value/groupValues
+		if groupEnds {
+			b.addNames(tagMetrics(day, list.key, list.value), metric)
+		}
+		if groupEnds && len(rare) > 0 {
 			putSome(rareTagSeries(day, metric, list.key, list.value), dense.Set(rare))
 			rare = rare[:0]
 		}

@@ -14,7 +14,6 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
-	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -34,11 +33,13 @@ const (
 	tagSeriesRow  = 'T'
 	rareTagsRow   = 'R'
 	metricsRow    = 'M'
+	tagMetricsRow = 'N'
 	tagKeysRow    = 'K'
 	tagValuesRow  = 'V'
 	spendingRow   = 'U'
 	// These rows belong to no day.
 	daysRow     = "\xff\xffD"
+	format1Row  = "\xff\xffE"
 	metadataRow = "\xff\xffF"
 )
 
@@ -98,6 +99,20 @@ func TagSeries(t int64, metric, key uint64, values []uint64) []Row {
 
 // Metrics is the metrics of the day of t.
 func Metrics(t int64) Row { return row(t, metricsRow) }
+
+// TagMetrics returns the sets that hold, among a few others, the metrics with any
+// of a tag's sorted values in the day of t. The DaysOfFormat1 may lack some.
+func TagMetrics(t int64, key uint64, values []uint64) []Row {
+	var rows []Row
+	for i, value := range values {
+		if i == 0 || value/groupValues != values[i-1]/groupValues {
+			rows = append(rows, tagMetrics(t, key, value))
+		}
+	}
+	return rows
+}
+
+func tagMetrics(t int64, key, value uint64) Row { return row(t, tagMetricsRow, key, value/groupValues) }
 
 // TagKeys is a metric's tag keys in the day of t.
 func TagKeys(t int64, metric uint64) Row { return row(t, tagKeysRow, metric) }
@@ -178,31 +193,58 @@ func (x *Index) readSeries(cell table.Cell, metric uint64, visit func(id []byte)
 	})
 }
 
-// UIDs returns the sorted union of sets of metrics, tag keys or tag values.
-func (x *Index) UIDs(ctx context.Context, rows []Row) ([]uint64, error) {
-	var uids []uint64
-	err := x.get(ctx, rows, table.Filter{}, func(_ int, cell table.Cell) error {
+// EachUID visits, perhaps more than once, the members of sets of metrics, tag keys or tag values.
+func (x *Index) EachUID(ctx context.Context, rows []Row, visit func(i int, uid uint64)) error {
+	return x.get(ctx, rows, table.Filter{}, func(i int, cell table.Cell) error {
 		return format.ReadList(cell.Value, nil, func(item []byte) error {
-			if len(uids) == cap(uids) && len(uids) > 1<<16 { // days repeat each other
-				uids = slices.Grow(dense.Set(uids), len(uids)/2)
-			}
-			uids = append(uids, format.UID(item))
+			visit(i, format.UID(item))
 			return nil
 		})
+	})
+}
+
+// UIDs returns the sorted union of such sets.
+func (x *Index) UIDs(ctx context.Context, rows []Row) ([]uint64, error) {
+	var uids []uint64
+	err := x.EachUID(ctx, rows, func(_ int, uid uint64) {
+		if len(uids) == cap(uids) && len(uids) > 1<<16 { // days repeat each other
+			uids = slices.Grow(dense.Set(uids), len(uids)/2)
+		}
+		uids = append(uids, uid)
 	})
 	return dense.Set(uids), err
 }
 
 // Days returns the start of each day that has series and meets the range.
 func (x *Index) Days(ctx context.Context, start, end int64) ([]int64, error) {
-	days := map[int64]bool{}
-	err := x.get(ctx, []Row{Row(daysRow)}, table.Filter{KeysOnly: true}, func(_ int, cell table.Cell) error {
-		if day := int64(format.UID(cell.Qualifier)) * format.Day; day <= end && day+format.Day > start {
-			days[day] = true
-		}
+	days, err := x.listedDays(ctx, daysRow)
+	return slices.DeleteFunc(days, func(day int64) bool { return day > end || day+format.Day <= start }), err
+}
+
+// DaysOfFormat1 returns the start of each day that had series when the format was raised.
+func (x *Index) DaysOfFormat1(ctx context.Context) ([]int64, error) {
+	return x.listedDays(ctx, format1Row)
+}
+
+// LeaveFormat1 records those days. Call it once no adapter of format 1 can write.
+func (x *Index) LeaveFormat1(ctx context.Context) error {
+	days, err := x.listedDays(ctx, daysRow)
+	if err != nil || len(days) == 0 {
+		return err
+	}
+	mutation := table.Mutation{Key: Row(format1Row)}
+	for _, day := range days {
+		mutation.Put = append(mutation.Put, table.Cell{Family: Family, Qualifier: dayPrefix(day)})
+	}
+	return x.rows.Mutate(ctx, []table.Mutation{mutation})
+}
+
+func (x *Index) listedDays(ctx context.Context, key string) (days []int64, err error) {
+	err = x.get(ctx, []Row{Row(key)}, table.Filter{KeysOnly: true}, func(_ int, cell table.Cell) error {
+		days = append(days, int64(format.UID(cell.Qualifier))*format.Day)
 		return nil
 	})
-	return slices.Sorted(maps.Keys(days)), err
+	return days, err
 }
 
 // DropDay removes a day from the index.

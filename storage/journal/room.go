@@ -32,7 +32,7 @@ func (p *Partition) Full() bool { return p.bytes.Load() > p.journal.free() }
 func (j *Journal) checkRoom(b *Batch) error {
 	for number, entries := range b.byPartition {
 		if p := j.partitions[number]; len(entries) > 0 && p.Full() {
-			return fmt.Errorf("%w: %d MiB of samples wait in partition %d, and %d MiB of the %d MiB for unflushed samples are free",
+			return fmt.Errorf("%w: %d MiB of samples wait in partition %d, and %d MiB of the %d MiB that --memory.limit leaves for unflushed samples are free",
 				ErrOverloaded, p.bytes.Load()>>20, number, j.free()>>20, j.options.MaxBytes>>20)
 		}
 	}

@@ -21,6 +21,9 @@ type Unflushed struct {
 // Empty reports that there is no point.
 func (u *Unflushed) Empty() bool { return u.Count == 0 }
 
+// Size is the bytes that the points take, still encoded.
+func (u *Unflushed) Size() int { return int(u.points.size) }
+
 // Overlaps reports whether a point may lie in the range. It errs by at most an hour.
 func (u *Unflushed) Overlaps(start, end int64) bool {
 	if u.Earliest > end || u.Last < start {
