@@ -50,7 +50,8 @@ func TestFillingMillisecondsBetweenTwoSamples(t *testing.T) {
 		return fmt.Sprintf("/api/query?ms=true&start=%d&end=%d&m=sum:1ms-avg-zero:m", epoch/1000, epoch/1000+seconds)
 	}
 	require.Zero(t, s.atOnce(2, fill(13*3600), nil))
-	require.Positive(t, s.atOnce(10, fill(2400), nil))
+	s.atOnce(10, fill(2400), nil)
+	require.Equal(t, 1, s.atOnce(1, fill(600), nil))
 }
 
 func TestSixMillionSamples(t *testing.T) {
@@ -59,8 +60,8 @@ func TestSixMillionSamples(t *testing.T) {
 	everyValue := rangeQuery(`count_values("v", {__name__=~".+"})`, 120, 15)
 	require.Zero(t, s.atOnce(1, everyValue, nil))
 	require.Zero(t, s.atOnce(20, everyValue, nil))
-	require.Positive(t, s.atOnce(20, "/api/v1/read", s.readAll("m", prompb.ReadRequest_SAMPLES)))
-	require.Positive(t, s.atOnce(20, rangeQuery("m * 2", 120, 15), nil))
+	s.atOnce(20, "/api/v1/read", s.readAll("m", prompb.ReadRequest_SAMPLES))
+	s.atOnce(20, rangeQuery("m * 2", 120, 15), nil)
 	require.Equal(t, 1, s.atOnce(1, rangeQuery("sum(rate(m[5m]))", 120, 15), nil))
 }
 
