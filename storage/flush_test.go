@@ -76,7 +76,7 @@ func TestADeadAdaptersJournalIsFlushedByAnother(t *testing.T) {
 
 func TestAFullViewRefusesWritesUntilFlushed(t *testing.T) {
 	store := &storagetest.Faulty{Store: storagetest.Store(t)}
-	db := storagetest.OpenOn(t, store, storage.Options{Embedded: true, Memory: 4000})
+	db := storagetest.OpenOn(t, store, storage.Options{Embedded: true, Memory: 3000})
 	store.SetHook(func(name string, _ bool, call func() error) error {
 		if name == "tsdb" {
 			return storagetest.ErrInjected
@@ -181,7 +181,7 @@ func (t splitTable) Scan(ctx context.Context, ranges []table.Range, filter table
 
 func TestAStuckPartitionLeavesRoomForTheRest(t *testing.T) {
 	store := &storagetest.Faulty{Store: storagetest.Store(t)}
-	db := storagetest.OpenOn(t, store, storage.Options{Embedded: true, Memory: 16_000})
+	db := storagetest.OpenOn(t, store, storage.Options{Embedded: true, Memory: 12_000})
 	series, err := storagetest.Resolve(t.Context(), db, host(1), labels.FromStrings("__name__", "other"))
 	require.NoError(t, err)
 	store.SetHook(func(name string, _ bool, call func() error) error {

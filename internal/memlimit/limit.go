@@ -56,7 +56,7 @@ func (l Limit) percent(n int64) int64 {
 // When they are, queries give way: see Pool.
 
 // Head is for unflushed samples and their series.
-func (l Limit) Head() int64 { return l.percent(25) }
+func (l Limit) Head() int64 { return l.percent(35) }
 
 // Store is for the embedded store's own cache and write buffers.
 func (l Limit) Store() int64 { return l.percent(12) }
