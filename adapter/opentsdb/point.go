@@ -137,8 +137,6 @@ func (s tagSet) add(key, value string) error {
 	switch previous, repeated := s[key]; {
 	case key == "":
 		return fmt.Errorf("invalid tag: the value %s has an empty key", excerpt(value))
-	case value == "":
-		return fmt.Errorf("invalid tag: the key %s has an empty value", excerpt(key))
 	case repeated && previous != value:
 		return fmt.Errorf("duplicate tag: %s is both %s and %s", excerpt(key), excerpt(previous), excerpt(value))
 	}
@@ -152,7 +150,10 @@ func (s tagSet) build(metric string, b ingest.LabelAdder) error {
 	}
 	b.Add(model.MetricNameLabel, metric)
 	for key, value := range s {
-		b.Add(key, value)
+		// To Prometheus an empty value is no label, so both protocols name the same series.
+		if value != "" {
+			b.Add(key, value)
+		}
 	}
 	return nil
 }
