@@ -5,13 +5,16 @@ import (
 	"compress/gzip"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/promtsd/promtsd/adapter"
 	"github.com/promtsd/promtsd/adapter/adaptertest"
 )
 
@@ -130,4 +133,43 @@ func TestQueryClients(t *testing.T) {
 		require.Equal(t, http.StatusOK, status, name, body)
 		requireLike(t, fill.Replace(c[2]), body, name)
 	}
+}
+
+func TestARefusedPointDoesNotStallScollector(t *testing.T) {
+	var log lockedLog
+	s := adaptertest.Start(t, func(o *adapter.Options) {
+		o.Limits.MaxTags = 1
+		o.Logger = slog.New(slog.NewTextHandler(&log, nil))
+	})
+	const agent = "User-Agent: Scollector/0.8.0 (rack 7)"
+	const batch = `[{"metric":"m","timestamp":1700000000,"value":1,"tags":{"a":"b"}},
+		{"metric":"m","timestamp":1700000000,"value":2,"tags":{"a":"b","c":"d"}}]`
+	status, _ := s.Do(t, http.MethodPost, "/api/put", batch, agent)
+	require.Equal(t, http.StatusNoContent, status)
+	require.Equal(t, `{"1700000000":1}`, dps(t, s, "sum:m"))
+	require.Regexp(t, `promtsd_samples_refused_total{[^}]*max_tags[^}]*} 1\n`, s.Get(t, "/metrics"))
+	require.Eventually(t, func() bool { return log.has("Refusing samples") }, time.Minute, 10*time.Millisecond)
+
+	status, _ = s.Do(t, http.MethodPost, "/api/put", batch)
+	require.Equal(t, http.StatusBadRequest, status)
+	status, _ = s.Do(t, http.MethodPost, "/api/put?details", batch, agent)
+	require.Equal(t, http.StatusBadRequest, status)
+}
+
+// lockedLog is a log that a test may read while the server writes it.
+type lockedLog struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *lockedLog) Write(line []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(line)
+}
+
+func (l *lockedLog) has(part string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return strings.Contains(l.text.String(), part)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -42,7 +43,7 @@ func (a *API) put(w http.ResponseWriter, r *http.Request) error {
 		status = http.StatusBadRequest
 	}
 	if !params.Has("summary") && !params.Has("details") {
-		if status != http.StatusOK {
+		if status != http.StatusOK && !resendsRefusals(r) {
 			return &apiError{Code: status, Message: "One or more data points had errors", Details: result.Err().Error()}
 		}
 		w.WriteHeader(http.StatusNoContent)
@@ -59,6 +60,13 @@ func (a *API) put(w http.ResponseWriter, r *http.Request) error {
 	fmt.Fprint(out, "}")
 	_ = out.Flush() // A sender that left needs no reply.
 	return nil
+}
+
+// resendsRefusals recognises scollector, which queues a batch again after any
+// status but 204. One refused point would stall it until it drops new ones.
+// It replaces the path and the query of its URL, so only its name can tell.
+func resendsRefusals(r *http.Request) bool {
+	return strings.HasPrefix(r.UserAgent(), "Scollector/")
 }
 
 // failAfter answers 503 once the time is up, while the commit, which cannot be
