@@ -180,7 +180,7 @@ func (a *API) deleteAnnotations(w http.ResponseWriter, r *http.Request) error {
 	}
 	request := bulkDelete{
 		TSUIDs:    strings.FieldsFunc(tsdquery.Last(r.Form, "tsuids"), func(r rune) bool { return r == ',' }),
-		Global:    tsdquery.Flag(r.Form.Has("global")),
+		Global:    tsdquery.Switch(r.Form, "global"),
 		StartTime: tsdquery.Text(tsdquery.Last(r.Form, "start_time")),
 		EndTime:   tsdquery.Text(tsdquery.Last(r.Form, "end_time")),
 	}

@@ -133,3 +133,13 @@ func TestAnUnknownNameWithColonsIsNotTakenForItsLastWord(t *testing.T) {
 	}
 	require.Contains(t, s.Get(t, "/api/query?start=1&m=sum:up"), "1700000000")
 }
+
+func TestFiltersNarrowTSUIDs(t *testing.T) {
+	s := adaptertest.Start(t, withAdminAPI)
+	converse(t, s, "put m 1700000000 1 host=a\nput m 1700000000 2 host=b\n")
+	both := regexp.MustCompile(`"tsuids":\[.*?\]`).FindString(s.Get(t, "/api/query?start=1&m=sum:m&show_tsuids"))
+	request := `{"start":1,"delete":true,"queries":[{"aggregator":"sum","tags":{"host":"a"},` + both + `}]}`
+	status, body := s.Do(t, http.MethodPost, "/api/query", request)
+	require.Equal(t, http.StatusOK, status, body)
+	require.Equal(t, `{"1700000000":2}`, dps(t, s, "sum:m"))
+}

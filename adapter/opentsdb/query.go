@@ -2,6 +2,7 @@ package opentsdb
 
 import (
 	"context"
+	"encoding/json"
 	"net/http"
 	"slices"
 	"strconv"
@@ -16,17 +17,12 @@ import (
 	"github.com/promtsd/promtsd/storage/uid"
 )
 
-func (a *API) query(w http.ResponseWriter, r *http.Request) (err error) {
-	request := &tsdquery.Request{Arrays: r.Form.Has("arrays")}
-	if r.Method == http.MethodPost {
-		err = readJSON(w, r, request)
-	} else {
-		request, err = a.parseQueryParams(r)
-	}
+func (a *API) query(w http.ResponseWriter, r *http.Request) error {
+	request, err := a.readQuery(w, r)
 	if err != nil {
 		return err
 	}
-	if request.Delete = request.Delete || r.Method == http.MethodDelete; request.Delete {
+	if request.Delete {
 		if err := a.requireAdmin("Deleting data"); err != nil {
 			return err
 		}
@@ -34,6 +30,38 @@ func (a *API) query(w http.ResponseWriter, r *http.Request) (err error) {
 	return a.runQuery(w, r, request, func(ctx context.Context, w http.ResponseWriter, reply *tsdquery.Reply) error {
 		return reply.WriteJSON(ctx, startJSON(w, http.StatusOK))
 	})
+}
+
+func (a *API) readQuery(w http.ResponseWriter, r *http.Request) (*tsdquery.Request, error) {
+	if r.Method == http.MethodPost {
+		return readPostedQuery(w, r)
+	}
+	request, err := a.parseQueryParams(r)
+	if err != nil || r.Method != http.MethodDelete {
+		return request, err
+	}
+	if r.ContentLength != 0 {
+		return nil, badRequest(`Nothing was deleted: a DELETE does not read its body, so POST that with "delete":true`)
+	}
+	request.Delete = true
+	return request, tsdquery.CheckDeletionParams(r.Form)
+}
+
+func readPostedQuery(w http.ResponseWriter, r *http.Request) (*tsdquery.Request, error) {
+	var body json.RawMessage
+	err := readJSON(w, r, &body)
+	if err != nil {
+		return nil, err
+	}
+	request := &tsdquery.Request{Arrays: r.Form.Has("arrays")}
+	err = json.Unmarshal(body, request)
+	if err != nil {
+		return nil, badJSON(err)
+	}
+	if request.Delete {
+		return request, tsdquery.CheckDeletionJSON(body, r.Form)
+	}
+	return request, nil
 }
 
 // graph serves the one form of /q that is not a picture, which check_tsd uses.
@@ -45,7 +73,6 @@ func (a *API) graph(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	request.Timezone = tsdquery.Last(r.Form, "tz")
 	return a.runQuery(w, r, request, func(ctx context.Context, w http.ResponseWriter, reply *tsdquery.Reply) error {
 		w.Header().Set("Content-Type", "text/plain; charset=UTF-8")
 		return reply.WriteText(ctx, w, a.options.DB.Alphabet().Escape)

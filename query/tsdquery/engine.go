@@ -152,7 +152,7 @@ func (e *Engine) choose(ctx context.Context, budget *query.Budget, a *answer) (*
 	var fault atomic.Pointer[error]
 	selector := storage.Selector{Start: a.scanStart, End: a.scanEnd - 1, Matchers: a.matchers, TSUIDs: a.ids, Charge: budget.Charge}
 	// Storage can remember what matchers alone select.
-	if a.tagCount != 0 || len(a.patterns) > 0 {
+	if a.labelCount != 0 || len(a.patterns) > 0 || len(a.checks) > 0 {
 		selector.Keep = func(series labels.Labels) bool {
 			if fault.Load() != nil {
 				return false

@@ -74,8 +74,10 @@ type conditions struct {
 	matchers []*labels.Matcher
 	// patterns are the expressions that need backtracking, by tag key.
 	patterns []keyPattern
-	// tagCount, if not 0, is how many tags a series must have.
-	tagCount int
+	// labelCount, if not 0, is how many labels a series must have, its name included.
+	labelCount int
+	// checks are matchers for series that storage finds by TSUID.
+	checks []*labels.Matcher
 }
 
 type keyPattern struct {
@@ -165,8 +167,13 @@ func joinQuoted(texts []string, separator string) string {
 
 // keeps checks a series that has passed the matchers.
 func (c *conditions) keeps(ctx context.Context, series labels.Labels) (bool, error) {
-	if c.tagCount != 0 && series.Len()-1 != c.tagCount {
+	if c.labelCount != 0 && series.Len() != c.labelCount {
 		return false, nil
+	}
+	for _, check := range c.checks {
+		if !check.Matches(series.Get(check.Name)) {
+			return false, nil
+		}
 	}
 	for _, p := range c.patterns {
 		if matches, err := p.pattern.MatchString(series.Get(p.key)); err != nil {

@@ -1,6 +1,7 @@
 package tsdquery
 
 import (
+	"cmp"
 	"math"
 	"net/url"
 	"strconv"
@@ -15,6 +16,12 @@ func Last(params url.Values, name string) string {
 	return ""
 }
 
+// Switch reads a flag that is on by its presence, unless its value says false.
+func Switch(params url.Values, name string) Flag {
+	on, err := strconv.ParseBool(Last(params, name))
+	return Flag(params.Has(name) && (on || err != nil))
+}
+
 // ParseParams reads the GET form of a request. Here a metric's name may hold
 // colons, so a word that is no option begins the name, where stock would skip it.
 // Of a word that only begins like an option, isMetric decides.
@@ -25,7 +32,9 @@ func ParseParams(params url.Values, isMetric func(name string) bool) (*Request, 
 		Millis: flag("ms"), ShowTSUIDs: flag("show_tsuids"), ShowQuery: flag("show_query"),
 		ShowStats: flag("show_stats"), ShowSummary: flag("show_summary"),
 		NoAnnotations: flag("no_annotations"), GlobalAnnotations: flag("global_annotations"),
-		Arrays: params.Has("arrays"),
+		Arrays:      params.Has("arrays"),
+		Timezone:    cmp.Or(Last(params, "timezone"), Last(params, "tz")),
+		UseCalendar: Switch(params, "use_calendar") || Switch(params, "useCalendar"),
 	}
 	if r.Start == "" {
 		return nil, invalid("Missing parameter <code>start</code>")
@@ -98,7 +107,11 @@ func parseOptions(text string, isMetric func(string) bool) (q SubQuery, target s
 			q.Rate = true
 		case strings.HasPrefix(option, "percentiles"), strings.HasPrefix(option, "show-histogram-buckets"):
 			err = invalid("The option %s is not supported: promtsd does not read OpenTSDB's histograms", parts[0])
-		case option != "" && !strings.HasPrefix(option, "pre-agg") && !strings.HasPrefix(option, "rollup_"):
+		case strings.HasPrefix(option, "pre-agg"):
+			q.PreAggregate = true
+		case strings.HasPrefix(option, "rollup_"):
+			q.RollupUsage = parts[0]
+		case option != "":
 			return q, rest, nil
 		}
 	}

@@ -81,6 +81,9 @@ func (r *Request) plan(functions map[string]aggregator, now time.Time) ([]*plan,
 			continue
 		}
 		seen[string(identity)] = true
+		if bool(r.Delete) && q.Metric != "" && len(q.TSUIDs) > 0 {
+			return nil, invalid("A sub query that deletes takes metric or tsuids, not both")
+		}
 		p := &plan{SubQuery: q, index: len(plans), window: newWindow(start, end, 0)}
 		if q.Downsample != "" {
 			if p.downsampler, err = parseDownsample(q.Downsample, functions, bool(r.UseCalendar), zone); err != nil {
@@ -119,10 +122,6 @@ func (p *plan) compile(functions map[string]aggregator) error {
 		p.rate = cmp.Or(p.RateOptions, &RateOptions{CounterMax: math.MaxInt64})
 		p.aggregator.gap = gapPrevious // Rates are held, whatever the aggregator.
 	}
-	if len(p.TSUIDs) > 0 {
-		return nil
-	}
-	p.matchers = []*labels.Matcher{labels.MustNewMatcher(labels.MatchEqual, model.MetricNameLabel, p.Metric)}
 	keys := map[string]bool{}
 	for _, filter := range p.Filters {
 		if err := p.add(filter); err != nil {
@@ -134,7 +133,17 @@ func (p *plan) compile(functions map[string]aggregator) error {
 		}
 	}
 	if p.ExplicitTags {
-		p.tagCount = len(keys)
+		p.labelCount = len(keys) + 1
+	}
+	if len(p.TSUIDs) == 0 {
+		name := labels.MustNewMatcher(labels.MatchEqual, model.MetricNameLabel, p.Metric)
+		p.matchers = slices.Insert(p.matchers, 0, name)
+		return nil
+	}
+	// Filters narrow a list of TSUIDs. As in stock, they do not group it.
+	p.checks, p.matchers, p.groupBy = p.matchers, nil, nil
+	if len(keys) == 0 {
+		p.labelCount = 0 // A TSUID already names all of its tags.
 	}
 	return nil
 }

@@ -41,10 +41,16 @@ type SubQuery struct {
 	RateOptions  *RateOptions `json:"rateOptions"`
 	Filters      []Filter     `json:"filters"`
 	ExplicitTags Flag         `json:"explicitTags"`
+
+	// These ask for data that promtsd does not read. They are here to be refused.
+	RollupUsage      string `json:"rollupUsage,omitempty"`
+	PreAggregate     Flag   `json:"preAggregate,omitempty"`
+	Percentiles      []Text `json:"percentiles,omitempty"`
+	HistogramBuckets Flag   `json:"showHistogramBuckets,omitempty"`
 }
 
-// UnmarshalJSON reads both tags and filters into Filters. As in stock, the
-// later of the two replaces the earlier.
+// UnmarshalJSON reads both tags and filters into Filters. All must hold, where
+// stock lets the later of the two replace the earlier, even when it is empty.
 func (q *SubQuery) UnmarshalJSON(data []byte) error {
 	type plain SubQuery
 	return json.Unmarshal(data, &struct {
@@ -58,7 +64,6 @@ func (q *SubQuery) UnmarshalJSON(data []byte) error {
 			if err := json.Unmarshal(data, &tags); err != nil {
 				return err
 			}
-			q.Filters = nil
 			for _, key := range slices.Sorted(maps.Keys(tags)) {
 				filter, err := shorthandFilter(key, string(tags[key]), true)
 				if err != nil {
@@ -69,8 +74,10 @@ func (q *SubQuery) UnmarshalJSON(data []byte) error {
 			return nil
 		},
 		Filters: func(data []byte) error {
-			q.Filters = nil
-			return json.Unmarshal(data, &q.Filters)
+			var filters []Filter
+			err := json.Unmarshal(data, &filters)
+			q.Filters = append(q.Filters, filters...)
+			return err
 		},
 	})
 }

@@ -15,8 +15,8 @@ func TestParamsAndJSONAgree(t *testing.T) {
 		"sum:1m-avg:rate{counter,,9}:explicit_tags:cpu{host=web*}{dc=a|b}": `{"aggregator":"sum","metric":"cpu","downsample":"1m-avg","rate":"true",
 			"rateOptions":{"counter":true,"resetValue":"9","counterMax":null},"explicitTags":true,"refId":"A",
 			"filters":[{"type":"iwildcard","tagk":"host","filter":"web*","groupBy":true},{"type":"literal_or","tagk":"dc","filter":"a|b"}]}`,
-		"sum:job:up:sum{at=host:9090}":        `{"aggregator":"sum","metric":"job:up:sum","filters":[{"tagk":"replaced"}],"tags":{"at":"host:9090"}}`,
-		"sum:pre-agg:cpu{}":                   `{"aggregator":"sum","metric":"cpu","tags":{"replaced":1},"filters":null}`,
+		"sum:job:up:sum{at=host:9090}":        `{"aggregator":"sum","metric":"job:up:sum","tags":{"at":"host:9090"},"filters":[]}`,
+		"sum:pre-agg:cpu{}":                   `{"aggregator":"sum","metric":"cpu","preAggregate":true,"tags":{},"filters":null}`,
 		`max:cpu{}{a=regexp(^(?:x=\)){1,2})}`: `{"aggregator":"max","metric":"cpu","filters":[{"type":"regexp","tagk":"a","filter":"^(?:x=\\)){1,2}"}]}`,
 	} {
 		request, err := ParseParams(url.Values{"start": {"1"}, "m": {m}}, func(name string) bool { return name == "job:up:sum" })

@@ -179,6 +179,9 @@ func (e *Engine) lastSeries(ctx context.Context, budget *query.Budget, q LastQue
 	}
 	var pairs []Pair
 	for key, value := range q.Tags {
+		if key == "" || key == "*" || value == "" {
+			return nil, invalid("Invalid tag '%s=%s': want a key and a value", key, value)
+		}
 		pairs = append(pairs, Pair{Key: key, Value: string(value)})
 	}
 	var err error
