@@ -50,7 +50,7 @@ func (s *Server) Attach(store Storage) {
 	}).Register(mux)
 	s.opentsdb = opentsdb.New(opentsdb.Options{
 		DB: db, Ingester: ingester, Guard: s.guard, Budgets: budgets, Logger: o.Logger, AdminAPI: o.AdminAPI, Version: o.Version,
-		SkipUnknownValues: o.SkipUnknownValues,
+		Site: o.Site.Queries,
 	})
 	s.opentsdb.Register(mux)
 	transfer.New(db, ingester, budgets).Register(mux)

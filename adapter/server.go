@@ -66,8 +66,8 @@ type Options struct {
 	Query      query.Limits
 	// Lookback is --query.lookback-delta.
 	Lookback time.Duration
-	// SkipUnknownValues is a site's tsd.query.skip_unresolved_tagvs.
-	SkipUnknownValues bool
+	// Site is the file of --opentsdb.config.
+	Site opentsdb.Config
 
 	Version string
 	Logger  *slog.Logger
@@ -129,6 +129,9 @@ func Listen(options Options) (*Server, error) {
 		limits:   options.Limits,
 	}
 	if err := s.openFiles(); err != nil {
+		return nil, err
+	}
+	if err := options.Site.CheckLogin(s.gate.Identifies(), options.Telnet == TelnetOn); err != nil {
 		return nil, err
 	}
 	listener, err := net.Listen("tcp", options.Listen)

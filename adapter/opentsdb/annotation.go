@@ -33,7 +33,7 @@ func (n *noteRequest) start() int64 {
 }
 
 // readNote takes a request's body if it has one, and else its parameters.
-func readNote(w http.ResponseWriter, r *http.Request) (n noteRequest, err error) {
+func (a *API) readNote(w http.ResponseWriter, r *http.Request) (n noteRequest, err error) {
 	if r.ContentLength != 0 {
 		err = readJSON(w, r, &n)
 		return n, err
@@ -42,7 +42,7 @@ func readNote(w http.ResponseWriter, r *http.Request) (n noteRequest, err error)
 	n = noteRequest{TSUID: param("tsuid"), Description: tsdquery.Text(param("description")), Notes: tsdquery.Text(param("notes"))}
 	for name, field := range map[string]*tsdquery.Integer{"start_time": &n.StartTime, "end_time": &n.EndTime} {
 		if param(name) != "" {
-			millis, err := tsdquery.ParseTime(param(name), time.Now().Truncate(time.Second))
+			millis, err := tsdquery.ParseTime(param(name), a.options.Site.Now().Truncate(time.Second))
 			if err != nil {
 				return n, err
 			}
@@ -70,7 +70,7 @@ func (a *API) noteSeries(n noteRequest) (format.TSUID, error) {
 }
 
 func (a *API) annotation(w http.ResponseWriter, r *http.Request) error {
-	n, err := readNote(w, r)
+	n, err := a.readNote(w, r)
 	if err != nil {
 		return err
 	}
@@ -123,7 +123,7 @@ func (a *API) storeNote(r *http.Request, id format.TSUID, n noteRequest) (storag
 }
 
 func (a *API) globalAnnotations(w http.ResponseWriter, r *http.Request) error {
-	n, err := readNote(w, r)
+	n, err := a.readNote(w, r)
 	if err != nil {
 		return err
 	} else if n.StartTime < 1 {
@@ -192,7 +192,7 @@ func (a *API) deleteAnnotations(w http.ResponseWriter, r *http.Request) error {
 	if request.StartTime == "" {
 		return badRequest("Missing the start time value")
 	}
-	start, end, err := tsdquery.ParseRange(string(request.StartTime), string(request.EndTime), time.Now())
+	start, end, err := tsdquery.ParseRange(string(request.StartTime), string(request.EndTime), a.options.Site.Now())
 	if err != nil {
 		return err
 	}

@@ -25,8 +25,8 @@ type Options struct {
 	Logger   *slog.Logger // nil logs nothing
 	// AdminAPI permits deleting by query or by range, and take-over.
 	AdminAPI bool
-	// SkipUnknownValues is the site's tsd.query.skip_unresolved_tagvs.
-	SkipUnknownValues bool
+	// Site is what the site's opentsdb.conf says of queries.
+	Site tsdquery.Site
 	// Version is promtsd's own.
 	Version string
 }
@@ -54,7 +54,7 @@ func New(options Options) *API {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	a := &API{
 		options:       options,
-		engine:        tsdquery.NewEngine(options.DB, options.Budgets.Limits(), options.SkipUnknownValues),
+		engine:        tsdquery.NewEngine(options.DB, options.Budgets.Limits(), options.Site),
 		jsonDialect:   options.Ingester.Dialect("opentsdb_http", parseJSONKey),
 		telnetDialect: options.Ingester.Dialect("opentsdb_telnet", parseTelnetKey),
 		importDialect: options.Ingester.Dialect("opentsdb_import", importKeyParser(options.DB.Alphabet())),
@@ -125,7 +125,21 @@ func (a *API) dispatch(w http.ResponseWriter, r *http.Request) (err error) {
 		return &apiError{Code: http.StatusMethodNotAllowed, Message: "Method not allowed",
 			Details: "The HTTP method [" + r.Method + "] is not permitted for this endpoint"}
 	}
+	if err := checkReplyFormat(r.Form); err != nil {
+		return err
+	}
 	return found.handle(w, r)
+}
+
+// checkReplyFormat refuses the parameters with which stock answers in another form than JSON.
+func checkReplyFormat(params url.Values) error {
+	if tsdquery.Last(params, "jsonp") != "" {
+		return badRequest("The parameter jsonp is not supported by promtsd")
+	}
+	if name := tsdquery.Last(params, "serializer"); name != "" && name != "json" {
+		return badRequest("The serializer %s is not supported by promtsd: the only one is json", excerpt(name))
+	}
+	return nil
 }
 
 // findRoute ignores case, a version of 1, and surplus segments, as stock does.

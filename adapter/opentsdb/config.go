@@ -7,11 +7,14 @@ import (
 	"math"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 
 	"golang.org/x/text/encoding/charmap"
 	textunicode "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/promtsd/promtsd/query/tsdquery"
 )
 
 // Config is what promtsd takes from a site's opentsdb.conf. A field is nil
@@ -30,10 +33,33 @@ type Config struct {
 
 	// ReadOnly is true for tsd.mode=ro. Mode wo counts as rw.
 	ReadOnly *bool
-	// SkipUnknownValues is tsd.query.skip_unresolved_tagvs.
-	SkipUnknownValues *bool
 	// PointTimestamps is tsd.storage.use_otsdb_timestamp.
 	PointTimestamps *bool
+	// Authentication is tsd.core.authentication.enable.
+	Authentication *bool
+	// AllowDelete is tsd.http.query.allow_delete.
+	AllowDelete *bool
+	// CORSDomains is tsd.http.request.cors_domains: origins as they are written, or "*".
+	CORSDomains []string
+
+	Queries tsdquery.Site
+
+	unapplied []Warning
+}
+
+// CheckLogin returns an error if the site's TSDs ask who a client is, and the server would not.
+func (c Config) CheckLogin(httpIdentifies, telnetForced bool) error {
+	const cause = "tsd.core.authentication.enable is on in --opentsdb.config"
+	switch {
+	case c.Authentication == nil || !*c.Authentication:
+		return nil
+	case !httpIdentifies:
+		return errors.New(cause + ", and promtsd would let anyone in: " +
+			"give a --web.config.file that asks for passwords or client certificates")
+	case telnetForced:
+		return errors.New(cause + ", and telnet would let anyone write: leave out --telnet=on")
+	}
+	return nil
 }
 
 // CheckWritable returns an error if the site's tables may only be attached read-only.
@@ -46,8 +72,8 @@ func (c Config) CheckWritable() error {
 
 const maxConfigBytes = 1 << 20
 
-// ParseConfig reads an opentsdb.conf. Keys that promtsd has no use for are
-// ignored, and of a repeated key the last counts. Errors name the line.
+// ParseConfig reads an opentsdb.conf. Of a repeated key the last counts, and
+// errors name the line. Warnings tells of the keys that are not applied.
 func ParseConfig(r io.Reader) (Config, error) {
 	// Java reads properties as Latin-1.
 	decoder := textunicode.BOMOverride(charmap.ISO8859_1.NewDecoder())
@@ -67,10 +93,17 @@ func ParseConfig(r io.Reader) (Config, error) {
 		return Config{}, errors.New("no key starts with tsd., so this is not an opentsdb.conf")
 	}
 	var c Config
-	setters := c.setters()
+	var rollups rollupKeys
+	setters := c.setters(&rollups)
 	for i, entry := range entries {
+		if last[entry.key] != i {
+			continue
+		}
 		set := setters[entry.key]
-		if set == nil || last[entry.key] != i {
+		if effect := effectOf(entry, set != nil); effect != "" {
+			c.unapplied = append(c.unapplied, Warning{Key: entry.key, Effect: effect})
+		}
+		if set == nil {
 			continue
 		}
 		value, err := unescapeProperty(entry.value)
@@ -81,10 +114,15 @@ func ParseConfig(r io.Reader) (Config, error) {
 			return Config{}, fmt.Errorf("line %d: %s: %w", entry.line, entry.key, err)
 		}
 	}
+	c.Queries.Rollups, err = rollups.resolve()
+	if err != nil {
+		effect := fmt.Sprintf("Every downsampled query counts as one for rollups, since their intervals are unknown: %v.", err)
+		c.unapplied = append(c.unapplied, Warning{Key: "tsd.rollups.config", Effect: effect})
+	}
 	return c, nil
 }
 
-func (c *Config) setters() map[string]func(string) error {
+func (c *Config) setters(rollups *rollupKeys) map[string]func(string) error {
 	return map[string]func(string) error{
 		"tsd.storage.hbase.zk_quorum": func(value string) error {
 			hosts := strings.Split(value, ",")
@@ -103,13 +141,31 @@ func (c *Config) setters() map[string]func(string) error {
 		"tsd.storage.salt.buckets":        intSetter(&c.SaltBuckets, 1, math.MaxInt32),
 		"tsd.storage.max_tags":            intSetter(&c.MaxTags, 1, math.MaxInt16),
 		"tsd.storage.use_otsdb_timestamp": boolSetter(&c.PointTimestamps),
-		"tsd.query.skip_unresolved_tagvs": boolSetter(&c.SkipUnknownValues),
+		"tsd.core.authentication.enable":  boolSetter(&c.Authentication),
+		"tsd.http.query.allow_delete":     boolSetter(&c.AllowDelete),
+		"tsd.rollups.enable":              boolSetter(&rollups.enabled),
+		"tsd.rollups.config":              textSetter(&rollups.config),
+		"tsd.rollups.agg_tag_key":         textSetter(&rollups.aggregateKey),
+		"tsd.rollups.raw_agg_tag_value":   textSetter(&rollups.rawValue),
+		"tsd.core.config":                 refuseInclude,
+		"tsd.core.config.include":         refuseInclude,
+		"tsd.core.timezone":               c.setZone,
 		"tsd.core.uid.random_metrics":     boolSetter(&c.RandomMetrics),
 		"tsd.core.auto_create_metrics":    boolSetter(&c.CreateMetrics),
 		"tsd.core.auto_create_tagks":      boolSetter(&c.CreateTagKeys),
 		"tsd.core.auto_create_tagvs":      boolSetter(&c.CreateTagValues),
 		"tsd.core.tag.allow_specialchars": func(value string) error {
 			c.SpecialChars = &value // Not trimmed: to a TSD a trailing space is one of the characters.
+			return nil
+		},
+		"tsd.query.skip_unresolved_tagvs": func(value string) error {
+			var skip *bool
+			err := boolSetter(&skip)(value)
+			c.Queries.SkipUnknownValues = err == nil && *skip
+			return err
+		},
+		"tsd.http.request.cors_domains": func(value string) error {
+			c.CORSDomains = strings.FieldsFunc(value, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 			return nil
 		},
 		"tsd.mode": func(value string) error {
@@ -120,6 +176,34 @@ func (c *Config) setters() map[string]func(string) error {
 			}
 			return badValue(value, "rw, ro or wo")
 		},
+	}
+}
+
+func (c *Config) setZone(value string) error {
+	name := strings.TrimSpace(value)
+	if name == "" {
+		return nil
+	}
+	zone, err := time.LoadLocation(name)
+	if err != nil {
+		return badValue(value, "an IANA time zone, such as America/Los_Angeles")
+	}
+	c.Queries.Zone = zone
+	return nil
+}
+
+// refuseInclude stops the start, since the other file could turn authentication on.
+func refuseInclude(value string) error {
+	if strings.TrimSpace(value) == "" {
+		return nil
+	}
+	return errors.New("promtsd reads no further file: put that file's keys in place of this line")
+}
+
+func textSetter(field *string) func(string) error {
+	return func(value string) error {
+		*field = strings.TrimSpace(value)
+		return nil
 	}
 }
 

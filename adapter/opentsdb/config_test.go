@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/promtsd/promtsd/query/tsdquery"
 )
 
 const siteConfig = `tsd.storage.hbase.zk_quorum = zk1:2181, \
@@ -30,6 +32,8 @@ tsd.core.auto_create_tagks = 0
 tsd.core.auto_create_tagvs = 1
 tsd.core.tag.allow_specialchars = :#\u00a7\\
 tsd.mode = RO
+tsd.http.request.cors_domains = https://a.example, http://b.example:3000
+tsd.query.skip_unresolved_tagvs = true
 `
 
 func TestParseConfig(t *testing.T) {
@@ -40,6 +44,7 @@ func TestParseConfig(t *testing.T) {
 		RandomMetrics: new(true), SpecialChars: new(`:#§\`), MaxTags: new(12),
 		CreateMetrics: new(true), CreateTagKeys: new(false), CreateTagValues: new(true),
 		ReadOnly: new(true), PointTimestamps: new(false),
+		CORSDomains: []string{"https://a.example", "http://b.example:3000"}, Queries: tsdquery.Site{SkipUnknownValues: true},
 	}
 	for name, text := range map[string]string{
 		"plain":           siteConfig,
@@ -59,7 +64,7 @@ func TestParseConfig(t *testing.T) {
 func TestParseConfigLeavesAbsentKeysNil(t *testing.T) {
 	got, err := ParseConfig(strings.NewReader("tsd.storage.use_otsdb_timestamp = true"))
 	require.NoError(t, err)
-	require.Equal(t, Config{PointTimestamps: new(true)}, got)
+	require.Equal(t, Config{PointTimestamps: new(true), unapplied: got.unapplied}, got)
 	require.ErrorContains(t, got.CheckWritable(), "--read-only")
 }
 
@@ -70,6 +75,9 @@ func TestParseConfigNamesTheFault(t *testing.T) {
 		"tsd.core.auto_create_metrics = on":      "want true or false",
 		`tsd.storage.hbase.data_table = "tsdb"`:  "without quotes",
 		`tsd.core.tag.allow_specialchars = \u12`: "four hex digits",
+		"tsd.core.timezone = PST":                "tsd.core.timezone: got \"PST\", want an IANA",
+		"tsd.core.config.include = more.conf":    "reads no further file",
+		"tsd.core.authentication.enable = on":    "want true or false",
 		"tsd.mode = read":                        "rw, ro or wo",
 		"global:\n  scrape_interval: 15s":        "not an opentsdb.conf",
 		strings.Repeat("#", 2<<20):               "larger than",
@@ -77,6 +85,34 @@ func TestParseConfigNamesTheFault(t *testing.T) {
 		_, err := ParseConfig(strings.NewReader(text))
 		require.ErrorContains(t, err, want)
 	}
+}
+
+func TestWarnings(t *testing.T) {
+	warned := func(text string, adminAPI bool) (keys []string) {
+		config, err := ParseConfig(strings.NewReader(text))
+		require.NoError(t, err, text)
+		for _, warning := range config.Warnings(adminAPI) {
+			keys = append(keys, warning.Key)
+		}
+		return keys
+	}
+	for _, line := range []string{
+		"tsd.uidfilter.enable=true", "tsd.timeseriesfilter.enable=YES", "tsd.http.header_tag=X-Tag", "tsd.mode=wo",
+		"tsd.query.timeout=5000", "tsd.query.limits.data_points.default=1000", "tsd.core.enable_api=false",
+		"tsd.core.histograms.config={}", "tsd.search.enable=1", "tsd.http.query.allow_delete=true",
+		"tsd.storage.salt.with=1", "tsd.core.authentication.enabled=true",
+	} {
+		key, _, _ := strings.Cut(line, "=")
+		require.Equal(t, []string{key}, warned(line, false))
+	}
+	for _, line := range []string{
+		"tsd.uidfilter.enable=False ", "tsd.http.header_tag=", "tsd.query.timeout=0", "tsd.network.port=4242",
+		"tsd.uid.lru.enable=true", "tsd.http.query.allow_delete=false", "tsd.search.enable=true\ntsd.search.enable=false",
+	} {
+		require.Empty(t, warned(line, false), line)
+	}
+	require.Equal(t, []string{"tsd.http.query.allow_delete"}, warned("tsd.http.query.allow_delete=false", true))
+	require.Equal(t, []string{"tsd.rollups.enable", "tsd.rollups.config"}, warned("tsd.rollups.enable=true", false))
 }
 
 func FuzzParseConfig(f *testing.F) {

@@ -47,13 +47,14 @@ func (c *cli) addServe() {
 		if err := o.check(); err != nil {
 			return err
 		}
-		if err := o.applySiteConfig(); err != nil {
+		logger := promslog.New(logs)
+		if err := o.applySiteConfig(logger); err != nil {
 			return err
 		}
 		if o.backend.tableChosen && o.backend.quorum == "" {
 			return errors.New("--hbase.table needs --hbase.quorum")
 		}
-		return o.serve(ctx, promslog.New(logs))
+		return o.serve(ctx, logger)
 	})
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"log/slog"
 	"os"
 
 	"github.com/promtsd/promtsd/adapter/opentsdb"
@@ -9,7 +10,7 @@ import (
 )
 
 // applySiteConfig takes from --opentsdb.config what the flags leave open.
-func (o *serveOptions) applySiteConfig() error {
+func (o *serveOptions) applySiteConfig(logger *slog.Logger) error {
 	if o.siteConfig == "" {
 		return nil
 	}
@@ -51,7 +52,10 @@ func (o *serveOptions) applySiteConfig() error {
 	adopt(&limits.CreateMetrics, site.CreateMetrics)
 	adopt(&limits.CreateTagKeys, site.CreateTagKeys)
 	adopt(&limits.CreateTagValues, site.CreateTagValues)
-	adopt(&o.server.SkipUnknownValues, site.SkipUnknownValues)
+	o.server.Site = site
+	for _, warning := range site.Warnings(o.server.AdminAPI) {
+		logger.Warn("A key of --opentsdb.config is not applied", "key", warning.Key, "effect", warning.Effect)
+	}
 	if b.options.ReadOnly {
 		return nil
 	}

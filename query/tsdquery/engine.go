@@ -24,14 +24,12 @@ type Engine struct {
 	db          *storage.DB
 	limits      query.Limits
 	aggregators map[string]aggregator
-	// skipUnknownValues is tsd.query.skip_unresolved_tagvs.
-	skipUnknownValues bool
+	site        Site
 }
 
-// NewEngine returns an engine. Unless skipUnknownValues is set, a literal_or
-// that lists a value with no UID fails its request, as in stock.
-func NewEngine(db *storage.DB, limits query.Limits, skipUnknownValues bool) *Engine {
-	return &Engine{db: db, limits: limits, aggregators: aggregators(), skipUnknownValues: skipUnknownValues}
+// NewEngine returns an engine that answers as the TSDs of a site would.
+func NewEngine(db *storage.DB, limits query.Limits, site Site) *Engine {
+	return &Engine{db: db, limits: limits, aggregators: aggregators(), site: site}
 }
 
 // account is a request's budget, with the points that it holds decoded.
@@ -65,12 +63,15 @@ type series struct {
 // Run evaluates a request and, if it says so, deletes what it selected.
 func (e *Engine) Run(ctx context.Context, budget *query.Budget, request *Request) (*Reply, error) {
 	began := time.Now()
-	plans, err := request.plan(e.aggregators, began)
+	plans, err := request.plan(e.aggregators, e.site.Now())
 	if err != nil {
 		return nil, err
 	}
 	answers := make([]answer, len(plans))
 	for i, p := range plans {
+		if err := e.site.checkRaw(p); err != nil {
+			return nil, err
+		}
 		if answers[i], err = e.resolve(ctx, p); err != nil {
 			return nil, err
 		}
@@ -120,7 +121,7 @@ func (e *Engine) resolve(ctx context.Context, p *plan) (a answer, err error) {
 	var keys, values []string
 	for _, filter := range p.Filters {
 		keys = append(keys, filter.Key)
-		if filter.Type == "literal_or" && !e.skipUnknownValues {
+		if filter.Type == "literal_or" && !e.site.SkipUnknownValues {
 			values = append(values, filter.literals()...)
 		}
 	}

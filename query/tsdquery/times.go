@@ -40,6 +40,12 @@ func parseDuration(text string) (duration, error) {
 	return duration{count: count, unit: unit, millis: count * size}, nil
 }
 
+// ParseInterval reads a duration such as 10m, as milliseconds.
+func ParseInterval(text string) (int64, error) {
+	d, err := parseDuration(text)
+	return d.millis, err
+}
+
 // ParseTime reads any of OpenTSDB's ways to name an instant, as Unix
 // milliseconds. A date is taken in the zone of now.
 func ParseTime(text string, now time.Time) (int64, error) {
