@@ -134,7 +134,8 @@ func (g generator) subQuery(metric string) tsdquery.SubQuery {
 			q.Filters = append(q.Filters, g.filter(key))
 		}
 	}
-	q.ExplicitTags = tsdquery.Flag(g.chance(12))
+	// With no filter, stock takes no notice of explicitTags.
+	q.ExplicitTags = tsdquery.Flag(g.chance(12) && len(q.Filters) > 0)
 	return q
 }
 
