@@ -11,6 +11,10 @@ max_series: 5000000
 max_series_per_metric: 100000
 max_values_per_tag: 20000
 
+# A sample dated further ahead comes from a wrong clock. This is the default for
+# remote write and OTLP; written here, it also binds OpenTSDB's senders.
+max_future: 48h
+
 # At this rate, 3-byte UIDs last for half a year at worst. A cluster that really
 # spends so many should start with tsd.storage.uid.width.tagv = 4.
 max_new_uids_per_day: 90000

@@ -36,6 +36,9 @@ func Start(t testing.TB, configure ...func(*adapter.Options)) *Server {
 	return StartOn(t, storagetest.Store(t), storage.Options{Embedded: true}, configure...)
 }
 
+// AnyDate turns max_future off, for a test whose fixed times must not depend on today's date.
+func AnyDate(o *adapter.Options) { o.Limits.MaxFuture.Lead = 0 }
+
 // StartOn is Start for a store and database options of the test's choice.
 func StartOn(t testing.TB, store table.Store, options storage.Options, configure ...func(*adapter.Options)) *Server {
 	t.Helper()

@@ -38,6 +38,7 @@ func (a *API) status(*http.Request) (Status, error) {
 	o := &a.options
 	db, limits := o.DB.Status(), o.Guard.Limits()
 	text, err := toYAML(limits)
+	text += limits.MaxFuture.Comment()
 	status := Status{
 		Version: o.Version, Storage: o.Storage, StorageError: errorText(db.Err), Shared: db.Shared, ReadOnly: db.ReadOnly,
 		NotReady: errorText(db.NotReady), ClockError: errorText(db.ClockDoubt), SetAside: db.SetAside, FullPartitions: db.FullPartitions,

@@ -24,6 +24,8 @@ type Limits struct {
 	CreateTagKeys   bool `yaml:"-"`
 	CreateTagValues bool `yaml:"-"`
 
+	MaxFuture FutureLimit `yaml:"max_future,omitempty"`
+
 	Overrides []Override        `yaml:"overrides,omitempty"`
 	Relabel   []*relabel.Config `yaml:"relabel,omitempty"`
 }
@@ -59,6 +61,7 @@ func DefaultLimits() Limits {
 		},
 		MaxSeries: 5_000_000, MaxNewUIDsPerDay: 1_000_000,
 		CreateMetrics: true, CreateTagKeys: true, CreateTagValues: true,
+		MaxFuture: FutureLimit{Lead: defaultMaxFuture},
 	}
 }
 
@@ -153,6 +156,8 @@ func checkValue(key string, value *yaml.Node) (at *yaml.Node, err error) {
 	}
 	var number float64
 	switch {
+	case key == "max_future":
+		return value, value.Decode(new(FutureLimit))
 	case strings.HasPrefix(key, "max_") && (value.Decode(&number) != nil || number < 0 || number != math.Trunc(number)):
 		return value, fmt.Errorf("%q must be a whole number in digits, or 0 for no limit", value.Value)
 	case key == "metric" || key == "regex":

@@ -31,11 +31,13 @@ const (
 	InvalidMetadata           Reason = "invalid_metadata"
 	TimeOutOfRange            Reason = "time_out_of_range"
 	Retention                 Reason = "retention"
+	MaxFuture                 Reason = "max_future"
 )
 
 var reasons = [...]Reason{
 	MaxTags, MaxNameBytes, MaxValueBytes, MaxSeries, MaxSeriesPerMetric, MaxValuesPerTag, MaxNewUIDsPerDay, MaxNewUIDsPerMetricPerDay,
 	CreateMetrics, CreateTagKeys, CreateTagValues, UIDSpaceFull, InvalidLabels, InvalidSample, InvalidMetadata, TimeOutOfRange, Retention,
+	MaxFuture,
 }
 
 // Refusal says why something will not be stored, however often it is sent.

@@ -50,6 +50,8 @@ type Dialect struct {
 	id       uint32
 	parse    Parser
 	written  prometheus.Counter
+
+	noForecasts bool
 }
 
 // Parser adds a key's labels in any order, and may borrow from the key. Its

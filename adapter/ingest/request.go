@@ -166,6 +166,10 @@ func (r *Request) Commit(ctx context.Context) (Result, error) {
 func (r *Request) resolve(ctx context.Context, batch *storage.Batch) (result Result, wasted time.Duration, err error) {
 	in := r.dialect.ingester
 	r.checkTimes(in.db.Oldest())
+	err = r.checkFuture()
+	if err != nil {
+		return Result{}, 0, err
+	}
 	epoch := in.guard.Epoch()
 	if r.misses = in.cache.find(r, epoch, r.misses[:0]); len(r.misses) > 0 {
 		if wasted, err = r.admit(ctx, epoch); err != nil {

@@ -41,9 +41,9 @@ func New(options Options) *API {
 	return &API{
 		options:  options,
 		engine:   query.NewEngine(query.EngineOptions(options.Budgets.Limits(), options.Logger), query.DefaultShardCost),
-		v1:       options.Ingester.Dialect("remote_write", parseKeyV1),
-		v2:       options.Ingester.Dialect("remote_write_2", parseKeyV2),
-		otlp:     options.Ingester.LabelsDialect("otlp"),
+		v1:       options.Ingester.Dialect("remote_write", parseKeyV1).WithoutForecasts(),
+		v2:       options.Ingester.Dialect("remote_write_2", parseKeyV2).WithoutForecasts(),
+		otlp:     options.Ingester.LabelsDialect("otlp").WithoutForecasts(),
 		decoders: sync.Pool{New: func() any { return new(decoder) }},
 		replies:  sync.Pool{New: func() any { return newReply() }},
 	}

@@ -41,7 +41,9 @@ type server struct {
 func start(t testing.TB) *server { return startWith(t, storagetest.Open(t), query.DefaultLimits()) }
 
 func startWith(t testing.TB, db *storage.DB, limits query.Limits) *server {
-	guards := guard.New(db, guard.DefaultLimits(), nil, nil)
+	anyDate := guard.DefaultLimits()
+	anyDate.MaxFuture.Lead = 0 // The tests' fixed times must not depend on today's date.
+	guards := guard.New(db, anyDate, nil, nil)
 	t.Cleanup(guards.Close)
 	api := New(Options{DB: db, Ingester: ingest.New(db, guards, nil), Budgets: query.NewBudgets(limits), AdminAPI: true, Version: "v1"})
 	mux := http.NewServeMux()

@@ -28,14 +28,14 @@ var diskSeries = labels.FromStrings("__name__", "disk", "host", "a")
 
 // tableKinds starts a server on each kind of table. Their UIDs differ in width.
 var tableKinds = map[string]func(t *testing.T) *adaptertest.Server{
-	"embedded": func(t *testing.T) *adaptertest.Server { return adaptertest.Start(t) },
+	"embedded": func(t *testing.T) *adaptertest.Server { return adaptertest.Start(t, adaptertest.AnyDate) },
 	"own": func(t *testing.T) *adaptertest.Server {
 		wide := storage.Format{MetricWidth: new(5), TagValueWidth: new(6)}
-		return adaptertest.StartOn(t, storagetest.Store(t), storage.Options{Format: wide})
+		return adaptertest.StartOn(t, storagetest.Store(t), storage.Options{Format: wide}, adaptertest.AnyDate)
 	},
 	"shared": func(t *testing.T) *adaptertest.Server {
 		salted := storage.Format{SaltWidth: new(1), SaltBuckets: new(4)}
-		server := adaptertest.StartOn(t, storagetest.Store(t), storage.Options{Format: salted})
+		server := adaptertest.StartOn(t, storagetest.Store(t), storage.Options{Format: salted}, adaptertest.AnyDate)
 		require.NoError(t, server.DB.UndoTakeOver(t.Context()))
 		require.True(t, server.DB.Status().Shared)
 		return server
@@ -155,7 +155,7 @@ func TestCopyBetweenPromtsdsKeepsEverything(t *testing.T) {
 }
 
 func filledServer(t *testing.T) *adaptertest.Server {
-	server := adaptertest.Start(t)
+	server := adaptertest.Start(t, adaptertest.AnyDate)
 	fill(t, server)
 	return server
 }
@@ -174,7 +174,7 @@ func TestCopySelects(t *testing.T) {
 		`--window=8760h`:                            {9, 2, 4, 2},
 		`--window=20m`:                              {9, 2, 4, 2},
 	} {
-		stdout, _, err := runCLI(t, "", copyArgs(t, source.URL, adaptertest.Start(t).URL, strings.Fields(flags)...)...)
+		stdout, _, err := runCLI(t, "", copyArgs(t, source.URL, adaptertest.Start(t, adaptertest.AnyDate).URL, strings.Fields(flags)...)...)
 		require.NoError(t, err, flags)
 		const counts = "Copied %d samples, %d exemplars, %d annotations and the metadata of %d metrics;"
 		require.Contains(t, stdout, fmt.Sprintf(counts, want[0], want[1], want[2], want[3]), flags)
@@ -203,7 +203,7 @@ func TestCopyVerifiesAllThatItCopies(t *testing.T) {
 	}
 	source := filledServer(t)
 	for _, c := range changes {
-		target := adaptertest.Start(t)
+		target := adaptertest.Start(t, adaptertest.AnyDate)
 		var verifying atomic.Bool
 		changing := intercept(t, target.URL, func(_ http.ResponseWriter, r *http.Request) bool {
 			if r.URL.Path == transfer.ReadPath && !verifying.Swap(true) {
@@ -218,7 +218,7 @@ func TestCopyVerifiesAllThatItCopies(t *testing.T) {
 }
 
 func TestCopyAllowsForWhatElseTheTargetHolds(t *testing.T) {
-	target := adaptertest.Start(t)
+	target := adaptertest.Start(t, adaptertest.AnyDate)
 	storagetest.Write(t, target.DB, labels.FromStrings("__name__", "other"), format.FloatPoint(copyBase, 1))
 	annotate(t, target.DB, "", 1_500_000_001, "the target's own")
 	require.NoError(t, target.DB.PutMetadata(t.Context(), []storage.Metadata{{Family: "other", Type: "gauge"}}))
@@ -230,7 +230,7 @@ func TestCopyAllowsForWhatElseTheTargetHolds(t *testing.T) {
 
 func TestCopyReportsWhatTheGuardRefuses(t *testing.T) {
 	source := filledServer(t)
-	target := adaptertest.Start(t, func(o *adapter.Options) { o.Limits.CreateMetrics = false })
+	target := adaptertest.Start(t, adaptertest.AnyDate, func(o *adapter.Options) { o.Limits.CreateMetrics = false })
 
 	_, stderr, err := runCLI(t, "", copyArgs(t, source.URL, target.URL)...)
 	require.ErrorContains(t, err, "differs from the source")
@@ -243,13 +243,13 @@ func TestCopyReportsWhatTheGuardRefuses(t *testing.T) {
 
 func TestCopyReportsDamageInTheSource(t *testing.T) {
 	store := storagetest.Store(t)
-	source := adaptertest.StartOn(t, store, storage.Options{})
+	source := adaptertest.StartOn(t, store, storage.Options{}, adaptertest.AnyDate)
 	fill(t, source)
 	key := source.DB.Layout().RowKey(nil, selectAll(t, source.DB, false).Series[0].ID, copyBase)
 	damaged := table.Cell{Family: format.Family, Qualifier: []byte{0x10, 0x07}, Value: []byte{1, 2, 3}}
 	require.NoError(t, store.Table("tsdb").Mutate(t.Context(), []table.Mutation{{Key: key, Put: []table.Cell{damaged}}}))
 
-	args := copyArgs(t, source.URL, adaptertest.Start(t).URL)
+	args := copyArgs(t, source.URL, adaptertest.Start(t, adaptertest.AnyDate).URL)
 	for range 2 { // Resuming must not forget it.
 		_, stderr, err := runCLI(t, "", args...)
 		require.ErrorContains(t, err, "left out damaged data")
@@ -260,7 +260,7 @@ func TestCopyReportsDamageInTheSource(t *testing.T) {
 
 func TestCopySaysWhatRemoteWriteLeavesOut(t *testing.T) {
 	source := filledServer(t)
-	target := adaptertest.Start(t)
+	target := adaptertest.Start(t, adaptertest.AnyDate)
 	stdout, stderr, err := runCLI(t, "", copyArgs(t, source.URL, withoutTransfer(t, target.URL))...)
 	require.NoError(t, err)
 	require.Contains(t, stderr, "--to is not a promtsd, is an older one")
@@ -269,7 +269,7 @@ func TestCopySaysWhatRemoteWriteLeavesOut(t *testing.T) {
 
 func TestCopyAfterAnUpgradeRedoesWhatRemoteWriteCopied(t *testing.T) {
 	source := filledServer(t)
-	target := adaptertest.Start(t)
+	target := adaptertest.Start(t, adaptertest.AnyDate)
 	var upgraded atomic.Bool
 	var greetings atomic.Int64
 	address := intercept(t, target.URL, func(w http.ResponseWriter, r *http.Request) bool {

@@ -47,7 +47,7 @@ func seriesAt(name string, value float64, times ...int64) prompb.TimeSeries {
 
 // copySource holds 6 samples in 5 windows, from the first instant to the last.
 func copySource(t *testing.T) string {
-	source := adaptertest.Start(t).URL
+	source := adaptertest.Start(t, adaptertest.AnyDate).URL
 	native := seriesAt("native", 0)
 	native.Histograms = []prompb.Histogram{prompb.FromIntHistogram(copyBase, tsdbutil.GenerateTestHistogram(1))}
 	remoteWrite(t, source, native, seriesAt("m", math.NaN(), 0, copyBase-1, copyBase, copyBase+500*format.Hour, format.MaxTime))
@@ -97,7 +97,7 @@ func TestCopyResumesAndRetries(t *testing.T) { byEachTransport(t, testResumeAndR
 
 func testResumeAndRetry(t *testing.T, source, summary string) {
 	var writes atomic.Int64
-	target := intercept(t, adaptertest.Start(t).URL, func(w http.ResponseWriter, r *http.Request) bool {
+	target := intercept(t, adaptertest.Start(t, adaptertest.AnyDate).URL, func(w http.ResponseWriter, r *http.Request) bool {
 		if !isWrite(r) {
 			return false
 		}
@@ -133,7 +133,7 @@ func testResumeAndRetry(t *testing.T, source, summary string) {
 func TestCopyNoticesLossAndRepairsIt(t *testing.T) { byEachTransport(t, testLossAndRepair) }
 
 func testLossAndRepair(t *testing.T, source, summary string) {
-	direct := adaptertest.Start(t).URL
+	direct := adaptertest.Start(t, adaptertest.AnyDate).URL
 	var writes atomic.Int64
 	target := intercept(t, direct, func(_ http.ResponseWriter, r *http.Request) bool {
 		return isWrite(r) && writes.Add(1) == 2 // Acknowledged and dropped.
@@ -153,7 +153,7 @@ func testLossAndRepair(t *testing.T, source, summary string) {
 }
 
 func TestCopyFromASourceThatDoesNotStream(t *testing.T) {
-	direct := adaptertest.Start(t).URL
+	direct := adaptertest.Start(t, adaptertest.AnyDate).URL
 	times := make([]int64, 100_000) // Several requests' worth.
 	for i := range times {
 		times[i] = copyBase + int64(i)
@@ -171,7 +171,7 @@ func TestCopyFromASourceThatDoesNotStream(t *testing.T) {
 		return false
 	})
 	t.Chdir(t.TempDir())
-	stdout, _, err := runCLI(t, "", "copy", "--from", source, "--to", adaptertest.Start(t).URL, "--match", "m", "--start", "1800000000010")
+	stdout, _, err := runCLI(t, "", "copy", "--from", source, "--to", adaptertest.Start(t, adaptertest.AnyDate).URL, "--match", "m", "--start", "1800000000010")
 	require.NoError(t, err)
 	require.Contains(t, stdout, "Copied 99990 samples")
 }

@@ -10,7 +10,7 @@ import (
 )
 
 func TestDeleteNeedsYes(t *testing.T) {
-	server := adaptertest.Start(t, func(o *adapter.Options) { o.AdminAPI = true }).URL
+	server := adaptertest.Start(t, adaptertest.AnyDate, func(o *adapter.Options) { o.AdminAPI = true }).URL
 	remoteWrite(t, server, seriesAt("m", 1, copyBase, copyBase+1, copyBase+2), seriesAt("kept", 1, copyBase+1))
 	run := func(args ...string) string {
 		stdout, _, err := runCLI(t, "", append([]string{"delete", "--url", server}, args...)...)
