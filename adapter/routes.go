@@ -6,7 +6,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/promtsd/promtsd/adapter/access"
 	"github.com/promtsd/promtsd/adapter/admin"
+	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/adapter/ingest"
 	"github.com/promtsd/promtsd/adapter/opentsdb"
 	"github.com/promtsd/promtsd/adapter/prom"
@@ -40,10 +42,8 @@ func (s *Server) Attach(store Storage) {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(s.registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
 	mux.HandleFunc("/-/reload", s.serveReload)
-	// Without the paths under /api/, OpenTSDB's edge would answer for them, and give no hint.
-	for _, path := range []string{"/", "/api/v1/write", "/api/v1/read", "/api/v1/otlp", "/api/v1/otlp/"} {
-		mux.HandleFunc(path, serveUnknown)
-	}
+	mux.HandleFunc("/", serveUnknown)
+	mux.HandleFunc("GET /api/v1/write", serveWriteCheck)
 	prom.New(prom.Options{
 		DB: db, Ingester: ingester, Budgets: budgets, Logger: o.Logger, AdminAPI: o.AdminAPI, Version: o.Version,
 		Lookback: func() *query.Lookback { return &query.Lookback{Delta: o.Lookback} },
@@ -53,6 +53,9 @@ func (s *Server) Attach(store Storage) {
 		SkipUnknownValues: o.SkipUnknownValues,
 	})
 	s.opentsdb.Register(mux)
+	stock := http.NewServeMux()
+	s.opentsdb.Register(stock)
+	mux.Handle(versioned, serveUnclaimed(mux, stock))
 	transfer.New(db, ingester, budgets).Register(mux)
 	page := admin.New(admin.Options{
 		DB: db, Guard: s.guard, Budgets: budgets, Gatherer: s.registry, PromQL: mux, AdminAPI: o.AdminAPI, Version: o.Version,
@@ -61,8 +64,14 @@ func (s *Server) Attach(store Storage) {
 	page.Register(mux)
 	s.background.Go(func() { page.Record(s.ctx) })
 
-	s.edges = s.memory.Meter(mux)
+	s.edges = httpio.Pack(s.memory.Meter(mux))
 	close(s.attached)
+}
+
+func newGate(o Options) *access.Gate {
+	return access.New(access.Options{
+		Hosts: o.AllowedHosts, CORSOrigin: o.CORSOrigin, CORSDomains: o.CORSDomains, AdminAPI: o.AdminAPI,
+	})
 }
 
 // serveHTTP is the way in for every request. Health checks pass before all
@@ -86,6 +95,10 @@ func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	if denial := s.gate.Check(w, r); denial != nil {
 		s.rejects.reply(w, r, denial.Status, denial.Reason, denial.Message)
+		return
+	}
+	if access.IsPreflight(r) {
+		w.WriteHeader(http.StatusNoContent)
 		return
 	}
 	if !s.isAttached() {
@@ -115,6 +128,11 @@ func (s *Server) serveReady(w http.ResponseWriter) {
 	_, _ = fmt.Fprintln(w, "promtsd is ready.")
 }
 
+// serveWriteCheck answers senders, such as Vector, that try their URL with a GET.
+func serveWriteCheck(w http.ResponseWriter, _ *http.Request) {
+	_, _ = fmt.Fprintln(w, "promtsd takes remote write here, by POST.")
+}
+
 func (s *Server) serveReload(w http.ResponseWriter, r *http.Request) {
 	if r.Method != http.MethodPost && r.Method != http.MethodPut {
 		w.Header().Set("Allow", "POST, PUT")
@@ -126,10 +144,4 @@ func (s *Server) serveReload(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	_, _ = fmt.Fprintf(w, "Reloaded %d configuration files.\n", len(s.files()))
-}
-
-// serveUnknown is mostly read in the log of a sender whose URL is wrong.
-func serveUnknown(w http.ResponseWriter, r *http.Request) {
-	http.Error(w, fmt.Sprintf("promtsd has no %s %q. Prometheus's remote_write POSTs to /api/v1/write and its remote_read to /api/v1/read; "+
-		"OTLP exporters use /api/v1/otlp/v1/metrics; OpenTSDB's senders use /api/put; Grafana's data sources take the address with no path.", r.Method, r.URL.Path), http.StatusNotFound)
 }

@@ -58,7 +58,11 @@ type Options struct {
 	WebConfigFile        string
 	// AllowedHosts are further names under which browsers may reach a loopback address.
 	AllowedHosts []string
-	AdminAPI     bool
+	// CORSOrigin is --web.cors.origin, and CORSDomains a site's tsd.http.request.cors_domains:
+	// origins in any case, or "*". An origin that either allows is allowed.
+	CORSOrigin  access.OriginPattern
+	CORSDomains []string
+	AdminAPI    bool
 
 	// Limits holds for each key that LimitsFile leaves out.
 	Limits     guard.Limits
@@ -121,7 +125,7 @@ type Server struct {
 func Listen(options Options) (*Server, error) {
 	s := &Server{
 		options:  options,
-		gate:     access.New(options.AllowedHosts),
+		gate:     newGate(options),
 		requests: make(chan struct{}, maxRequests),
 		memory:   httpio.NewMemory(options.Query.Memory.Requests()),
 		registry: prometheus.NewRegistry(),

@@ -89,7 +89,7 @@ func TestWrongPathsNameTheRightOnes(t *testing.T) {
 		require.Equal(t, http.StatusNotFound, status, path)
 		require.Contains(t, reply, "/api/v1/write", path)
 	}
-	for _, request := range []string{"GET /api/v1/write", "POST /v1/metrics", "POST /api/v1/otlp", "POST /api/v1/otlp/v1/traces"} {
+	for _, request := range []string{"POST /v1/metrics", "POST /api/v1/otlp", "POST /api/v1/otlp/v1/traces"} {
 		method, path, _ := strings.Cut(request, " ")
 		status, reply := s.Do(t, method, path, "")
 		require.Equal(t, http.StatusNotFound, status, request)

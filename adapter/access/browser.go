@@ -35,12 +35,9 @@ func writesByGet(u *url.URL) bool {
 
 // rebound reports whether a browser reached a loopback address under a name
 // that is not ours, as it does when a site points its own name at 127.0.0.1.
-//
-// Browsers send "Connection: keep-alive" with every plain HTTP request, and no
-// script can prevent it. Prometheus, Grafana, curl and most reverse proxies do
-// not, so they may use any name.
+// Other clients may use any name.
 func (g *Gate) rebound(r *http.Request) bool {
-	if r.TLS != nil || !strings.Contains(strings.ToLower(r.Header.Get("Connection")), "keep-alive") {
+	if r.TLS != nil || !mayBeBrowser(r) {
 		return false
 	}
 	if local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr); !ok || !local.IP.IsLoopback() {
@@ -51,4 +48,19 @@ func (g *Gate) rebound(r *http.Request) bool {
 		return false
 	}
 	return !slices.ContainsFunc(g.hosts, func(ours string) bool { return strings.EqualFold(ours, host) })
+}
+
+// mayBeBrowser goes by the headers that no script can take from a plain HTTP
+// request: "Connection: keep-alive", Accept-Encoding, and on all but GET and HEAD
+// Origin. A script can change User-Agent, so that may only count against a client.
+func mayBeBrowser(r *http.Request) bool {
+	if !strings.Contains(strings.ToLower(r.Header.Get("Connection")), "keep-alive") {
+		return false
+	}
+	if r.Header.Get("Origin") != "" || strings.HasPrefix(r.UserAgent(), "Mozilla/") {
+		return true
+	}
+	reads := r.Method == http.MethodGet || r.Method == http.MethodHead
+	// A read has no Origin to betray it, so it gets no benefit of the doubt if it names no program.
+	return reads && (r.Header.Get("Accept-Encoding") != "" || r.UserAgent() == "")
 }

@@ -11,8 +11,20 @@ import (
 	"github.com/promtsd/promtsd/adapter/httpio"
 )
 
+// Options says what browsers may do.
+type Options struct {
+	// Hosts are further names under which browsers may reach a loopback address.
+	Hosts []string
+	// Pages from an origin that either of these allows may use the APIs.
+	CORSOrigin  OriginPattern
+	CORSDomains []string
+	// AdminAPI says that a query may delete.
+	AdminAPI bool
+}
+
 // Gate checks requests.
 type Gate struct {
+	options  Options
 	hosts    []string
 	origins  *http.CrossOriginProtection
 	settings atomic.Pointer[settings]
@@ -20,13 +32,13 @@ type Gate struct {
 }
 
 // New returns a gate with no TLS and no passwords. Browsers may reach a loopback
-// address by its number, as localhost, by this machine's name and by hosts.
-func New(hosts []string) *Gate {
-	g := &Gate{hosts: []string{"localhost"}, origins: http.NewCrossOriginProtection()}
+// address by its number, as localhost, by this machine's name and by options.Hosts.
+func New(options Options) *Gate {
+	g := &Gate{options: options, hosts: []string{"localhost"}, origins: http.NewCrossOriginProtection()}
 	if name, err := os.Hostname(); err == nil {
 		g.hosts = append(g.hosts, name)
 	}
-	for _, host := range hosts {
+	for _, host := range options.Hosts {
 		g.hosts = append(g.hosts, httpio.Host(host))
 	}
 	g.settings.Store(&settings{})
@@ -75,12 +87,15 @@ func (g *Gate) Check(w http.ResponseWriter, r *http.Request) *Denial {
 	for name, value := range s.headers {
 		w.Header().Set(name, value)
 	}
+	level := g.share(w, r, s)
 	switch {
 	case s.tls != nil && r.TLS == nil:
 		return &Denial{http.StatusBadRequest, "tls_required", "this port uses TLS: use https://"}
-	case g.crossSite(r):
-		return &Denial{http.StatusForbidden, "cross_site", "a page on another site may have caused this request: send it from a program, not a browser"}
-	case s.passwords == nil && g.rebound(r):
+	case level == untrusted && (IsPreflight(r) || g.crossSite(r)):
+		return g.refuseOrigin(r)
+	case IsPreflight(r): // Browsers send no password with it.
+		return nil
+	case s.passwords == nil && level != named && g.rebound(r):
 		return &Denial{http.StatusForbidden, "unknown_host", fmt.Sprintf("%q is not a name of this server: if it should be, add it with --web.allowed-host", r.Host)}
 	case s.passwords != nil && !s.passwords.admit(r):
 		w.Header().Set("WWW-Authenticate", `Basic realm="promtsd", charset="UTF-8"`)

@@ -14,6 +14,15 @@ import (
 
 // verdict returns the reason for refusing "METHOD URL", or "".
 func verdict(g *Gate, request string, headers ...string) string {
+	denial, _ := check(g, request, headers...)
+	if denial != nil {
+		return denial.Reason
+	}
+	return ""
+}
+
+// check returns the gate's answer to "METHOD URL", and the reply headers that it set.
+func check(g *Gate, request string, headers ...string) (*Denial, http.Header) {
 	method, target, _ := strings.Cut(request, " ")
 	ctx := context.WithValue(context.Background(), http.LocalAddrContextKey, &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	r := httptest.NewRequestWithContext(ctx, method, target, nil)
@@ -24,15 +33,15 @@ func verdict(g *Gate, request string, headers ...string) string {
 	if password, ok := r.URL.User.Password(); ok {
 		r.SetBasicAuth(r.URL.User.Username(), password)
 	}
-	if denial := g.Check(httptest.NewRecorder(), r); denial != nil {
-		return denial.Reason
-	}
-	return ""
+	w := httptest.NewRecorder()
+	denial := g.Check(w, r)
+	return denial, w.Header()
 }
 
 func TestBrowsersAndOtherClients(t *testing.T) {
 	const browser, direct = "User-Agent: Mozilla/5.0", "Connection: keep-alive"
-	g := New([]string{"metrics.example:80"})
+	const java, packs = "User-Agent: Java/17.0.2", "Accept-Encoding: gzip, deflate"
+	g := New(Options{Hosts: []string{"metrics.example:80"}})
 	for _, c := range []struct {
 		name, want, request string
 		headers             []string
@@ -50,7 +59,13 @@ func TestBrowsersAndOtherClients(t *testing.T) {
 		{"a script tag", "cross_site", "GET http://localhost/api/query", []string{"Sec-Fetch-Site: cross-site", "Sec-Fetch-Mode: no-cors"}},
 		{"a link that assigns", "cross_site", "GET http://localhost/API/UID/Assign?metric=m", []string{"Sec-Fetch-Site: cross-site", "Sec-Fetch-Mode: navigate"}},
 		{"an image that deletes", "cross_site", "GET http://tsdb.example/api/query?method%5Foverride=delete", []string{browser}},
-		{"a rebound name", "unknown_host", "GET http://other.example:4242/api/v1/labels", []string{direct, "X-Forwarded-For: 127.0.0.1"}},
+		{"a rebound name", "unknown_host", "GET http://other.example:4242/api/v1/labels", []string{direct, packs, "X-Forwarded-For: 127.0.0.1"}},
+		{"a rebound script that poses as Java", "unknown_host", "GET http://other.example/api/v1/labels", []string{direct, java, packs}},
+		{"the same, posting", "unknown_host", "POST http://other.example/api/put", []string{direct, java, "Origin: http://other.example"}},
+		{"a rebound form in an old browser", "unknown_host", "POST http://other.example/api/put", []string{direct, browser}},
+		{"Java, posting under an alias", "", "POST http://tsdb.example/api/put", []string{direct, java}},
+		{"Java, reading under an alias", "", "GET http://tsdb.example/api/version", []string{direct, java}},
+		{"a library that accepts gzip, posting", "", "POST http://tsdb.example/api/put", []string{direct, packs}},
 	} {
 		require.Equal(t, c.want, verdict(g, c.request, c.headers...), c.name)
 	}
@@ -63,7 +78,7 @@ func usersFile(t *testing.T, password string) []byte {
 }
 
 func TestPasswords(t *testing.T) {
-	g := New(nil)
+	g := New(Options{})
 	require.NoError(t, g.Load(usersFile(t, "old"), ""))
 	for range 2 { // The second round is answered from memory.
 		require.Empty(t, verdict(g, "GET http://writer:old@localhost/"))
@@ -90,12 +105,12 @@ func TestBadConfigurations(t *testing.T) {
 		"tls_server_config: {cert_file: c, key_file: k}": "/etc/promtsd/c",
 		"tls_server_config: {min_version: TLS99}":        "TLS99",
 	} {
-		require.ErrorContains(t, New(nil).Load([]byte(content), "/etc/promtsd"), want)
+		require.ErrorContains(t, New(Options{}).Load([]byte(content), "/etc/promtsd"), want)
 	}
 }
 
 func TestRateLimit(t *testing.T) {
-	g := New(nil)
+	g := New(Options{})
 	require.NoError(t, g.Load([]byte("rate_limit: {interval: 1h, burst: 1}"), ""))
 	require.Empty(t, verdict(g, "GET http://localhost/"))
 	require.Equal(t, "rate_limit", verdict(g, "GET http://localhost/"))

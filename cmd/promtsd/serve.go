@@ -82,6 +82,8 @@ func (o *serveOptions) addFlags(command *kingpin.CmdClause) {
 	flag("web.config.file", "TLS and passwords, in the Prometheus ecosystem's format. Reloaded when it changes.").PlaceHolder("FILE").StringVar(&s.WebConfigFile)
 	flag("web.enable-admin-api", "Allow deletion, snapshots, take-over, repairs and profiles.").BoolVar(&s.AdminAPI)
 	flag("web.allowed-host", "A further name under which browsers may reach a loopback address. Repeatable.").PlaceHolder("NAME").StringsVar(&s.AllowedHosts)
+	flag("web.cors.origin", "A regular expression for the whole origin of pages that may use the APIs. Default: none may.").
+		PlaceHolder("REGEX").SetValue(&s.CORSOrigin)
 	number("web.max-connections", "The most open connections, HTTP and telnet together. It is lowered to fit ulimit -n.", &s.MaxConnections)
 	flag("telnet", "on, off, or auto: on unless HTTP asks for a password or a client certificate, which telnet cannot.").
 		Default(string(s.Telnet)).EnumVar((*string)(&s.Telnet), string(adapter.TelnetAuto), string(adapter.TelnetOn), string(adapter.TelnetOff))
