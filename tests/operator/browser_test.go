@@ -184,3 +184,21 @@ func TestOtherSitesCannotUseTheBrowser(t *testing.T) {
 	require.Equal(t, "403", b.eval(`fetch("/", {method: "version", body: "\nput m 1700000000 1 a=b\n"}).then(r => r.status)`))
 	require.Equal(t, "[]", strings.TrimSpace(s.Get(t, "/api/suggest?type=metrics")))
 }
+
+func TestAllowedOriginsCanUseTheBrowser(t *testing.T) {
+	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "<html>") }))
+	defer other.Close()
+	b := openBrowser(t)
+	b.do(chromedp.Navigate(other.URL))
+	// JSON makes the browser send a preflight.
+	post := func(url, body string) string {
+		return b.eval(`fetch("` + url + `", {method: "POST", headers: {"Content-Type": "application/json"}, body: '` + body + `'})
+			.then(r => r.status, () => "blocked")`)
+	}
+	for domain, wantPut := range map[string]string{other.URL: "204", "*": "blocked"} {
+		s := adaptertest.Start(t, func(o *adapter.Options) { o.CORSDomains = []string{domain} })
+		require.Equal(t, "200", post(s.URL+"/api/suggest", `{"type":"metrics"}`), domain)
+		require.Equal(t, "200", post(s.URL+"/api/v1/query?query=1", ""), domain)
+		require.Equal(t, wantPut, post(s.URL+"/api/put", `{"metric":"m","timestamp":1700000000,"value":1}`), domain)
+	}
+}
