@@ -1,16 +1,16 @@
 package guard
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"strings"
 
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/relabel"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/promtsd/promtsd/adapter/yamlfile"
 )
 
 // Limits is the limits file. 0 means no limit.
@@ -88,27 +88,17 @@ func (l *Limits) For(metric string) *MetricLimits {
 
 // ParseLimits lays a limits file over base. Its errors name the line.
 func ParseLimits(file []byte, base Limits) (Limits, error) {
-	documents := yaml.NewDecoder(bytes.NewReader(file))
-	var root yaml.Node
-	if err := documents.Decode(&root); errors.Is(err, io.EOF) {
-		return base, nil
-	} else if err != nil {
-		return base, oneLine(err)
-	}
-	var extra yaml.Node
-	if err := documents.Decode(&extra); err != nil && !errors.Is(err, io.EOF) {
-		return base, oneLine(err)
-	} else if err == nil && extra.Content[0].Tag != "!!null" {
-		return base, fmt.Errorf("line %d: a second YAML document begins, and only one is read", extra.Line)
-	}
-	if err := checkNode(&root); err != nil {
+	root, err := yamlfile.Parse(file)
+	if err != nil || root == nil {
 		return base, err
 	}
-	// Only a decoder of bytes refuses unknown keys.
-	limits, strict := base, yaml.NewDecoder(bytes.NewReader(file))
-	strict.KnownFields(true)
-	if err := strict.Decode(&limits); err != nil {
-		return base, oneLine(err)
+	if err := checkNode(root); err != nil {
+		return base, err
+	}
+	limits := base
+	err = yamlfile.Decode(file, &limits)
+	if err != nil {
+		return base, err
 	}
 	for _, rule := range limits.Relabel {
 		if err := rule.Validate(model.UTF8Validation); err != nil {
@@ -116,19 +106,6 @@ func ParseLimits(file []byte, base Limits) (Limits, error) {
 		}
 	}
 	return limits, nil
-}
-
-// oneLine rewords the library's errors, which speak of Go's types.
-func oneLine(err error) error {
-	var typeErr *yaml.TypeError
-	if !errors.As(err, &typeErr) {
-		return errors.New(strings.TrimPrefix(err.Error(), "yaml: "))
-	}
-	message := typeErr.Errors[0]
-	if start, _, unknown := strings.Cut(message, " not found in type "); unknown {
-		return errors.New(strings.Replace(start, "field", "unknown key", 1))
-	}
-	return errors.New(message)
 }
 
 // checkNode finds the faults that decoding would miss, or report without a line.
@@ -171,7 +148,7 @@ func checkValue(key string, value *yaml.Node) (at *yaml.Node, err error) {
 			return item, errors.New("an entry has no metric")
 		case key == "relabel":
 			if err := item.Decode(&rule); err != nil {
-				return item, oneLine(err)
+				return item, yamlfile.OneLine(err)
 			}
 			if err := rule.Validate(model.UTF8Validation); err != nil {
 				return item, err
