@@ -29,11 +29,16 @@ const (
 	InvalidLabels             Reason = "invalid_labels"
 	InvalidSample             Reason = "invalid_sample"
 	InvalidMetadata           Reason = "invalid_metadata"
+	InvalidRequest            Reason = "invalid_request"
+	DuplicateSample           Reason = "duplicate_sample"
+	Temporality               Reason = "temporality"
+	ReadOnly                  Reason = "read_only"
 	TimeOutOfRange            Reason = "time_out_of_range"
 	Retention                 Reason = "retention"
 )
 
 var reasons = [...]Reason{
+	InvalidRequest, DuplicateSample, Temporality, ReadOnly,
 	MaxTags, MaxNameBytes, MaxValueBytes, MaxSeries, MaxSeriesPerMetric, MaxValuesPerTag, MaxNewUIDsPerDay, MaxNewUIDsPerMetricPerDay,
 	CreateMetrics, CreateTagKeys, CreateTagValues, UIDSpaceFull, InvalidLabels, InvalidSample, InvalidMetadata, TimeOutOfRange, Retention,
 }

@@ -25,6 +25,7 @@ type Ingester struct {
 	db       *storage.DB
 	guard    *guard.Guard
 	written  *prometheus.CounterVec
+	dropped  *prometheus.CounterVec
 	dialects atomic.Uint32
 	cache    *cache
 	metadata metadataCache
@@ -41,6 +42,9 @@ func New(db *storage.DB, g *guard.Guard, registerer prometheus.Registerer) *Inge
 		written: promauto.With(registerer).NewCounterVec(prometheus.CounterOpts{
 			Name: "promtsd_samples_written_total", Help: "Samples, histograms and exemplars stored and acknowledged.",
 		}, []string{"protocol"}),
+		dropped: promauto.With(registerer).NewCounterVec(prometheus.CounterOpts{
+			Name: "promtsd_samples_dropped_total", Help: "Samples, histograms and exemplars that relabelling dropped.",
+		}, []string{"protocol"}),
 	}
 }
 
@@ -49,7 +53,9 @@ type Dialect struct {
 	ingester *Ingester
 	id       uint32
 	parse    Parser
+	protocol string
 	written  prometheus.Counter
+	dropped  prometheus.Counter
 }
 
 // Parser adds a key's labels in any order, and may borrow from the key. Its
@@ -61,7 +67,10 @@ type LabelAdder interface{ Add(name, value string) }
 
 // Dialect registers a protocol.
 func (in *Ingester) Dialect(protocol string, parse Parser) *Dialect {
-	return &Dialect{ingester: in, id: in.dialects.Add(1), parse: parse, written: in.written.WithLabelValues(protocol)}
+	return &Dialect{
+		ingester: in, id: in.dialects.Add(1), parse: parse, protocol: protocol,
+		written: in.written.WithLabelValues(protocol), dropped: in.dropped.WithLabelValues(protocol),
+	}
 }
 
 // LabelsDialect registers a protocol that uses Request.AddLabels.

@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -139,15 +140,20 @@ func (r *Request) Commit(ctx context.Context) (Result, error) {
 			in.batches.Put(batch)
 		}
 	}()
+	entries := r.Len()
 	result, wasted, err := r.resolve(ctx, batch)
 	r.Discard()
 	if err == nil {
 		err = in.db.Append(batch)
 	}
+	if errors.Is(err, storage.ErrReadOnly) {
+		dialect.report(sender, entries, guard.ReadOnly, err)
+	}
 	if err != nil {
 		return Result{}, err
 	}
 	dialect.written.Add(float64(batch.Len()))
+	dialect.dropped.Add(float64(result.Samples + result.Histograms + result.Exemplars - batch.Len()))
 	if len(result.Refused) > 0 {
 		refusals := make([]*guard.Refusal, len(result.Refused))
 		for i, refused := range result.Refused {

@@ -111,6 +111,7 @@ func (a *API) serveHTTP(w http.ResponseWriter, r *http.Request) {
 func (a *API) dispatch(w http.ResponseWriter, r *http.Request) (err error) {
 	found, err := a.findRoute(r.URL.Path)
 	if err != nil {
+		a.refuseUnsupportedWrite(r)
 		return err
 	}
 	r = r.WithContext(r.Context())

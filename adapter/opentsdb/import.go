@@ -26,12 +26,15 @@ type RefusedLine struct {
 func (a *API) importLines(w http.ResponseWriter, r *http.Request) error {
 	body, err := httpio.ReadBody(w, r)
 	if err != nil {
+		a.importDialect.RefuseWhole(httpio.Sender(r), 0, err)
 		return err
 	}
 	defer body.Release()
 	count := bytes.Count(body.Bytes, []byte{'\n'})
 	if count > MaxImportLines {
-		return httpio.Errorf(http.StatusRequestEntityTooLarge, "the body has more than %d lines: send smaller batches", MaxImportLines)
+		err = httpio.Errorf(http.StatusRequestEntityTooLarge, "the body has more than %d lines: send smaller batches", MaxImportLines)
+		a.importDialect.RefuseWhole(httpio.Sender(r), count, err)
+		return err
 	}
 	request, numbers, number := a.importDialect.Begin(httpio.Sender(r)), make([]int32, 0, count+1), int32(0)
 	for line := range bytes.SplitSeq(body.Bytes, []byte{'\n'}) {

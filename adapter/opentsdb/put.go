@@ -6,7 +6,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"path"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -20,10 +22,12 @@ func (a *API) put(w http.ResponseWriter, r *http.Request) error {
 	params := r.Form
 	timeout, err := intParam(params, "sync_timeout", 0)
 	if err != nil {
+		a.jsonDialect.RefuseUnread(httpio.Sender(r), err.Error())
 		return err
 	}
 	body, err := readText(w, r)
 	if err != nil {
+		a.jsonDialect.RefuseWhole(httpio.Sender(r), 0, err)
 		return err
 	}
 	defer body.Release()
@@ -61,6 +65,14 @@ func (a *API) put(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
+// refuseUnsupportedWrite reports the points of a write that only stock can take.
+func (a *API) refuseUnsupportedWrite(r *http.Request) {
+	endpoint := strings.ToLower(path.Base(r.URL.Path))
+	if r.Method == http.MethodPost && (endpoint == "rollup" || endpoint == "histogram") {
+		a.jsonDialect.RefuseUnread(httpio.Sender(r), "/api/"+endpoint+" is not supported")
+	}
+}
+
 // failAfter answers 503 once the time is up, while the commit, which cannot be
 // called back, goes on. Leave w alone until timedOut has said false.
 func failAfter(w http.ResponseWriter, patience time.Duration) (timedOut func() bool) {
@@ -95,7 +107,9 @@ func (a *API) storePoints(ctx context.Context, sender string, body []byte) (inge
 	case first == len(body):
 		return ingest.Result{}, badRequest("Missing request content")
 	case body[first] != '{' && body[first] != '[':
-		return ingest.Result{}, badRequest("The JSON must start as an object or an array")
+		const fault = "The JSON must start as an object or an array"
+		a.jsonDialect.RefuseUnread(sender, fault)
+		return ingest.Result{}, badRequest(fault)
 	}
 	scratch := putScratches.Get().(*putScratch)
 	if cap(scratch.keys) < len(body) {
@@ -125,7 +139,7 @@ func (a *API) storePoints(ctx context.Context, sender string, body []byte) (inge
 	})
 	*p = jsonPoint{} // The pool must not keep the body alive.
 	if err != nil {
-		request.Discard()
+		request.Abandon(err)
 		return ingest.Result{}, badJSON(err)
 	}
 	if request.Len() == 0 {

@@ -168,11 +168,15 @@ func (s *telnetSession) answer(ctx context.Context, command string) {
 	case "dropcaches":
 		s.api.options.DB.UIDs().DropCaches()
 		s.reply("Caches dropped.")
-	case "diediedie", "rollup", "histogram":
+	case "rollup", "histogram":
+		s.api.telnetDialect.RefuseUnread(s.sender, "the command "+command+" is not supported")
+		fallthrough
+	case "diediedie":
 		s.reply("%s: not supported by promtsd", command)
 		return
 	default:
 		quoted := excerpt(command)
+		s.api.telnetDialect.RefuseUnread(s.sender, "a line starts with "+quoted+", not with put")
 		s.reply("unknown command: %s.  Try `help'.", strings.ReplaceAll(quoted, `"`, ""))
 		return
 	}

@@ -136,6 +136,8 @@ func (a *API) serveWrite(w http.ResponseWriter, r *http.Request) {
 	v2, err := writeVersion(r.Header.Get("Content-Type"))
 	if err == nil {
 		result, err = a.write(w, r, v2)
+	} else {
+		a.v1.RefuseWhole(httpio.Sender(r), 0, err)
 	}
 	if v2 {
 		w.Header().Set("X-Prometheus-Remote-Write-Samples-Written", strconv.Itoa(result.Samples))
@@ -151,15 +153,16 @@ func (a *API) serveWrite(w http.ResponseWriter, r *http.Request) {
 
 // write stores the valid part of a request. Its error carries the status.
 func (a *API) write(w http.ResponseWriter, r *http.Request, v2 bool) (ingest.Result, error) {
-	body, err := httpio.ReadSnappy(w, r)
-	if err != nil {
-		return ingest.Result{}, err
-	}
-	d := a.decoders.Get().(*decoder)
 	dialect, decode, message := a.v1, (*decoder).requestV1, messageV1
 	if v2 {
 		dialect, decode, message = a.v2, (*decoder).requestV2, messageV2
 	}
+	body, err := httpio.ReadSnappy(w, r)
+	if err != nil {
+		dialect.RefuseWhole(httpio.Sender(r), 0, err)
+		return ingest.Result{}, err
+	}
+	d := a.decoders.Get().(*decoder)
 	request := dialect.Begin(httpio.Sender(r))
 	request.OnRelease(func() {
 		if body.Release(); d.reset() {
@@ -168,10 +171,10 @@ func (a *API) write(w http.ResponseWriter, r *http.Request, v2 bool) (ingest.Res
 	})
 	d.sink = request
 	if err := decode(d, body.Bytes); err != nil {
-		request.Discard()
 		if _, ok := errors.AsType[*httpio.Error](err); !ok {
 			err = badRequest("the body is not a valid %s: %v", message, err)
 		}
+		request.Abandon(err)
 		return ingest.Result{}, err
 	}
 	return commit(r.Context(), request)

@@ -27,12 +27,15 @@ func (a *API) serveWrite(w http.ResponseWriter, r *http.Request) {
 func (a *API) write(w http.ResponseWriter, r *http.Request) error {
 	body, err := httpio.ReadSnappy(w, r)
 	if err != nil {
+		a.dialect.RefuseWhole(httpio.Sender(r), 0, err)
 		return err
 	}
 	defer body.Release()
 	var batch Batch
 	if err := batch.Decode(body.Bytes); err != nil {
-		return httpio.Errorf(http.StatusBadRequest, "the body is not a valid batch: %.200v", err)
+		err = httpio.Errorf(http.StatusBadRequest, "the body is not a valid batch: %.200v", err)
+		a.dialect.RefuseWhole(httpio.Sender(r), 0, err)
+		return err
 	}
 	result, err := a.store(r.Context(), httpio.Sender(r), &batch)
 	if err != nil {
