@@ -5,14 +5,25 @@ import (
 	"fmt"
 	"path/filepath"
 
+	promconfig "github.com/prometheus/prometheus/config"
+
+	"github.com/promtsd/promtsd/adapter/config"
 	"github.com/promtsd/promtsd/adapter/guard"
 	"github.com/promtsd/promtsd/adapter/watch"
+	"github.com/promtsd/promtsd/query"
 )
 
 func (s *Server) openFiles() (err error) {
 	if path := s.options.LimitsFile; path != "" {
 		if s.limitsFile, err = watch.Open(path, s.options.Logger, s.applyLimits); err != nil {
 			return fmt.Errorf("--limits.file: %w", err)
+		}
+	}
+	s.config.Store(config.Default())
+	if s.options.ConfigFile != "" {
+		s.configFile, err = watch.Open(s.options.ConfigFile, s.options.Logger, s.applyConfig)
+		if err != nil {
+			return fmt.Errorf("--config.file: %w", err)
 		}
 	}
 	if path := s.options.WebConfigFile; path != "" {
@@ -23,6 +34,22 @@ func (s *Server) openFiles() (err error) {
 	}
 	return nil
 }
+
+func (s *Server) applyConfig(content []byte) error {
+	settings, err := config.Parse(content)
+	if err != nil {
+		return err
+	}
+	s.config.Store(settings)
+	return nil
+}
+
+// lookback returns the flag's lookback with the rules in force.
+func (s *Server) lookback() *query.Lookback {
+	return &query.Lookback{Delta: s.options.Lookback, Rules: s.config.Load().Lookback}
+}
+
+func (s *Server) otlpConfig() promconfig.OTLPConfig { return s.config.Load().OTLP }
 
 func (s *Server) applyLimits(content []byte) error {
 	limits, err := guard.ParseLimits(content, s.options.Limits)
@@ -47,7 +74,7 @@ func (s *Server) startGuard() {
 
 func (s *Server) files() []*watch.File {
 	var files []*watch.File
-	for _, file := range []*watch.File{s.limitsFile, s.webFile} {
+	for _, file := range []*watch.File{s.limitsFile, s.configFile, s.webFile} {
 		if file != nil {
 			files = append(files, file)
 		}
@@ -55,7 +82,7 @@ func (s *Server) files() []*watch.File {
 	return files
 }
 
-// Reload reads the limits file and the web configuration again. A bad file is
+// Reload reads the limits, configuration and web files again. A bad file is
 // logged and reported, and its old settings stay.
 func (s *Server) Reload() error {
 	for _, file := range s.files() {

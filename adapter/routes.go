@@ -46,7 +46,7 @@ func (s *Server) Attach(store Storage) {
 	}
 	prom.New(prom.Options{
 		DB: db, Ingester: ingester, Budgets: budgets, Logger: o.Logger, AdminAPI: o.AdminAPI, Version: o.Version,
-		Lookback: func() *query.Lookback { return &query.Lookback{Delta: o.Lookback} },
+		Lookback: s.lookback, OTLP: s.otlpConfig,
 	}).Register(mux)
 	s.opentsdb = opentsdb.New(opentsdb.Options{
 		DB: db, Ingester: ingester, Guard: s.guard, Budgets: budgets, Logger: o.Logger, AdminAPI: o.AdminAPI, Version: o.Version,

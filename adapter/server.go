@@ -13,12 +13,14 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/promtsd/promtsd/adapter/access"
+	"github.com/promtsd/promtsd/adapter/config"
 	"github.com/promtsd/promtsd/adapter/guard"
 	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/adapter/opentsdb"
@@ -63,6 +65,7 @@ type Options struct {
 	// Limits holds for each key that LimitsFile leaves out.
 	Limits     guard.Limits
 	LimitsFile string
+	ConfigFile string
 	Query      query.Limits
 	// Lookback is --query.lookback-delta.
 	Lookback time.Duration
@@ -113,6 +116,9 @@ type Server struct {
 	limitsFile, webFile *watch.File // nil if there is none
 	limitsMu            sync.Mutex
 	limits              guard.Limits
+
+	configFile *watch.File // nil if there is none
+	config     atomic.Pointer[config.Config]
 }
 
 // Listen reads the configuration files and takes the port, so that their faults

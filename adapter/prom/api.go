@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"sync"
 
+	"github.com/prometheus/prometheus/config"
+
 	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/adapter/ingest"
 	"github.com/promtsd/promtsd/query"
@@ -20,6 +22,8 @@ type Options struct {
 	Logger   *slog.Logger // nil logs nothing
 	// Lookback returns the one in force. If it is nil, all series have Prometheus's.
 	Lookback func() *query.Lookback
+	// OTLP returns the settings in force. If it is nil, they are Prometheus's defaults.
+	OTLP func() config.OTLPConfig
 	// AdminAPI allows deletion.
 	AdminAPI bool
 	// Version is promtsd's own.

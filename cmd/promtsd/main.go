@@ -28,6 +28,7 @@ func main() {
 func (c *cli) addCommands() {
 	// Server.
 	c.addServe()
+	c.addCheckConfig()
 	c.addCheckLimits()
 
 	// Moving data.

@@ -77,6 +77,7 @@ func (o *serveOptions) addFlags(command *kingpin.CmdClause) {
 	flag("storage.shutdown-timeout", "The longest that a shutdown spends flushing. The rest stays in the journal.").Default(lastFlush.String()).SetValue(lastFlush)
 	flag("memory.limit", "The memory that caches, unflushed samples and queries share, such as 1GiB. Default: 80% of the cgroup's or the machine's.").
 		PlaceHolder("SIZE").SetValue(&s.Query.Memory)
+	flag("config.file", "Settings for OTLP and lookback, in YAML. Reloaded when it changes.").PlaceHolder("FILE").StringVar(&s.ConfigFile)
 	flag("limits.file", "Cardinality limits and relabelling, in YAML. Reloaded when it changes.").PlaceHolder("FILE").StringVar(&s.LimitsFile)
 
 	flag("web.config.file", "TLS and passwords, in the Prometheus ecosystem's format. Reloaded when it changes.").PlaceHolder("FILE").StringVar(&s.WebConfigFile)
