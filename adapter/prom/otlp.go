@@ -9,13 +9,12 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/prometheus/prometheus/config"
-	"github.com/prometheus/prometheus/storage/remote/otlptranslator/prometheusremotewrite"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 	"go.opentelemetry.io/collector/pdata/pmetric/pmetricotlp"
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/promtsd/promtsd/adapter/httpio"
+	"github.com/promtsd/promtsd/adapter/ingest"
 	"github.com/promtsd/promtsd/storage/wire"
 )
 
@@ -30,73 +29,81 @@ const (
 	maxOTLPExtraSamples = 100_000
 )
 
+// partialSuccess is OTLP's ExportMetricsPartialSuccess.
+type partialSuccess struct {
+	Rejected int64  `json:"rejectedDataPoints,string"`
+	Message  string `json:"errorMessage"`
+}
+
+// otlpReply is an ExportMetricsServiceResponse or, with a message, a google.rpc.Status.
+type otlpReply struct {
+	Partial partialSuccess `json:"partialSuccess,omitzero"`
+	Message string         `json:"message,omitempty"`
+}
+
+func (r otlpReply) encode(mediaType string) []byte {
+	r.Message = strings.ToValidUTF8(r.Message, "?")
+	r.Partial.Message = strings.ToValidUTF8(r.Partial.Message, "?")
+	switch {
+	case mediaType == jsonType:
+		text, _ := json.Marshal(r) // Strings and numbers always marshal.
+		return text
+	case r.Message != "":
+		return wire.Append(nil, 2, []byte(r.Message))
+	case r.Partial.Message != "":
+		partial := protowire.AppendTag(nil, 1, protowire.VarintType)
+		partial = protowire.AppendVarint(partial, uint64(r.Partial.Rejected))
+		partial = wire.Append(partial, 2, []byte(r.Partial.Message))
+		return wire.Append(nil, 1, partial)
+	}
+	return nil
+}
+
 func (a *API) serveOTLP(w http.ResponseWriter, r *http.Request) {
-	mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
+	contentType := r.Header.Get("Content-Type")
+	mediaType, _, _ := mime.ParseMediaType(contentType)
 	if mediaType != protobufType && mediaType != jsonType {
-		http.Error(w, fmt.Sprintf("unsupported Content-Type %q: use %s or %s", r.Header.Get("Content-Type"), protobufType, jsonType), http.StatusUnsupportedMediaType)
+		err := httpio.Errorf(http.StatusUnsupportedMediaType,
+			"unsupported Content-Type %q: use %s or %s", contentType, protobufType, jsonType)
+		a.otlp.RefuseWhole(httpio.Sender(r), 0, err)
+		http.Error(w, err.Error(), http.StatusUnsupportedMediaType)
 		return
 	}
-	// Success is an empty message. Failure is a google.rpc.Status, whose field 2 is its text.
-	status, reply := http.StatusOK, []byte(nil)
-	var failure struct {
-		Message string `json:"message,omitempty"`
-	}
-	if err := a.writeOTLP(w, r, mediaType == jsonType); err != nil {
-		status, failure.Message = httpio.WriteStatus(err), strings.ToValidUTF8(err.Error(), "?")
-		reply = wire.Append(nil, 2, []byte(failure.Message))
-	}
-	if mediaType == jsonType {
-		reply, _ = json.Marshal(failure) // A string always marshals.
+	partial, err := a.writeOTLP(w, r, mediaType == jsonType)
+	status, reply := http.StatusOK, otlpReply{Partial: partial}
+	if err != nil {
+		status, reply = httpio.WriteStatus(err), otlpReply{Message: err.Error()}
 	}
 	w.Header().Set("Content-Type", mediaType)
 	w.WriteHeader(status)
-	_, _ = w.Write(reply)
+	_, _ = w.Write(reply.encode(mediaType))
 }
 
-func (a *API) writeOTLP(w http.ResponseWriter, r *http.Request, isJSON bool) error {
+func (a *API) writeOTLP(w http.ResponseWriter, r *http.Request, isJSON bool) (partialSuccess, error) {
+	sender := httpio.Sender(r)
 	body, err := httpio.ReadBody(w, r)
 	if err != nil {
-		return err
+		a.otlp.RefuseWhole(sender, 0, err)
+		return partialSuccess{}, err
 	}
 	defer body.Release()
 	metrics, err := decodeOTLP(body.Bytes, isJSON)
 	if err != nil {
-		return badRequest("the body is not a valid OTLP metrics request: %.500v", err)
+		err = badRequest("the body is not a valid OTLP metrics request: %.500v", err)
+		a.otlp.RefuseWhole(sender, 0, err)
+		return partialSuccess{}, err
 	}
-	appender := NewAppender(r.Context(), a.otlp.Begin(httpio.Sender(r)))
-	appender.maxEntries = min(maxEntries, maxOTLPExtraSamples+len(body.Bytes))
-	untranslated := translateOTLP(appender, metrics)
-	if err := r.Context().Err(); err != nil {
-		return errors.Join(err, appender.Rollback())
+	points := metrics.DataPointCount()
+	limit := min(maxEntries, maxOTLPExtraSamples+len(body.Bytes))
+	begin := func() *ingest.Request { return a.otlp.Begin(sender) }
+	batch := screenOTLP(metrics, a.otlpSettings(), a.options.DB.Oldest())
+	translated := translateOTLP(r.Context(), begin, batch, limit)
+	if translated.overflowed {
+		err = translated.Commit()
+		a.otlp.RefuseWhole(sender, points, err)
+		return partialSuccess{}, err
 	}
-	if err := appender.Commit(); err != nil || untranslated == nil {
-		return err
-	}
-	hint := ""
-	if strings.Contains(untranslated.Error(), "temporality") {
-		hint = " (send cumulative temporality, not delta)"
-	}
-	return badRequest("some metrics were not stored%s: %.500v", hint, untranslated)
-}
-
-// translateOTLP appends what can be translated, with the names that a Prometheus
-// in its default configuration would give, and reports the rest.
-func translateOTLP(appender *Appender, metrics pmetric.Metrics) (err error) {
-	defer func() {
-		// Prometheus's labels panic on a string over 16 MiB.
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("the translation stopped: %v", cause)
-		}
-	}()
-	defaults := config.DefaultOTLPConfig
-	_, err = prometheusremotewrite.NewPrometheusConverter(appender).FromMetrics(appender.ctx, metrics, prometheusremotewrite.Settings{
-		AddMetricSuffixes:                    defaults.TranslationStrategy.ShouldAddSuffixes(),
-		AllowUTF8:                            !defaults.TranslationStrategy.ShouldEscape(),
-		PromoteResourceAttributes:            prometheusremotewrite.NewPromoteResourceAttributes(defaults),
-		LabelNameUnderscoreSanitization:      defaults.LabelNameUnderscoreSanitization,
-		LabelNamePreserveMultipleUnderscores: defaults.LabelNamePreserveMultipleUnderscores,
-	})
-	return err
+	return translated.store()
 }
 
 func decodeOTLP(body []byte, isJSON bool) (pmetric.Metrics, error) {

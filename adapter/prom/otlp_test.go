@@ -69,7 +69,8 @@ func TestOTLP(t *testing.T) {
 		s := start(t)
 		got := send(s)
 		require.Equal(t, http.StatusOK, got.status, "%s: %s", name, got.body)
-		require.JSONEq(t, `{"resultType":"vector","result":[{"metric":{"__name__":"http_requests_total","http_method":"GET","job":"shop"},"value":[1800000000,"42"]}]}`,
+		// The hash is pinned, because a change would split every stored series.
+		require.JSONEq(t, `{"resultType":"vector","result":[{"metric":{"__name__":"http_requests_total","http_method":"GET","instance":"web1-0ac2662ecb3b","job":"shop"},"value":[1800000000,"42"]}]}`,
 			s.data("query", "query", "http_requests_total", "time", "1800000000"))
 		require.Contains(t, s.data("query", "query", "histogram_count(size)", "time", "1800000000"), `"5"`)
 		require.Contains(t, s.data("series", "match[]", "target_info"), `"host_name":"web1"`)
@@ -89,7 +90,7 @@ func TestOTLPRefusals(t *testing.T) {
 		}},
 		"max_value_bytes": {400, func(_ pmetric.Sum, a pcommon.Map) { a.PutStr("url", strings.Repeat("x", 5000)) }},
 		"too long":        {400, func(_ pmetric.Sum, a pcommon.Map) { a.PutStr("url", strings.Repeat("x", 17<<20)) }},
-		"smaller batches": {413, func(sum pmetric.Sum, _ pcommon.Map) { sum.DataPoints().AppendEmpty().SetTimestamp(1) }},
+		"smaller batches": {413, func(sum pmetric.Sum, _ pcommon.Map) { addPoint(sum.DataPoints(), "", 1).SetTimestamp(1) }},
 		"nested": {400, func(_ pmetric.Sum, a pcommon.Map) {
 			for range maxOTLPDepth {
 				a = a.PutEmptySlice("k").AppendEmpty().SetEmptyMap()

@@ -32,10 +32,11 @@ const base int64 = 1_800_000_000_000
 const typeV2 = protobufType + ";proto=" + messageV2
 
 type server struct {
-	t   testing.TB
-	url string
-	db  *storage.DB
-	api *API
+	t     testing.TB
+	url   string
+	db    *storage.DB
+	api   *API
+	guard *guard.Guard
 }
 
 func start(t testing.TB) *server { return startWith(t, storagetest.Open(t), query.DefaultLimits()) }
@@ -48,7 +49,7 @@ func startWith(t testing.TB, db *storage.DB, limits query.Limits) *server {
 	api.Register(mux)
 	listener := httptest.NewServer(mux)
 	t.Cleanup(listener.Close)
-	return &server{t: t, url: listener.URL, db: db, api: api}
+	return &server{t: t, url: listener.URL, db: db, api: api, guard: guards}
 }
 
 type answer struct {
