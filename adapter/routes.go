@@ -46,7 +46,7 @@ func (s *Server) Attach(store Storage) {
 	mux.HandleFunc("GET /api/v1/write", serveWriteCheck)
 	prom.New(prom.Options{
 		DB: db, Ingester: ingester, Budgets: budgets, Logger: o.Logger, AdminAPI: o.AdminAPI, Version: o.Version,
-		Lookback: func() *query.Lookback { return &query.Lookback{Delta: o.Lookback} },
+		Lookback: s.lookback, OTLP: s.otlpConfig,
 	}).Register(mux)
 	s.opentsdb = opentsdb.New(opentsdb.Options{
 		DB: db, Ingester: ingester, Guard: s.guard, Budgets: budgets, Logger: o.Logger, AdminAPI: o.AdminAPI, Version: o.Version,
@@ -70,7 +70,7 @@ func (s *Server) Attach(store Storage) {
 
 func newGate(o Options) *access.Gate {
 	return access.New(access.Options{
-		Hosts: o.AllowedHosts, CORSOrigin: o.CORSOrigin, CORSDomains: o.CORSDomains, AdminAPI: o.AdminAPI,
+		Hosts: o.AllowedHosts, CORSOrigin: o.CORSOrigin, CORSDomains: o.Site.CORSDomains, AdminAPI: o.AdminAPI,
 	})
 }
 

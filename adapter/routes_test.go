@@ -46,7 +46,7 @@ func TestEachAPIKeepsItsOwnVersionedPaths(t *testing.T) {
 }
 
 func TestPreflightsAreAnsweredOnBothAPIs(t *testing.T) {
-	s := adaptertest.Start(t, func(o *adapter.Options) { o.CORSDomains = []string{"https://dash.example"} })
+	s := adaptertest.Start(t, func(o *adapter.Options) { o.Site.CORSDomains = []string{"https://dash.example"} })
 	for _, path := range []string{"/api/query", "/api/v1/query", "/debug/pprof/"} {
 		status, reply := s.Do(t, http.MethodOptions, path, "", "Origin: https://dash.example", "Access-Control-Request-Method: POST")
 		require.Equal(t, http.StatusNoContent, status, reply)

@@ -13,12 +13,14 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/promtsd/promtsd/adapter/access"
+	"github.com/promtsd/promtsd/adapter/config"
 	"github.com/promtsd/promtsd/adapter/guard"
 	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/adapter/opentsdb"
@@ -58,15 +60,14 @@ type Options struct {
 	WebConfigFile        string
 	// AllowedHosts are further names under which browsers may reach a loopback address.
 	AllowedHosts []string
-	// CORSOrigin is --web.cors.origin, and CORSDomains a site's tsd.http.request.cors_domains:
-	// origins in any case, or "*". An origin that either allows is allowed.
-	CORSOrigin  access.OriginPattern
-	CORSDomains []string
-	AdminAPI    bool
+	// CORSOrigin is --web.cors.origin. The origins that Site lists are allowed too.
+	CORSOrigin access.OriginPattern
+	AdminAPI   bool
 
 	// Limits holds for each key that LimitsFile leaves out.
 	Limits     guard.Limits
 	LimitsFile string
+	ConfigFile string
 	Query      query.Limits
 	// Lookback is --query.lookback-delta.
 	Lookback time.Duration
@@ -117,6 +118,9 @@ type Server struct {
 	limitsFile, webFile *watch.File // nil if there is none
 	limitsMu            sync.Mutex
 	limits              guard.Limits
+
+	configFile *watch.File // nil if there is none
+	config     atomic.Pointer[config.Config]
 }
 
 // Listen reads the configuration files and takes the port, so that their faults

@@ -196,7 +196,7 @@ func TestAllowedOriginsCanUseTheBrowser(t *testing.T) {
 			.then(r => r.status, () => "blocked")`)
 	}
 	for domain, wantPut := range map[string]string{other.URL: "204", "*": "blocked"} {
-		s := adaptertest.Start(t, func(o *adapter.Options) { o.CORSDomains = []string{domain} })
+		s := adaptertest.Start(t, func(o *adapter.Options) { o.Site.CORSDomains = []string{domain} })
 		require.Equal(t, "200", post(s.URL+"/api/suggest", `{"type":"metrics"}`), domain)
 		require.Equal(t, "200", post(s.URL+"/api/v1/query?query=1", ""), domain)
 		require.Equal(t, wantPut, post(s.URL+"/api/put", `{"metric":"m","timestamp":1700000000,"value":1}`), domain)
