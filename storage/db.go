@@ -136,6 +136,7 @@ func Open(ctx context.Context, store table.Store, options Options) (*DB, error) 
 	}
 	db.uids = uid.New(store.Table(s.UIDTable), uid.Options{
 		Layout: s.Layout, Alphabet: db.alphabet, RandomMetrics: orElse(options.Format.RandomMetrics, s.RandomMetrics),
+		Memory: options.Memory,
 	})
 	db.index = index.New(db.ownTable(indexSuffix), s.Layout, db.clock.Now)
 	if _, err := db.uids.Usage(ctx); err != nil {

@@ -2,14 +2,22 @@ package uid
 
 import "sync"
 
-// generationSize bounds a cache to twice this many entries.
-const generationSize = 1 << 20
+// entryBytes is what a map takes for an entry, besides the name's text.
+const entryBytes = 56
+
+// cachePercent divides the memory among the kinds.
+var cachePercent = [len(Kinds)]int64{Metric: 20, TagKey: 5, TagValue: 75}
 
 // cache holds two generations: when the young one fills, the old one goes, and
 // what is still in use is read again. The zero V means absent.
 type cache[K, V comparable] struct {
+	// limit is the bytes of both generations together.
+	limit     int
+	textBytes func(K, V) int
+
 	mu         sync.RWMutex
 	young, old map[K]V
+	youngBytes int
 }
 
 func (c *cache[K, V]) clear() {
@@ -36,9 +44,11 @@ func (c *cache[K, V]) find(key K) (V, bool) {
 func (c *cache[K, V]) put(key K, value V) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.young == nil || len(c.young) >= generationSize {
-		c.young, c.old = map[K]V{}, c.young
+	size := entryBytes + c.textBytes(key, value)
+	if c.young == nil || c.youngBytes+size > c.limit/2 {
+		c.young, c.old, c.youngBytes = map[K]V{}, c.young, 0
 	}
+	c.youngBytes += size
 	c.young[key] = value
 }
 

@@ -20,6 +20,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/promtsd/promtsd/internal/memlimit"
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/table"
 	"github.com/promtsd/promtsd/translate"
@@ -69,6 +70,8 @@ type Options struct {
 	Layout        format.Layout
 	Alphabet      translate.Alphabet
 	RandomMetrics bool
+	// Memory bounds the cache, by its share for names.
+	Memory memlimit.Limit
 }
 
 // Table is the UID table behind a cache. Absence is never cached.
@@ -92,7 +95,12 @@ type space struct {
 func New(rows table.Table, options Options) *Table {
 	t := &Table{rows: rows, options: options}
 	for kind := range t.spaces {
-		t.spaces[kind].assigning = semaphore.NewWeighted(1)
+		s := &t.spaces[kind]
+		s.assigning = semaphore.NewWeighted(1)
+		// Each kind has a cache in either direction.
+		limit := int(options.Memory.Names() * cachePercent[kind] / 100 / 2)
+		s.ids.limit, s.ids.textBytes = limit, func(name string, _ uint64) int { return len(name) }
+		s.names.limit, s.names.textBytes = limit, func(_ uint64, name string) int { return len(name) }
 	}
 	return t
 }
