@@ -14,6 +14,9 @@ type Series struct {
 // IsZero reports that s stands for no series.
 func (s Series) IsZero() bool { return s.id == "" }
 
+// ID returns the series' TSUID.
+func (s Series) ID() format.TSUID { return s.id }
+
 // is compares the places first, which spares reading the TSUIDs of two series.
 func (s *Series) is(other *Series) bool { return s.place == other.place && s.id == other.id }
 

@@ -36,6 +36,7 @@ type Partition struct {
 	history    history
 	series     registry
 	metrics    map[uint64]*metric
+	hours      hourLists
 	bytes      atomic.Int64
 	// unknown is the instants that rows may hold beyond what series remember.
 	unknown  times
@@ -73,6 +74,7 @@ func newPartition(j *Journal, number byte) *Partition {
 		checkpoint: &checkpoint{Newest: none},
 		seen:       map[uint64]uint64{},
 		metrics:    map[uint64]*metric{},
+		hours:      hourLists{},
 		unknown:    times{Through: none},
 		window:     window{to: none, share: float64(int(number)+1) / float64(j.options.Partitions)},
 	}
@@ -152,7 +154,11 @@ func (p *Partition) apply(id recordID, fill func(record uint32) (int, int64)) {
 
 func (p *Partition) add(place, record uint32, run *format.Run, point format.Point) int {
 	s := p.series.at(place)
+	sameHour := s.last != none && point.T/format.Hour == s.last/format.Hour
 	size := p.history.add(s, record, run, point)
+	if !sameHour && point.Kind != format.Deletion {
+		size += p.hours.add(format.Base(point.T), place)
+	}
 	if !s.unindexed {
 		p.noteUnindexed(place, s)
 	}
@@ -226,6 +232,7 @@ func (p *Partition) applyFollowed(d *decoded) {
 			s := p.series.at(place)
 			if hour := int32(point.T / format.Hour); listening && hour != s.heardHour && point.Kind != format.Deletion {
 				s.heardHour = hour
+				p.journal.seriesBytes.Add(arrivalBytes)
 				p.arrivals = append(p.arrivals, Arrival{ID: p.series.id(place), Base: format.Base(point.T)})
 			}
 		}

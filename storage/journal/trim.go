@@ -53,6 +53,9 @@ func (p *Partition) trim(missedFlushes bool) {
 	p.history = history{records: slices.Clone(listed[t.firstListed:])}
 	now := 1 + uint32(time.Since(p.journal.opened).Seconds())
 	shortOfRoom := p.journal.seriesBytes.Load() > p.journal.options.MaxBytes/2
+	// The next flush of this partition may be far off, so even what this one has emptied goes then.
+	outOfRoom := p.journal.seriesBytes.Load() > p.journal.options.MaxBytes/4*3
+	p.hours = hourLists{}
 	size := len(p.history.records) * int(unsafe.Sizeof(recordID{}))
 	newestFlushed, newestKept := int64(none), int64(none)
 	for _, m := range p.metrics {
@@ -67,13 +70,14 @@ func (p *Partition) trim(missedFlushes bool) {
 			newestFlushed = max(newestFlushed, t.move(s, &p.history))
 			s.idleSince, s.unindexed = 0, false
 			p.noteUnindexed(place, s)
-			size, newestKept = size+int(s.points.size), max(newestKept, s.last)
+			size, newestKept = size+int(s.points.size)+p.listHours(place), max(newestKept, s.last)
+			if outOfRoom && s.count == 0 {
+				p.evict(place)
+			}
 		case s.idleSince == 0 && !shortOfRoom:
 			s.idleSince = now
 		case shortOfRoom || now-s.idleSince > uint32(idleLife.Seconds()) || p.window.to-s.flushed.newest > idleLife.Milliseconds():
-			p.unknown.Through = max(p.unknown.Through, s.flushed.newest)
-			p.journal.seriesBytes.Add(-seriesSize(p.series.id(place)))
-			p.series.remove(place)
+			p.evict(place)
 		}
 	}
 	if p.series.count() < before {
@@ -82,6 +86,12 @@ func (p *Partition) trim(missedFlushes bool) {
 	}
 	p.setBytes(int64(size))
 	p.reopenWindow(newestFlushed, newestKept)
+}
+
+func (p *Partition) evict(place uint32) {
+	p.unknown.Through = max(p.unknown.Through, p.series.at(place).flushed.newest)
+	p.journal.seriesBytes.Add(-seriesSize(p.series.id(place)))
+	p.series.remove(place)
 }
 
 func (p *Partition) forgetRemoved() {

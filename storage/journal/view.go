@@ -1,7 +1,6 @@
 package journal
 
 import (
-	"math"
 	"slices"
 
 	"github.com/promtsd/promtsd/storage/format"
@@ -68,19 +67,6 @@ func (j *Journal) Unflushed(id format.TSUID) Unflushed {
 	return Unflushed{ID: id, Last: none}
 }
 
-// Earliest returns the time of the oldest point in the view.
-func (j *Journal) Earliest() int64 {
-	earliest := int64(math.MaxInt64)
-	for _, p := range j.partitions {
-		p.mu.RLock()
-		for s := range p.series.all {
-			earliest = min(earliest, s.earliest)
-		}
-		p.mu.RUnlock()
-	}
-	return earliest
-}
-
 // Stamped reports whether a cell timestamp is that of a recent flush of the metric.
 func (j *Journal) Stamped(metric uint64, timestamp int64) bool {
 	p := j.PartitionOf(metric)
@@ -95,6 +81,9 @@ type Arrival struct {
 	Base int64
 }
 
+// arrivalBytes is what one counts for in the view while it waits.
+const arrivalBytes = 32
+
 // Arrivals returns those since the last call. None are kept before the first.
 func (j *Journal) Arrivals() []Arrival {
 	j.listening.Store(true)
@@ -104,6 +93,7 @@ func (j *Journal) Arrivals() []Arrival {
 		arrivals, p.arrivals = append(arrivals, p.arrivals...), nil
 		p.mu.Unlock()
 	}
+	j.seriesBytes.Add(-arrivalBytes * int64(len(arrivals)))
 	return arrivals
 }
 
