@@ -233,6 +233,8 @@ func (s *Server) serveTelnet(ctx context.Context, conn net.Conn) {
 	case <-ctx.Done():
 	}
 	if s.isAttached() {
+		ctx, account := s.memory.Open(ctx)
+		defer account.Release()
 		s.opentsdb.ServeTelnet(ctx, conn)
 	}
 }

@@ -3,6 +3,8 @@ package guard
 import (
 	"cmp"
 	"context"
+	"errors"
+	"slices"
 
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/labelset"
@@ -15,7 +17,7 @@ type Admission struct {
 	Candidates []Candidate
 
 	screened []screened // by the labels' numbers
-	// valid passed the screening, and series are their labels.
+	// valid passed the screening, and series are the labels of those being judged.
 	valid      []*Candidate
 	series     []labelset.Set
 	resolution storage.Resolution
@@ -55,36 +57,83 @@ func (c *Candidate) refuse(limits *Limits, refusal *Refusal) bool {
 }
 
 // Admit gives a verdict on each candidate that has no Refusal yet. An error is
-// storage's, and then no verdict holds.
-func (g *Guard) Admit(ctx context.Context, a *Admission) error {
+// storage's, and then no verdict holds. The admitted series join the claim.
+func (g *Guard) Admit(ctx context.Context, a *Admission, claim *Claim) error {
 	limits := g.limits.Load()
-	if g.screen(limits, a); len(a.valid) == 0 {
+	g.screen(limits, a)
+	if len(a.valid) == 0 {
 		return nil
+	}
+	err := g.judge(ctx, limits, a, a.valid, claim)
+	if !errors.Is(err, errTooManyHours) {
+		return err
+	}
+	slices.SortStableFunc(a.valid, func(a, b *Candidate) int { return cmp.Compare(a.Base, b.Base) })
+	_, hours := firstHours(a.valid, len(a.valid))
+	step := (hours + 1) / 2
+	for rest := a.valid; len(rest) > 0; {
+		part, _ := firstHours(rest, step)
+		err := g.judge(ctx, limits, a, part, claim)
+		switch {
+		case errors.Is(err, errTooManyHours):
+			step = (step + 1) / 2
+		case err != nil:
+			return err
+		default:
+			rest = rest[len(part):]
+		}
+	}
+	return nil
+}
+
+// firstHours returns the sorted candidates of at most so many hours, and how many hours that is.
+func firstHours(candidates []*Candidate, most int) (part []*Candidate, hours int) {
+	for i, c := range candidates {
+		if i > 0 && c.Base == candidates[i-1].Base {
+			continue
+		}
+		if hours == most {
+			return candidates[:i], hours
+		}
+		hours++
+	}
+	return candidates, hours
+}
+
+// judge gives a verdict on some of an admission's valid candidates. After errTooManyHours nothing is changed.
+func (g *Guard) judge(ctx context.Context, limits *Limits, a *Admission, part []*Candidate, claim *Claim) error {
+	a.series = a.series[:0]
+	for _, c := range part {
+		a.series = append(a.series, c.Labels)
 	}
 	if err := g.db.Resolve(ctx, &a.resolution, &a.Labels, a.series); err != nil {
 		return err
 	}
 	defer a.resolution.Close()
-	if err := g.lockLoaded(ctx, needOf(limits, a.valid)); err != nil {
+	if err := g.lockLoaded(ctx, needOf(limits, part)); err != nil {
 		return err
 	}
 	charged := newPurchase()
-	g.ledger.touch(a.valid)
-	for i, c := range a.valid {
+	g.ledger.touch(part)
+	for i, c := range part {
 		g.admit(limits, c, g.unassigned(&a.resolution, i, charged), charged)
 	}
+	claim.note(part)
+	defer claim.settle()
+	g.ledger.fit()
 	g.mu.Unlock()
 
 	var admitted []storage.Series
 	err := g.spend(ctx, charged, func() (err error) {
-		admitted, err = a.resolution.Complete(ctx, func(i int) bool { return a.valid[i].Refusal == nil })
+		admitted, err = a.resolution.Complete(ctx, func(i int) bool { return part[i].Refusal == nil })
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	for i, c := range a.valid {
-		if c.Series = admitted[i]; !c.Series.IsZero() || c.Refusal != nil {
+	for i, c := range part {
+		c.Series = admitted[i]
+		if !c.Series.IsZero() || c.Refusal != nil {
 			continue
 		}
 		// Another writer took the last UIDs first. Tag values are assigned first, and yielded last.

@@ -2,6 +2,7 @@ package guard
 
 import (
 	"context"
+	"hash/maphash"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -18,7 +19,7 @@ type budget struct {
 	// day is the one counted, by the clock in UTC.
 	day         int64
 	own, others tally
-	lines       map[line]int64 // own, in detail
+	lines       map[uint64]int64 // own, in detail, by the hash of a line
 	// underway is the names that requests are assigning, so that each is charged once.
 	underway       map[storage.Name]order
 	underwayOfKind [len(uid.Kinds)]uint64
@@ -33,23 +34,30 @@ type order struct {
 	placed bool
 }
 
+// budgetSeed serves to keep counts by hashes, since a day may bring a million long names.
+var budgetSeed = maphash.MakeSeed()
+
 type tally struct {
 	total    int
-	byMetric map[string]int
+	byMetric map[uint64]int
 }
 
 func (t *tally) add(metric string, count int) {
 	if t.byMetric == nil {
-		t.byMetric = map[string]int{}
+		t.byMetric = map[uint64]int{}
 	}
 	t.total += count
-	t.byMetric[metric] += count
+	t.byMetric[maphash.String(budgetSeed, metric)] += count
 }
+
+func (t *tally) of(metric string) int { return t.byMetric[maphash.String(budgetSeed, metric)] }
 
 type line struct {
 	metric, tag string
 	kind        uid.Kind
 }
+
+func (l line) hash() uint64 { return maphash.Comparable(budgetSeed, l) }
 
 // newName is a name with no UID. It is paid for if another series brought it first.
 type newName struct {
@@ -95,7 +103,7 @@ func (g *Guard) readSpending(ctx context.Context) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if !b.serves(day) {
-		b.day, b.own, b.lines = day, tally{}, map[line]int64{}
+		b.day, b.own, b.lines = day, tally{}, map[uint64]int64{}
 	}
 	if b.day == day {
 		b.others = others
@@ -146,7 +154,7 @@ func (b *budget) check(perDay, perMetric int, metric string, names []newName) *R
 			continue
 		}
 		cost++
-		if exceeds(b.own.byMetric[metric]+b.others.byMetric[metric]+cost, perMetric) {
+		if exceeds(b.own.of(metric)+b.others.of(metric)+cost, perMetric) {
 			return refuseName(MaxNewUIDsPerMetricPerDay, metric, name, "the metric has reached its limit of "+digits(perMetric)+" new names today (UTC)")
 		}
 		if exceeds(b.own.total+b.others.total+cost, perDay) {
@@ -189,8 +197,8 @@ func (b *budget) charge(metric string, names []newName, p *purchase) {
 		l := line{strings.Clone(metric), strings.Clone(name.tag), name.Kind}
 		b.underway[name.Name] = order{requests: 1, day: b.day, line: l}
 		b.own.add(l.metric, 1)
-		b.lines[l]++
-		p.totals[l] = storage.Spend{Day: b.day, Adapter: b.adapter, Metric: l.metric, Tag: l.tag, Kind: l.kind, Count: b.lines[l]}
+		b.lines[l.hash()]++
+		p.totals[l] = storage.Spend{Day: b.day, Adapter: b.adapter, Metric: l.metric, Tag: l.tag, Kind: l.kind, Count: b.lines[l.hash()]}
 	}
 }
 
@@ -206,7 +214,7 @@ func (b *budget) settle(p *purchase, placed bool) {
 		delete(b.underway, name)
 		if b.underwayOfKind[name.Kind]--; !o.placed && o.day == b.day {
 			b.own.add(o.line.metric, -1)
-			b.lines[o.line]--
+			b.lines[o.line.hash()]--
 		}
 	}
 }

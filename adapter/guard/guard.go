@@ -11,6 +11,7 @@ package guard
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -22,6 +23,7 @@ import (
 
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/journal"
 	"github.com/promtsd/promtsd/storage/labelset"
 )
 
@@ -40,6 +42,7 @@ type Guard struct {
 	mu      sync.Mutex
 	ledger  ledger
 	budget  budget
+	claims  map[*Claim]bool
 	counted labelset.Table
 
 	stop    context.CancelFunc
@@ -50,6 +53,7 @@ type Guard struct {
 func New(db *storage.DB, limits Limits, logger *slog.Logger, registerer prometheus.Registerer) *Guard {
 	logger = cmp.Or(logger, slog.New(slog.DiscardHandler))
 	g := &Guard{db: db, maxTags: db.MaxTags(), logger: logger, log: newRefusalLog(logger, registerer), budget: newBudget(), stopped: make(chan struct{})}
+	g.ledger.limit, g.claims = int(db.Memory().Counts()), map[*Claim]bool{}
 	g.SetLimits(limits)
 	promauto.With(registerer).NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "promtsd_active_series", Help: "Series with a sample in this hour or the one before, as max_series counts them.",
@@ -89,43 +93,76 @@ func thisHour() int64 { return format.Base(time.Now().UnixMilli()) }
 
 // lockLoaded takes g.mu, once it holds today's spending and the counts of the hours.
 func (g *Guard) lockLoaded(ctx context.Context, n need) error {
-	for {
-		g.mu.Lock()
-		if g.ledger.use(n) && g.budget.current() {
-			return nil
-		}
+	g.mu.Lock()
+	for !g.ledger.use(n) || !g.budget.current() {
 		g.mu.Unlock()
 		if err := g.load(ctx, n); err != nil {
+			g.mu.Unlock()
 			return err
 		}
 	}
+	return nil
 }
 
+// errTooManyHours reports hours whose counts do not fit in memory together. One hour always fits.
+var errTooManyHours = errors.New("the counts of so many hours do not fit in memory")
+
+// load returns with g.mu held, so that no other request can take the hours' memory first.
 func (g *Guard) load(ctx context.Context, n need) (err error) {
 	g.loading.Lock()
 	defer g.loading.Unlock()
 	g.mu.Lock()
 	held, wanted := g.ledger.hold(n)
+	bases := withHoursBefore(wanted)
+	// The claims come first: a series leaves them only once storage has it.
+	claimed := g.recountClaims(bases)
 	current := g.budget.current()
 	g.mu.Unlock()
 	if !current {
 		err = g.readSpending(ctx)
 	}
 	if err == nil && len(wanted) > 0 {
-		err = g.db.SeriesOfHours(ctx, withHoursBefore(wanted), g.count)
+		err = g.readHours(ctx, bases, claimed, len(wanted) > 1)
 	}
 	g.mu.Lock()
-	defer g.mu.Unlock()
-	release(held, err == nil)
+	g.ledger.release(held, err == nil)
 	return err
 }
 
-// count adds a series that is already stored.
-func (g *Guard) count(base int64, ls labels.Labels) {
+// readHours counts the claimed and the stored series. If the need can be divided, it gives
+// up once they take half of the ledger's memory.
+func (g *Guard) readHours(ctx context.Context, bases []int64, claimed []journal.Arrival, divisible bool) error {
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	bytes, tooMany := 0, false
+	count := func(base int64, ls labels.Labels) {
+		if tooMany {
+			return
+		}
+		bytes += g.count(base, ls)
+		tooMany = divisible && bytes > g.ledger.limit/2
+		if tooMany {
+			giveUp(errTooManyHours)
+		}
+	}
+	err := g.db.VisitNamed(ctx, claimed, count)
+	if err == nil {
+		err = g.db.SeriesOfHours(ctx, bases, count)
+	}
+	if tooMany {
+		return errTooManyHours
+	}
+	return err
+}
+
+// count adds a series that is already admitted, and returns the bytes that took.
+func (g *Guard) count(base int64, ls labels.Labels) int {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	before := g.ledger.bytes
 	g.counted.Reset()
 	g.ledger.add(base, g.counted.Of(ls))
+	return g.ledger.bytes - before
 }
 
 // keepUp counts what other adapters admit, and keeps the present hour loaded.
@@ -137,7 +174,7 @@ func (g *Guard) keepUp(ctx context.Context) {
 	var nextSpending time.Time
 	for {
 		// A failure leaves counts low until those series write again, and storage reports it.
-		_ = g.db.Arrivals(ctx, g.count)
+		_ = g.db.Arrivals(ctx, func(base int64, ls labels.Labels) { g.count(base, ls) })
 		if g.lockLoaded(ctx, need{bases: []int64{thisHour()}}) == nil {
 			g.ledger.forgetIdle()
 			g.mu.Unlock()

@@ -22,6 +22,8 @@ import (
 type ledger struct {
 	limits *Limits
 	hours  map[int64]*hour
+	// limit bounds bytes, which is what the hours take. leftOver is what they took after the last reduction.
+	limit, bytes, leftOver int
 }
 
 // hour holds the series with a sample in it or in the hour before.
@@ -31,6 +33,8 @@ type hour struct {
 	// held keeps the hour whole while a request that needs it is loading.
 	held bool
 	used time.Time
+	// bytes is what the counts take, and 0 once the hour is reduced.
+	bytes int
 	// Once the hour is reduced these are empty, and it has at most ceiling series.
 	series  hashSet
 	metrics map[uint64]*metricCount
@@ -81,7 +85,7 @@ func valueHash(metric, label *labelset.Label) uint64 { return metric.Hash + labe
 func (l *ledger) setLimits(limits *Limits) {
 	limitsValues := func(o Override) bool { return o.MaxValuesPerTag != nil }
 	if l.hours == nil || limits.MaxValuesPerTag > 0 || slices.ContainsFunc(limits.Overrides, limitsValues) {
-		l.hours = map[int64]*hour{}
+		l.hours, l.bytes, l.leftOver = map[int64]*hour{}, 0, 0
 	}
 	l.limits = limits
 }
@@ -114,6 +118,7 @@ func (l *ledger) hold(n need) (held, wanted []*hour) {
 		if !n.servedBy(h) {
 			h = &hour{base: base, metrics: map[uint64]*metricCount{}}
 			l.hours[base] = h
+			l.grow(h, hourBytes)
 		}
 		if h.held, held = true, append(held, h); !h.loaded {
 			wanted = append(wanted, h)
@@ -122,10 +127,14 @@ func (l *ledger) hold(n need) (held, wanted []*hour) {
 	return held, wanted
 }
 
-func release(held []*hour, loaded bool) {
+// release drops the hours that a failed load has left incomplete.
+func (l *ledger) release(held []*hour, loaded bool) {
 	now := time.Now()
 	for _, h := range held {
 		h.held, h.used, h.loaded = false, now, h.loaded || loaded
+		if !h.loaded && l.hours[h.base] == h {
+			l.forget(h)
+		}
 	}
 }
 
@@ -135,46 +144,6 @@ func withHoursBefore(hours []*hour) (bases []int64) {
 		bases = append(bases, max(0, h.base-format.Hour), h.base)
 	}
 	return slices.Compact(bases)
-}
-
-// forgetIdle drops the hours that are idle, and reduces those used longest ago
-// if backfill has brought many.
-func (l *ledger) forgetIdle() {
-	const (
-		idleLife    = time.Hour
-		hourCost    = 32 // in series
-		spareSeries = 200_000
-		mostHours   = 20 * 365 * 24
-	)
-	now, total, largest := time.Now(), 0, 0
-	var spare []*hour
-	for base, h := range l.hours {
-		switch idle := now.Sub(h.used); {
-		case !h.held && idle > idleLife:
-			delete(l.hours, base)
-		case !h.reduced():
-			total, largest = total+hourCost+h.series.size(), max(largest, h.series.size())
-			// An hour that was just loaded has a request waiting for it.
-			if !h.held && idle > time.Second {
-				spare = append(spare, h)
-			}
-		}
-	}
-	room := 3*largest + spareSeries
-	if total <= room {
-		return
-	}
-	slices.SortFunc(spare, func(a, b *hour) int { return a.used.Compare(b.used) })
-	for _, h := range spare {
-		if total <= room {
-			break
-		}
-		total -= hourCost + h.series.size()
-		h.ceiling, h.series, h.values, h.metrics = h.series.size(), hashSet{}, hashSet{}, nil
-		if !h.loaded || len(l.hours) > mostHours {
-			delete(l.hours, h.base)
-		}
-	}
 }
 
 // touch reads ahead what checking and adding the candidates will.
@@ -238,6 +207,7 @@ func (l *ledger) mark(h *hour, where presence, set labelset.Set) {
 			m.values = map[string]*int{}
 		}
 		h.metrics[metric.Hash] = m
+		l.grow(h, nameBytes+len(m.name))
 	}
 	if where == inHourBefore {
 		m.fromHourBefore++
@@ -245,7 +215,9 @@ func (l *ledger) mark(h *hour, where presence, set labelset.Set) {
 	if was != 0 {
 		return
 	}
-	if m.series++; m.values == nil {
+	m.series++
+	l.grow(h, hashBytes)
+	if m.values == nil {
 		return
 	}
 	for _, label := range set {
@@ -256,7 +228,9 @@ func (l *ledger) mark(h *hour, where presence, set labelset.Set) {
 		if count == nil {
 			count = new(int)
 			m.values[strings.Clone(label.Name)] = count
+			l.grow(h, nameBytes+len(label.Name))
 		}
+		l.grow(h, hashBytes)
 		*count++
 	}
 }

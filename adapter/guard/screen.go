@@ -46,7 +46,7 @@ func (g *Guard) screen(limits *Limits, a *Admission) {
 		}
 		c.limits = known.limits
 		if refusal := checkSizes(c.limits, c.Labels); refusal == nil || !c.refuse(limits, refusal) {
-			a.valid, a.series = append(a.valid, c), append(a.series, c.Labels)
+			a.valid = append(a.valid, c)
 		}
 	}
 }

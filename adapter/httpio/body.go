@@ -79,11 +79,11 @@ func contentEncoding(r *http.Request) string {
 	return strings.ToLower(r.Header.Get("Content-Encoding"))
 }
 
-func read(w http.ResponseWriter, r *http.Request, unpack func(*Body, *account) error) (*Body, error) {
+func read(w http.ResponseWriter, r *http.Request, unpack func(*Body, *Account) error) (*Body, error) {
 	if r.ContentLength > MaxBody {
 		return nil, tooLarge("the request body")
 	}
-	body, held := bodies.Get().(*Body), accountOf(r)
+	body, held := bodies.Get().(*Body), AccountOf(r.Context())
 	received := &body.packed
 	if unpack == nil {
 		received = &body.Bytes
@@ -106,7 +106,7 @@ func read(w http.ResponseWriter, r *http.Request, unpack func(*Body, *account) e
 	return body, nil
 }
 
-func (b *Body) gunzip(held *account) error {
+func (b *Body) gunzip(held *Account) error {
 	b.source.Reset(b.packed)
 	err := b.gzip.Reset(&b.source)
 	if err == nil {
@@ -115,7 +115,7 @@ func (b *Body) gunzip(held *account) error {
 	return explain(err, "the unpacked gzip body")
 }
 
-func (b *Body) inflate(held *account) error {
+func (b *Body) inflate(held *Account) error {
 	b.source.Reset(b.packed)
 	reader, err := zlib.NewReader(&b.source)
 	if err == nil {
@@ -124,7 +124,7 @@ func (b *Body) inflate(held *account) error {
 	return explain(err, "the unpacked deflate body")
 }
 
-func (b *Body) unsnap(held *account) error {
+func (b *Body) unsnap(held *Account) error {
 	const what = "the unpacked snappy body (block format, not framed)"
 	size, err := snappy.DecodedLen(b.packed)
 	switch {
@@ -135,7 +135,7 @@ func (b *Body) unsnap(held *account) error {
 	case size > snappyGain*len(b.packed):
 		return explain(snappy.ErrCorrupt, what)
 	}
-	if err := held.charge(size); err != nil {
+	if err := held.Charge(size); err != nil {
 		return err
 	}
 	if cap(b.Bytes) < size {
@@ -149,12 +149,12 @@ func (b *Body) unsnap(held *account) error {
 
 // fill replaces the buffer's content with all of source. It makes room for
 // size bytes first, and doubles that as more arrive.
-func fill(buffer *[]byte, source io.Reader, size int, held *account) error {
+func fill(buffer *[]byte, source io.Reader, size int, held *Account) error {
 	*buffer = (*buffer)[:0]
 	for ; len(*buffer) <= MaxBody; size = min(2*size+1, MaxBody) {
 		// One spare byte lets the read that finds the end fit.
 		room := size + 1
-		if err := held.charge(room - len(*buffer)); err != nil {
+		if err := held.Charge(room - len(*buffer)); err != nil {
 			return err
 		}
 		if cap(*buffer) < room {

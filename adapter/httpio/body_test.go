@@ -110,20 +110,37 @@ func TestBadBodies(t *testing.T) {
 
 func TestMemoryIsSharedByRequestsInFlight(t *testing.T) {
 	memory := NewMemory(1 << 20)
-	send := func(during func()) (err error) {
+	send := func(size int, during func()) (err error) {
 		memory.Meter(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			_, err = ReadSnappy(w, r)
 			during()
-		})).ServeHTTP(nil, request("snappy", bytes.NewReader(pack(t, "snappy", make([]byte, 600<<10)))))
+		})).ServeHTTP(nil, request("snappy", bytes.NewReader(pack(t, "snappy", make([]byte, size)))))
 		return err
 	}
-	require.NoError(t, send(func() {
-		err := send(func() {})
-		require.ErrorContains(t, err, "limit of 1 MiB")
-		require.Equal(t, http.StatusServiceUnavailable, WriteStatus(err))
+	const large, small = 700 << 10, 10 << 10
+	require.NoError(t, send(large, func() {
+		require.NoError(t, send(large, func() {
+			err := send(large, func() {})
+			require.ErrorContains(t, err, "limit of 1 MiB, a share of --memory.limit")
+			require.Equal(t, http.StatusServiceUnavailable, WriteStatus(err))
+			require.NoError(t, send(small, func() {}))
+		}), "one request may lead")
 	}))
 	require.Zero(t, memory.Used())
-	require.NoError(t, send(func() {}))
+
+	err := send(2<<20, func() {})
+	require.ErrorContains(t, err, "--memory.limit")
+	require.Equal(t, http.StatusRequestEntityTooLarge, WriteStatus(err), "it could never fit")
+	require.Zero(t, memory.Used())
+}
+
+func TestConnectionsLeaveHalfToRequests(t *testing.T) {
+	memory := NewMemory(1000)
+	_, connection := memory.Open(t.Context())
+	require.True(t, connection.Borrow(500))
+	require.False(t, connection.Borrow(1))
+	connection.Release()
+	require.Zero(t, memory.Used())
 }
 
 func TestChargeCountsAnUndeclaredLengthAsTheLimit(t *testing.T) {

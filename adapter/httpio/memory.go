@@ -4,13 +4,21 @@ import (
 	"context"
 	"net/http"
 	"sync/atomic"
+
+	"github.com/promtsd/promtsd/internal/memlimit"
 )
 
-// Memory bounds the bytes that the bodies of all requests in flight take
-// together, packed and unpacked.
+// Memory bounds the bytes that all requests in flight take together: their bodies,
+// packed and unpacked, and what is decoded from them.
+//
+// Large requests leave a quarter of it to small ones. They could also each take a
+// part and all fail for want of the rest, so one at a time, the leader, is counted
+// apart and may take as much as the limit by itself.
 type Memory struct {
 	limit int64
 	used  atomic.Int64
+	// leader is the bytes of the leader, and 0 while there is none.
+	leader atomic.Int64
 }
 
 // NewMemory returns a bound of limit bytes.
@@ -19,15 +27,30 @@ func NewMemory(limit int64) *Memory {
 }
 
 // Used returns the bytes held by requests in flight.
-func (m *Memory) Used() int64 { return m.used.Load() }
+func (m *Memory) Used() int64 { return m.used.Load() + m.leader.Load() }
 
-// Meter charges m for the bodies that next reads. The charge lasts until next
-// returns, since what is decoded from a body can outlive its buffer.
+// take adds bytes, unless the sum would pass room.
+func (m *Memory) take(bytes, room int64) bool {
+	used := m.used.Add(bytes)
+	if used > room {
+		m.used.Add(-bytes)
+	}
+	return used <= room
+}
+
+// Open returns a context with a new account, which must be released.
+func (m *Memory) Open(ctx context.Context) (context.Context, *Account) {
+	held := &Account{memory: m}
+	return context.WithValue(ctx, accountKey{}, held), held
+}
+
+// Meter gives each request an account. Its charges last until next returns, since
+// what is decoded from a body can outlive its buffer.
 func (m *Memory) Meter(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		held := &account{memory: m}
-		defer func() { m.used.Add(-held.bytes) }()
-		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), accountKey{}, held)))
+		ctx, held := m.Open(r.Context())
+		defer held.Release()
+		next.ServeHTTP(w, r.WithContext(ctx))
 	})
 }
 
@@ -36,33 +59,88 @@ func Charge(r *http.Request, limit int64) error {
 	if r.ContentLength >= 0 {
 		limit = min(limit, r.ContentLength)
 	}
-	return accountOf(r).charge(int(limit))
+	return AccountOf(r.Context()).Charge(int(limit))
 }
 
 type accountKey struct{}
 
-// account is one request's share of a Memory. A nil account has no bound.
-type account struct {
+// Account is one request's or connection's part of a Memory, and belongs to one
+// goroutine. A nil Account has no bound.
+type Account struct {
 	memory *Memory
 	bytes  int64
+	leads  bool
 }
 
-func accountOf(r *http.Request) *account {
-	held, _ := r.Context().Value(accountKey{}).(*account)
+// AccountOf returns the account of a context, or nil.
+func AccountOf(ctx context.Context) *Account {
+	held, _ := ctx.Value(accountKey{}).(*Account)
 	return held
 }
 
-// charge refuses at once and never waits: requests that each hold a part and
-// wait for the rest would block one another.
-func (a *account) charge(bytes int) error {
+// Charge refuses at once and never waits: requests that each hold a part and
+// wait for the rest would block one another. Its errors are of type *Error.
+func (a *Account) Charge(bytes int) error {
 	if a == nil || bytes == 0 {
 		return nil
 	}
-	if a.memory.used.Add(int64(bytes)) > a.memory.limit {
-		a.memory.used.Add(-int64(bytes))
-		return Errorf(http.StatusServiceUnavailable,
-			"the bodies of the requests in flight have reached their limit of %d MiB; send this one again shortly", a.memory.limit>>20)
+	m, total := a.memory, a.bytes+int64(bytes)
+	if total > m.limit {
+		return Errorf(http.StatusRequestEntityTooLarge,
+			"once decoded, the request takes more than the %d MiB that %s leaves for requests: send smaller batches",
+			m.limit>>20, memlimit.Flag)
 	}
-	a.bytes += int64(bytes)
+	if !a.grow(total) {
+		return Errorf(http.StatusServiceUnavailable,
+			"the requests in flight have reached their limit of %d MiB, a share of %s; send this one again shortly",
+			m.limit>>20, memlimit.Flag)
+	}
+	a.bytes = total
 	return nil
+}
+
+func (a *Account) grow(total int64) bool {
+	m := a.memory
+	if a.leads {
+		m.leader.Store(total)
+		return true
+	}
+	if total <= m.limit/64 {
+		return m.take(total-a.bytes, m.limit)
+	}
+	taken := m.take(total-a.bytes, m.limit/4*3)
+	if taken {
+		return true
+	}
+	a.leads = m.leader.CompareAndSwap(0, total)
+	if a.leads {
+		m.used.Add(-a.bytes)
+	}
+	return a.leads
+}
+
+// Borrow charges a connection, and reports whether there was room. A connection may
+// keep its memory for any time, so it never leads, and leaves half to requests.
+func (a *Account) Borrow(bytes int) bool {
+	if a == nil {
+		return true
+	}
+	taken := a.memory.take(int64(bytes), a.memory.limit/2)
+	if taken {
+		a.bytes += int64(bytes)
+	}
+	return taken
+}
+
+// Release gives back all that the account holds. It can be charged again.
+func (a *Account) Release() {
+	if a == nil {
+		return
+	}
+	if a.leads {
+		a.memory.leader.Store(0)
+	} else {
+		a.memory.used.Add(-a.bytes)
+	}
+	a.bytes, a.leads = 0, false
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"sync"
 	"time"
-	"unsafe"
 
 	"github.com/promtsd/promtsd/adapter/guard"
 	"github.com/promtsd/promtsd/storage/dense"
@@ -18,7 +17,7 @@ const (
 	// mostKeyBytes is ten times what the default limits let a series' labels take.
 	mostKeyBytes = 4 << 20
 	// These bound the memory of a request full of new series.
-	admitSeries, admitLabels = 1 << 14, 1 << 18
+	admitSeries, admitLabels, admitTextBytes = 1 << 14, 1 << 18, 2 << 20
 )
 
 // labelsOf parses a key.
@@ -27,7 +26,7 @@ func (r *Request) labelsOf(key string, table *labelset.Table) (labelset.Set, *gu
 	if len(key) > mostKeyBytes {
 		err = fmt.Errorf("a series' labels take %d bytes, and the limit is %d", len(key), mostKeyBytes)
 	} else {
-		err = r.dialect.parse(unsafe.Slice(unsafe.StringData(key), len(key)), table)
+		err = r.dialect.parse(bytesOf(key), table)
 	}
 	set := table.End()
 	if err == nil {
@@ -45,10 +44,15 @@ func (r *Request) refusal(reason guard.Reason, key, fault string) *guard.Refusal
 	if last := r.lastRefusal; last.refusal != nil && last.refusal.Reason == reason && last.key == key {
 		return last.refusal
 	}
+	// A request that has run out of memory fails whole, and its messages are never read.
+	if r.meter.err != nil && r.lastRefusal.refusal != nil {
+		return r.lastRefusal.refusal
+	}
 	a := admissions.Get().(*admission)
 	set, _ := r.labelsOf(key, &a.Labels)
 	r.lastRefusal = entry{key: key, refusal: guard.RefuseSeries(reason, set, fault)}
 	a.release()
+	r.meter.hold(refusalBytes(r.lastRefusal.refusal))
 	return r.lastRefusal.refusal
 }
 
@@ -76,7 +80,13 @@ func (a *admission) release() {
 }
 
 func (a *admission) full() bool {
-	return len(a.placeOf) >= admitSeries || a.Labels.Size() >= admitLabels
+	return len(a.placeOf) >= admitSeries || a.Labels.Size() >= admitLabels || a.Labels.TextBytes() >= admitTextBytes
+}
+
+// bytes estimates what judging the candidates takes. A new name is copied on its way to its UID.
+func (a *admission) bytes() int {
+	const candidateBytes, memberBytes, labelBytes, textCopies = 256, 24, 256, 4
+	return candidateBytes*len(a.Candidates) + memberBytes*a.Labels.Size() + labelBytes*a.Labels.Len() + textCopies*a.Labels.TextBytes()
 }
 
 func (a *admission) add(r *Request, m miss) {
@@ -99,14 +109,21 @@ func (a *admission) add(r *Request, m miss) {
 
 // admit resolves the entries that missed the cache. It returns the share of its
 // time that went on refused series.
-func (r *Request) admit(ctx context.Context, epoch uint64) (wasted time.Duration, err error) {
+func (r *Request) admit(ctx context.Context, epoch uint64, claim *guard.Claim) (wasted time.Duration, err error) {
 	in := r.dialect.ingester
+	largest := 0
 	for misses := r.misses; len(misses) > 0; {
 		began, a := time.Now(), admissions.Get().(*admission)
 		for len(a.placeOf) < len(misses) && !a.full() {
 			a.add(r, misses[len(a.placeOf)])
 		}
-		if err := in.guard.Admit(ctx, &a.Admission); err != nil {
+		// Each admission takes the place of the one before.
+		r.meter.hold(max(0, a.bytes()-largest))
+		largest = max(largest, a.bytes())
+		if r.meter.err != nil {
+			return 0, r.meter.err
+		}
+		if err := in.guard.Admit(ctx, &a.Admission, claim); err != nil {
 			return 0, err
 		}
 		for n, place := range a.placeOf {
@@ -118,6 +135,7 @@ func (r *Request) admit(ctx context.Context, epoch uint64) (wasted time.Duration
 		for i := range a.Candidates {
 			c := &a.Candidates[i]
 			if c.Refusal != nil {
+				r.meter.hold(refusalBytes(c.Refusal))
 				continue
 			}
 			a.verdicts[i].series = c.Series

@@ -43,7 +43,9 @@ func (in *Ingester) annotate(
 	if !series.IsEmpty() {
 		var admission guard.Admission
 		admission.Candidates = []guard.Candidate{{Labels: admission.Labels.Of(series), Base: format.Base(note.Start())}}
-		err := in.guard.Admit(ctx, &admission)
+		claim := in.guard.NewClaim()
+		defer claim.Release()
+		err := in.guard.Admit(ctx, &admission, claim)
 		if err != nil {
 			return nil, err
 		}

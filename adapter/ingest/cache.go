@@ -3,6 +3,8 @@ package ingest
 import (
 	"hash/maphash"
 	"sync"
+	"time"
+	"unsafe"
 
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/dense"
@@ -14,6 +16,13 @@ const (
 	spareEntries = 10_000
 	// Dropped series are in no count, so they have a bound of their own.
 	mostDropped = 1 << 20
+	// One longer key would take the room of a hundred usual ones.
+	mostCachedKeyBytes = 16 << 10
+	// A full cache keeps what it has, since a scrape would evict each series just before
+	// its next use. After this long it is emptied, to be rid of series that have ended.
+	fullLife = 10 * time.Minute
+	// cachedBytes is an entry and its place in the index.
+	cachedBytes = int(unsafe.Sizeof(cached{})) + 24
 )
 
 // cache maps a series' wire bytes to the guard's verdict for one hour. A hit
@@ -23,7 +32,8 @@ const (
 // so the entry after the last hit is tried first, with no hashing and no jump in
 // memory.
 type cache struct {
-	seed maphash.Seed
+	seed  maphash.Seed
+	limit int // in bytes
 
 	mu      sync.RWMutex
 	epoch   uint64
@@ -31,6 +41,9 @@ type cache struct {
 	entries dense.List[cached]
 	keys    dense.Strings
 	dropped int
+	bytes   int
+	// filled is when a series first found no room, or zero.
+	filled time.Time
 }
 
 type cached struct {
@@ -41,7 +54,7 @@ type cached struct {
 	dialect uint32
 }
 
-func newCache() *cache { return &cache{seed: maphash.MakeSeed()} }
+func newCache(limit int) *cache { return &cache{seed: maphash.MakeSeed(), limit: limit} }
 
 func (c *cache) hash(key string) uint32 { return uint32(maphash.String(c.seed, key)) }
 
@@ -131,9 +144,11 @@ func (c *cache) remember(verdicts []verdict, dialect uint32, epoch uint64, inUse
 	if epoch < c.epoch {
 		return
 	}
+	stale := !c.filled.IsZero() && time.Since(c.filled) > fullLife
 	// Emptying costs one miss for each live series, once as many have ended.
-	if epoch > c.epoch || c.places.Len()-c.dropped > 2*inUse+spareEntries {
+	if epoch > c.epoch || stale || c.places.Len()-c.dropped > 2*inUse+spareEntries {
 		c.epoch, c.places, c.entries, c.keys, c.dropped = epoch, dense.Index{}, dense.List[cached]{}, dense.Strings{}, 0
+		c.bytes, c.filled = 0, time.Time{}
 	}
 	for i := range verdicts {
 		c.places.Touch(verdicts[i].hash)
@@ -144,14 +159,28 @@ func (c *cache) remember(verdicts []verdict, dialect uint32, epoch uint64, inUse
 			known.series, known.hour = v.series, v.hour
 			continue
 		}
-		if v.series.IsZero() {
-			if c.dropped >= mostDropped {
-				continue
-			}
-			c.dropped++
-		}
-		added, place := c.entries.Add()
-		added.key, added.series, added.hour, added.dialect = c.keys.Add(v.key), v.series, v.hour, dialect
-		c.places.Add(v.hash, place)
+		c.add(v, dialect)
 	}
+}
+
+// add stores a new verdict, if there is room.
+func (c *cache) add(v *verdict, dialect uint32) {
+	if len(v.key) > mostCachedKeyBytes || v.series.IsZero() && c.dropped >= mostDropped {
+		return
+	}
+	// The entry keeps the TSUID alive after storage has let it go.
+	size := cachedBytes + len(v.key) + len(v.series.ID())
+	if c.bytes+size > c.limit {
+		if c.filled.IsZero() {
+			c.filled = time.Now()
+		}
+		return
+	}
+	c.bytes += size
+	if v.series.IsZero() {
+		c.dropped++
+	}
+	added, place := c.entries.Add()
+	added.key, added.series, added.hour, added.dialect = c.keys.Add(v.key), v.series, v.hour, dialect
+	c.places.Add(v.hash, place)
 }

@@ -22,14 +22,14 @@ func collision(c *cache) (a, b string) {
 }
 
 func TestTheCacheKeepsKeysWithOneHashApart(t *testing.T) {
-	c := newCache()
+	c := newCache(1 << 20)
 	a, b := collision(c)
 	c.remember([]verdict{{key: a, hash: c.hash(a)}}, 0, 0, 0)
 	require.Equal(t, []miss{{1, c.hash(b)}}, c.find(&Request{dialect: &Dialect{}, entries: []entry{{key: a}, {key: b}}}, 0, nil))
 }
 
 func TestAnAdmissionKeepsKeysWithOneHashApart(t *testing.T) {
-	in := &Ingester{cache: newCache()}
+	in := &Ingester{cache: newCache(1 << 20)}
 	r := &Request{dialect: &Dialect{ingester: in, parse: func([]byte, LabelAdder) error { return nil }}}
 	a, b := collision(in.cache)
 	var admission admission

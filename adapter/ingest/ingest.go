@@ -36,7 +36,7 @@ type Ingester struct {
 // New returns an ingester. registerer may be nil.
 func New(db *storage.DB, g *guard.Guard, registerer prometheus.Registerer) *Ingester {
 	return &Ingester{
-		db: db, guard: g, cache: newCache(), pacer: newPacer(),
+		db: db, guard: g, cache: newCache(int(db.Memory().SeriesCache())), pacer: newPacer(),
 		batches: sync.Pool{New: func() any { return new(storage.Batch) }},
 		written: promauto.With(registerer).NewCounterVec(prometheus.CounterOpts{
 			Name: "promtsd_samples_written_total", Help: "Samples, histograms and exemplars stored and acknowledged.",
@@ -87,6 +87,9 @@ func appendLabelsKey(dst []byte, ls labels.Labels) []byte {
 	})
 	return dst
 }
+
+// bytesOf is the inverse of Borrow. The bytes must not be changed.
+func bytesOf(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
 
 // Borrow views bytes as a string, which holds only while they do not change.
 func Borrow(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }

@@ -3,6 +3,7 @@ package ingest
 import (
 	"context"
 	"fmt"
+	"hash/maphash"
 	"maps"
 	"slices"
 	"strings"
@@ -22,10 +23,13 @@ const (
 	metadataLife = 10 * time.Minute
 )
 
+var metadataSeed = maphash.MakeSeed()
+
 // metadataCache lets metadata, which senders repeat, be written only on change.
 type metadataCache struct {
-	mu      sync.Mutex
-	written map[string]storage.Metadata
+	mu sync.Mutex
+	// written has the hash of each family's metadata by that of its name, since help texts can be long.
+	written map[uint64]uint64
 	since   time.Time
 }
 
@@ -39,7 +43,9 @@ func (c *metadataCache) store(ctx context.Context, db *storage.DB, all []storage
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	maps.Copy(c.written, changed)
+	for family, m := range changed {
+		c.written[maphash.String(metadataSeed, family)] = maphash.Comparable(metadataSeed, m)
+	}
 	return refusals, nil
 }
 
@@ -47,14 +53,14 @@ func (c *metadataCache) sift(all []storage.Metadata) (changed map[string]storage
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if time.Since(c.since) > metadataLife {
-		c.written, c.since = map[string]storage.Metadata{}, time.Now()
+		c.written, c.since = map[uint64]uint64{}, time.Now()
 	}
 	changed = map[string]storage.Metadata{}
 	for _, m := range all {
-		old, known := c.written[m.Family]
+		old, known := c.written[maphash.String(metadataSeed, m.Family)]
 		var fault string
 		switch {
-		case known && old == m:
+		case known && old == maphash.Comparable(metadataSeed, m):
 			delete(changed, m.Family)
 			continue
 		case m.Family == "" || !utf8.ValidString(m.Family):

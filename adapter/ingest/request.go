@@ -25,6 +25,7 @@ type Request struct {
 	lastRefusal entry
 	misses      []miss
 	release     func()
+	meter       meter
 }
 
 type entry struct {
@@ -34,8 +35,9 @@ type entry struct {
 	refusal *guard.Refusal
 }
 
-// mostPooledEntries keeps a rare huge request from holding its memory for ever.
-const mostPooledEntries = 1 << 17
+// keyChunkBytes is where keys go on in a new buffer. Entries keep each old one
+// alive, so growing one for ever would hold every key several times.
+const keyChunkBytes = 1 << 20
 
 // Begin starts a request from a sender, such as a host. It must end with Commit or Discard.
 func (d *Dialect) Begin(sender string) *Request {
@@ -57,11 +59,12 @@ func (r *Request) Discard() {
 	if r.release != nil {
 		r.release()
 	}
-	if cap(r.entries) > mostPooledEntries {
+	if r.meter.held > mostPooledBytes {
 		return
 	}
 	clear(r.entries)
 	r.run.Reset()
+	r.meter = meter{}
 	r.entries, r.keys, r.metadata, r.lastRefusal, r.release = r.entries[:0], r.keys[:0], nil, entry{}, nil
 	r.dialect.ingester.requests.Put(r)
 }
@@ -71,6 +74,9 @@ func (r *Request) Len() int { return len(r.entries) }
 
 // Add adds an entry. key is borrowed until the request ends; blob is copied.
 func (r *Request) Add(key []byte, p format.Point, blob []byte) {
+	if r.meter.err != nil {
+		return
+	}
 	if len(blob) > format.MaxBlobBytes {
 		fault := fmt.Sprintf("a histogram or exemplar has %d bytes, and the limit is %d", len(blob), format.MaxBlobBytes)
 		r.Refuse(r.refusal(guard.InvalidSample, Borrow(key), fault))
@@ -79,30 +85,50 @@ func (r *Request) Add(key []byte, p format.Point, blob []byte) {
 	r.run.Add(p, blob)
 	r.entries = append(r.entries, entry{})
 	r.entries[len(r.entries)-1].key = Borrow(key)
+	r.meter.hold(entryBytes + blobCopies*len(blob))
 }
 
 // AddLabels is Add for a LabelsDialect.
 func (r *Request) AddLabels(ls labels.Labels, p format.Point, blob []byte) {
+	if r.meter.err != nil {
+		return
+	}
+	room := cap(r.keys)
+	if len(r.keys) >= keyChunkBytes {
+		r.keys, room = make([]byte, 0, keyChunkBytes+keyChunkBytes/8), 0
+	}
 	start := len(r.keys)
 	r.keys = appendLabelsKey(r.keys, ls)
 	key := r.keys[start:]
 	if last := len(r.entries) - 1; last >= 0 && r.entries[last].key == Borrow(key) {
-		key, r.keys = r.keys[start-len(key):start], r.keys[:start]
+		key, r.keys = bytesOf(r.entries[last].key), r.keys[:start]
 	}
 	r.Add(key, p, blob)
+	if cap(r.keys) != room {
+		r.meter.hold(cap(r.keys))
+	}
 }
 
 // Refuse adds an entry that its protocol found bad.
 func (r *Request) Refuse(refusal *guard.Refusal) {
+	if r.meter.err != nil {
+		return
+	}
+	r.meter.hold(entryBytes)
+	if last := len(r.entries) - 1; last < 0 || r.entries[last].refusal != refusal {
+		r.meter.hold(refusalBytes(refusal))
+	}
 	r.run.Add(format.Point{}, nil)
 	r.entries = append(r.entries, entry{refusal: refusal})
 }
 
 // AddMetadata describes a metric family. Its strings are borrowed until the request ends.
 func (r *Request) AddMetadata(m storage.Metadata) {
-	if last := len(r.metadata) - 1; last < 0 || r.metadata[last] != m {
-		r.metadata = append(r.metadata, m)
+	if last := len(r.metadata) - 1; r.meter.err != nil || last >= 0 && r.metadata[last] == m {
+		return
 	}
+	r.metadata = append(r.metadata, m)
+	r.meter.hold(2*entryBytes + blobCopies*(len(m.Family)+len(m.Type)+len(m.Help)+len(m.Unit)))
 }
 
 // Result is what became of a request's entries.
@@ -133,13 +159,16 @@ func (r Result) Err() error {
 func (r *Request) Commit(ctx context.Context) (Result, error) {
 	dialect, sender, in := r.dialect, r.sender, r.dialect.ingester
 	batch := in.batches.Get().(*storage.Batch)
+	pooled := r.meter.held <= mostPooledBytes
+	claim := in.guard.NewClaim()
 	defer func() {
-		if batch.Len() <= mostPooledEntries {
+		claim.Release()
+		if pooled {
 			batch.Reset()
 			in.batches.Put(batch)
 		}
 	}()
-	result, wasted, err := r.resolve(ctx, batch)
+	result, wasted, err := r.resolve(ctx, batch, claim)
 	r.Discard()
 	if err == nil {
 		err = in.db.Append(batch)
@@ -163,12 +192,15 @@ func (r *Request) Commit(ctx context.Context) (Result, error) {
 
 // resolve adds the valid entries to batch. It also returns the time spent on
 // series that the guard refused.
-func (r *Request) resolve(ctx context.Context, batch *storage.Batch) (result Result, wasted time.Duration, err error) {
+func (r *Request) resolve(ctx context.Context, batch *storage.Batch, claim *guard.Claim) (result Result, wasted time.Duration, err error) {
 	in := r.dialect.ingester
 	r.checkTimes(in.db.Oldest())
+	if r.meter.err != nil {
+		return Result{}, 0, r.meter.err
+	}
 	epoch := in.guard.Epoch()
 	if r.misses = in.cache.find(r, epoch, r.misses[:0]); len(r.misses) > 0 {
-		if wasted, err = r.admit(ctx, epoch); err != nil {
+		if wasted, err = r.admit(ctx, epoch, claim); err != nil {
 			return Result{}, 0, err
 		}
 	}

@@ -34,6 +34,7 @@ func (a *API) importLines(w http.ResponseWriter, r *http.Request) error {
 		return httpio.Errorf(http.StatusRequestEntityTooLarge, "the body has more than %d lines: send smaller batches", MaxImportLines)
 	}
 	request, numbers, number := a.importDialect.Begin(httpio.Sender(r)), make([]int32, 0, count+1), int32(0)
+	request.ChargeTo(r.Context())
 	for line := range bytes.SplitSeq(body.Bytes, []byte{'\n'}) {
 		if number++; len(line) > MaxLineBytes {
 			request.Refuse(invalidSample(nil, errLongLine.Error()))

@@ -97,11 +97,16 @@ func (a *API) storePoints(ctx context.Context, sender string, body []byte) (inge
 	case body[first] != '{' && body[first] != '[':
 		return ingest.Result{}, badRequest("The JSON must start as an object or an array")
 	}
+	// The keys take as much as the body.
+	if err := httpio.AccountOf(ctx).Charge(len(body)); err != nil {
+		return ingest.Result{}, err
+	}
 	scratch := putScratches.Get().(*putScratch)
 	if cap(scratch.keys) < len(body) {
 		scratch.keys = make([]byte, 0, len(body)+len(body)/8)
 	}
 	request, keys, p := a.jsonDialect.Begin(sender), scratch.keys[:0], &scratch.point
+	request.ChargeTo(ctx)
 	request.OnRelease(func() {
 		if cap(scratch.keys) <= maxPooledKeys {
 			putScratches.Put(scratch)

@@ -86,9 +86,10 @@ func (a *API) ServeTelnet(ctx context.Context, conn net.Conn) {
 			return
 		}
 		if full && cap(buffer) < MaxLineBytes {
-			buffer = make([]byte, 0, 4*cap(buffer))
+			buffer, rest = s.grow(ctx, buffer, rest)
 		} else if n == 0 && len(rest) < firstTelnetBuffer {
 			buffer, s.batch = make([]byte, 0, firstTelnetBuffer), nil
+			httpio.AccountOf(ctx).Release()
 		}
 		buffer = append(buffer[:0], rest...)
 	}

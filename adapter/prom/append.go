@@ -27,6 +27,7 @@ type Appender struct {
 
 // NewAppender returns an appender that owns request, which must be of a labels dialect.
 func NewAppender(ctx context.Context, request *ingest.Request) *Appender {
+	request.ChargeTo(ctx)
 	return &Appender{ctx: ctx, request: request, maxEntries: maxEntries}
 }
 

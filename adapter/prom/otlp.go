@@ -59,6 +59,9 @@ func (a *API) writeOTLP(w http.ResponseWriter, r *http.Request, isJSON bool) err
 		return err
 	}
 	defer body.Release()
+	if err := httpio.AccountOf(r.Context()).Charge(otlpWeight(body.Bytes, isJSON)); err != nil {
+		return err
+	}
 	metrics, err := decodeOTLP(body.Bytes, isJSON)
 	if err != nil {
 		return badRequest("the body is not a valid OTLP metrics request: %.500v", err)

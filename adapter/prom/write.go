@@ -49,6 +49,7 @@ type sink interface {
 // decoder walks a remote write request in place and hands its entries to a sink.
 type decoder struct {
 	sink    sink
+	account *httpio.Account
 	entries int
 	// keys holds the series keys that are not a slice of the body. It only
 	// grows during a request, so the sink may borrow from it.
@@ -58,6 +59,8 @@ type decoder struct {
 	symbols       []symbol
 	refs          []uint32
 	exemplarBytes int
+	// keyBytes is the keys in buffers that have filled.
+	keyBytes int
 }
 
 // reset forgets the request, and reports whether the decoder is worth pooling.
@@ -166,7 +169,8 @@ func (a *API) write(w http.ResponseWriter, r *http.Request, v2 bool) (ingest.Res
 			a.decoders.Put(d)
 		}
 	})
-	d.sink = request
+	request.ChargeTo(r.Context())
+	d.sink, d.account = request, httpio.AccountOf(r.Context())
 	if err := decode(d, body.Bytes); err != nil {
 		request.Discard()
 		if _, ok := errors.AsType[*httpio.Error](err); !ok {

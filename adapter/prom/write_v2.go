@@ -1,6 +1,7 @@
 package prom
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"strings"
@@ -52,6 +53,11 @@ func (d *decoder) requestV2(body []byte) error {
 	err := requestShapeV2.Each(body, func(f wire.Field) error {
 		switch f.Number {
 		case symbolV2:
+			if len(d.symbols) == cap(d.symbols) && len(d.symbols) < maxSymbols {
+				if err := d.growSymbols(); err != nil {
+					return err
+				}
+			}
 			if d.symbols = append(d.symbols, symbol{text: f.Bytes}); len(d.symbols) > maxSymbols {
 				return errTooManySymbols
 			}
@@ -193,13 +199,17 @@ func (d *decoder) keyV2(metadata description, native bool) ([]byte, error) {
 	keys := d.keys
 	for _, ref := range d.refs {
 		text := d.symbols[ref].text
+		if cap(keys)-len(keys) < len(text)+binary.MaxVarintLen32 {
+			var err error
+			keys, err = d.growKeys(keys[len(d.keys):], len(text))
+			if err != nil {
+				return nil, err
+			}
+		}
 		if len(text) < 0x80 {
 			keys = append(append(keys, byte(len(text))), text...)
 		} else {
 			keys = protowire.AppendBytes(keys, text)
-		}
-		if len(keys) > maxExpandedBytes {
-			return nil, errExpandsTooFar
 		}
 	}
 	key := keys[len(d.keys):]

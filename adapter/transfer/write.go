@@ -46,6 +46,7 @@ func (a *API) write(w http.ResponseWriter, r *http.Request) error {
 
 func (a *API) store(ctx context.Context, sender string, batch *Batch) (ingest.Result, error) {
 	request := a.dialect.Begin(sender)
+	request.ChargeTo(ctx)
 	for _, series := range batch.Series {
 		for _, p := range batch.Run.Points[series.From:series.To] {
 			blob, err := checkPoint(p, batch.Run.BlobOf(p))

@@ -68,8 +68,9 @@ type Table struct {
 	numbers dense.Index
 	text    dense.Strings
 	// members has every set, and from open on the one being made.
-	members []*Label
-	open    int
+	members   []*Label
+	open      int
+	textBytes int
 }
 
 // Reset empties the table and keeps its memory.
@@ -77,7 +78,7 @@ func (t *Table) Reset() {
 	t.labels.Clear()
 	t.numbers.Clear()
 	t.text.Forget()
-	t.members, t.open = t.members[:0], 0
+	t.members, t.open, t.textBytes = t.members[:0], 0, 0
 }
 
 // Len returns the number of distinct labels.
@@ -85,6 +86,9 @@ func (t *Table) Len() int { return int(t.labels.Len()) }
 
 // Size returns the number of labels in all sets together.
 func (t *Table) Size() int { return len(t.members) }
+
+// TextBytes returns the length of the distinct labels' names and values.
+func (t *Table) TextBytes() int { return t.textBytes }
 
 // Add adds a copy of a label to the open set. An empty label is no label.
 func (t *Table) Add(name, value string) {
@@ -104,6 +108,7 @@ func (t *Table) find(name, value string, hash uint64) *Label {
 	l, number := t.labels.Add()
 	*l = Label{Name: t.text.Keep(name), Value: t.text.Keep(value), Hash: hash, Number: number}
 	t.numbers.Add(uint32(hash), number)
+	t.textBytes += len(name) + len(value)
 	return l
 }
 

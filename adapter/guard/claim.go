@@ -1,0 +1,76 @@
+package guard
+
+import (
+	"slices"
+
+	"github.com/promtsd/promtsd/storage/journal"
+)
+
+// Claim is the series that one request has been admitted with and has not yet
+// stored. An hour that is read again from storage would lack them, and so let in
+// more than a limit allows.
+type Claim struct {
+	guard *Guard
+	// listed says that the guard knows of the claim. Only its owner reads it.
+	listed bool
+	// The guard's lock guards these. The judged are still waiting for their UIDs.
+	judged   []*Candidate
+	admitted []journal.Arrival
+}
+
+// NewClaim returns an empty claim. Release it once its series are stored, or never will be.
+func (g *Guard) NewClaim() *Claim { return &Claim{guard: g} }
+
+// Release ends the claim.
+func (c *Claim) Release() {
+	if !c.listed {
+		return
+	}
+	c.guard.mu.Lock()
+	defer c.guard.mu.Unlock()
+	delete(c.guard.claims, c)
+}
+
+// note adds the candidates that passed. It needs the guard's lock.
+func (c *Claim) note(candidates []*Candidate) {
+	c.guard.claims[c], c.listed = true, true
+	for _, candidate := range candidates {
+		if candidate.Refusal == nil {
+			c.judged = append(c.judged, candidate)
+		}
+	}
+}
+
+// settle keeps the judged by their TSUIDs, since their labels do not outlive the admission.
+func (c *Claim) settle() {
+	c.guard.mu.Lock()
+	defer c.guard.mu.Unlock()
+	for _, candidate := range c.judged {
+		if !candidate.Series.IsZero() {
+			c.admitted = append(c.admitted, journal.Arrival{ID: candidate.Series.ID(), Base: candidate.Base})
+		}
+	}
+	c.judged = nil
+}
+
+// recountClaims counts the judged series of the hours, which ascend, and returns the
+// admitted ones. It needs g.mu.
+func (g *Guard) recountClaims(bases []int64) (admitted []journal.Arrival) {
+	wanted := func(base int64) bool {
+		_, found := slices.BinarySearch(bases, base)
+		return found
+	}
+	for claim := range g.claims {
+		for _, c := range claim.judged {
+			if wanted(c.Base) {
+				g.ledger.add(c.Base, c.Labels)
+			}
+		}
+		for _, a := range claim.admitted {
+			if wanted(a.Base) {
+				admitted = append(admitted, a)
+			}
+		}
+	}
+	return admitted
+}
