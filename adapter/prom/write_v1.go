@@ -102,7 +102,7 @@ func (d *decoder) seriesV1(series []byte) error {
 
 // withLaterLabels completes a key with the labels that follow other fields.
 func (d *decoder) withLaterLabels(key, rest []byte) ([]byte, error) {
-	start := len(d.keys)
+	start, room := len(d.keys), cap(d.keys)
 	err := seriesShapeV1.Each(rest, func(f wire.Field) error {
 		if f.Number == labelV1 {
 			d.keys = wire.Append(d.keys, labelV1, f.Bytes)
@@ -113,6 +113,10 @@ func (d *decoder) withLaterLabels(key, rest []byte) ([]byte, error) {
 		return key, err
 	}
 	d.keys = append(d.keys, key...)
+	// Earlier keys keep the old buffer alive.
+	if err == nil && cap(d.keys) != room {
+		err = d.account.Charge(cap(d.keys))
+	}
 	return d.keys[start:], err
 }
 

@@ -12,6 +12,8 @@ const chunkSize = 256
 type List[T comparable] struct {
 	chunks []*[chunkSize]T
 	size   uint32
+	// blank stands in for every vacated chunk.
+	blank *[chunkSize]T
 }
 
 // Len returns the number of members.
@@ -26,6 +28,32 @@ func (l *List[T]) Clear() {
 		clear(l.chunks[place/chunkSize][:min(l.size-place, chunkSize)])
 	}
 	l.size = 0
+}
+
+// Vacate frees the memory of long stretches of places that are not in use. They
+// then read as zero, and must be occupied before they are written.
+func (l *List[T]) Vacate(inUse func(place uint32) bool) {
+	for chunk := range l.size / chunkSize {
+		used := false
+		for place := chunk * chunkSize; place < (chunk+1)*chunkSize && !used; place++ {
+			used = inUse(place)
+		}
+		if used {
+			continue
+		}
+		if l.blank == nil {
+			l.blank = new([chunkSize]T)
+		}
+		l.chunks[chunk] = l.blank
+	}
+}
+
+// Occupy is At for a place that may have been vacated.
+func (l *List[T]) Occupy(place uint32) *T {
+	if chunk := &l.chunks[place/chunkSize]; *chunk == l.blank {
+		*chunk = new([chunkSize]T)
+	}
+	return l.At(place)
 }
 
 // Add appends a zero member, and returns it with its place.

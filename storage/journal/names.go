@@ -53,7 +53,7 @@ func (w *nameWriter) begin(remember bool) uint64 {
 
 // forget lets the next record stand alone.
 func (w *nameWriter) forget() {
-	w.known.Clear()
+	w.known = dense.List[numbered]{} // Kept, it would stay as large as the partition ever was.
 	w.count = 0
 }
 

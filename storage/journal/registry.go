@@ -106,7 +106,7 @@ func (r *registry) add(id format.TSUID, hash uint32) (place uint32) {
 		_, place = r.states.Add()
 	}
 	*r.ids.At(place) = r.text.Add(string(id))
-	*r.at(place) = series{heardHour: none, flushed: flushMemory{none, none, none}}
+	*r.states.Occupy(place) = series{heardHour: none, flushed: flushMemory{none, none, none}}
 	r.at(place).clearPoints()
 	r.places.Add(hash, place)
 	return place
@@ -120,14 +120,16 @@ func (r *registry) remove(place uint32) {
 // tidy follows removals.
 func (r *registry) tidy() {
 	slices.Sort(r.free) // so that newcomers lie in their order too
+	r.states.Vacate(r.holds)
 	if r.removed <= r.count() {
 		return
 	}
 	old := r.text
-	r.text, r.removed = dense.Strings{}, 0
+	r.text, r.places, r.removed = dense.Strings{}, dense.Index{}, 0
 	for place := range r.ids.Len() {
 		if id := r.ids.At(place); *id != 0 {
 			*id = r.text.Add(old.At(*id))
+			r.places.Add(hashID(r.id(place)), place)
 		}
 	}
 }

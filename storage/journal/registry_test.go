@@ -63,4 +63,12 @@ func TestRemovedSeriesGiveTheirMemoryBack(t *testing.T) {
 		require.Equal(t, n%1000 == 0, found)
 		require.True(t, !found || place == uint32(n))
 	}
+	require.Same(t, r.at(256), r.at(512), "stretches with no series share one blank")
+	for n := 10_000; n < 12_000; n++ {
+		r.at(r.add(id(n), hashID(id(n)))).last = int64(n)
+	}
+	for n := 10_000; n < 12_000; n++ {
+		place, _ := r.lookUp(id(n), hashID(id(n)))
+		require.EqualValues(t, n, r.at(place).last)
+	}
 }

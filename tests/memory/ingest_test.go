@@ -83,6 +83,25 @@ func TestNewSeriesInEachOfManyHours(t *testing.T) {
 	require.Contains(t, reply, "max_series")
 }
 
+// Each metric is in a partition of its own, which must not keep the room of series that have ended.
+func TestOneLargeMetricAfterAnother(t *testing.T) {
+	s := start(t)
+	for metric := range int64(8) {
+		for a := range 90 {
+			var lines []byte
+			for b := range 10_000 {
+				lines = fmt.Appendf(lines, "m%d %d 1 a=%d b=%d\n", metric, epoch+2*metric*hourMillis, a, b)
+			}
+			status, reply := s.do("/api/promtsd/import", lines)
+			for tries := 0; status == http.StatusServiceUnavailable && tries < 600; tries++ {
+				time.Sleep(100 * time.Millisecond)
+				status, reply = s.do("/api/promtsd/import", lines)
+			}
+			require.Contains(t, reply, `"stored":10000`)
+		}
+	}
+}
+
 // metric returns one of the server's own metrics.
 func (s *site) metric(name string) float64 {
 	request, err := http.NewRequestWithContext(s.t.Context(), http.MethodGet, s.URL+"/metrics", nil)
@@ -122,7 +141,7 @@ func TestBackfillBesideLiveSeries(t *testing.T) {
 	}
 	alone := backfill(0)
 	// The slack is for one flush of the live series.
-	require.Less(t, backfill(200_000), 3*alone+(200<<20))
+	require.Less(t, backfill(200_000), 3*alone+(100<<20))
 }
 
 func (s *site) post(path, contentType string, body []byte) (status int, reply string) {
