@@ -82,6 +82,7 @@ func (db *DB) flushPartition(ctx context.Context, p *journal.Partition, drop [][
 	rows, entries := newRowWriter(db, plan), db.index.Builder()
 	defer rows.release()
 	defer entries.Release()
+	writeEntries := func() error { return inStep(ctx, entries.Write) }
 	var run format.Run
 	var series []journal.Planned
 	for {
@@ -93,12 +94,9 @@ func (db *DB) flushPartition(ctx context.Context, p *journal.Partition, drop [][
 		for i := range series {
 			run.Reset()
 			plan.Read(&series[i], &run)
-			addSeries(&series[i], &run, rows, entries)
-			if rows.full() {
+			err = addSeries(&series[i], &run, rows, entries, writeEntries)
+			if err == nil && rows.full() {
 				err = inStep(ctx, rows.write)
-			}
-			if err == nil && entries.Full() {
-				err = inStep(ctx, entries.Write)
 			}
 			if err != nil {
 				return false, err
@@ -114,10 +112,13 @@ func (db *DB) flushPartition(ctx context.Context, p *journal.Partition, drop [][
 }
 
 // addSeries cuts a series' points into rows, and lists it wherever it is new.
-func addSeries(s *journal.Planned, run *format.Run, rows *rowWriter, entries *index.Builder) {
+// One series can span enough days to fill the builder many times.
+func addSeries(
+	s *journal.Planned, run *format.Run, rows *rowWriter, entries *index.Builder, writeEntries func() error,
+) error {
 	points := run.Points
 	if len(points) == 0 {
-		return
+		return nil
 	}
 	byHour := func(a, b format.Point) int { return cmp.Compare(a.T/format.Hour, b.T/format.Hour) }
 	if s.Earliest/format.Hour != s.Last/format.Hour || slices.ContainsFunc(points, isDeletion) {
@@ -142,6 +143,11 @@ func addSeries(s *journal.Planned, run *format.Run, rows *rowWriter, entries *in
 				listedDay = day
 			}
 		}
+		if entries.Full() {
+			if err := writeEntries(); err != nil {
+				return err
+			}
+		}
 		rows.add(s, base, run, points[:count], base == closed)
 		if points = points[count:]; base == closed {
 			closed = -1
@@ -150,6 +156,7 @@ func addSeries(s *journal.Planned, run *format.Run, rows *rowWriter, entries *in
 	if closed >= 0 {
 		rows.add(s, closed, run, nil, true)
 	}
+	return nil
 }
 
 func isDeletion(p format.Point) bool { return p.Kind == format.Deletion }

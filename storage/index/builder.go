@@ -19,6 +19,8 @@ const (
 	cellBytes = 1 << 20 // of members, before they are packed
 	// A builder is Full with this many members, or once its cells may take this many bytes.
 	fullMembers, fullBytes = 1 << 17, 32 << 20
+	// rowBytes is what a row takes on its way to the store, besides its members.
+	rowBytes = 200
 )
 
 // Builder gathers additions to the index. They should come by metric, since it
@@ -29,6 +31,8 @@ type Builder struct {
 	metric         uint64
 	hours, days    []listing
 	members, bytes int
+	// periods has the hours and days of these lists. Each brings rows of its own.
+	periods map[period]bool
 
 	// names holds UIDs by row, for the rows that metrics may share.
 	names     map[string][]uint64
@@ -46,7 +50,14 @@ type listing struct {
 	tags  string
 }
 
-var builders = sync.Pool{New: func() any { return &Builder{names: map[string][]uint64{}, daysInUse: map[int64]bool{}} }}
+type period struct {
+	start int64
+	isDay bool
+}
+
+var builders = sync.Pool{New: func() any {
+	return &Builder{names: map[string][]uint64{}, daysInUse: map[int64]bool{}, periods: map[period]bool{}}
+}}
 
 // Builder returns an empty builder.
 func (x *Index) Builder() *Builder {
@@ -63,23 +74,31 @@ func (b *Builder) Release() {
 	}
 }
 
-func (b *Builder) add(list *[]listing, id format.TSUID, start int64) {
+func (b *Builder) add(list *[]listing, id format.TSUID, p period, rows int) {
 	layout := &b.index.layout
 	if metric := layout.Metric(id); metric != b.metric {
 		b.pack()
 		b.metric = metric
 	}
-	*list = append(*list, listing{start, string(id[layout.MetricWidth:])})
+	if last := len(*list) - 1; (last < 0 || (*list)[last].start != p.start) && !b.periods[p] {
+		b.periods[p] = true
+		b.bytes += rows * rowBytes
+	}
+	*list = append(*list, listing{p.start, string(id[layout.MetricWidth:])})
 	b.members, b.bytes = b.members+1, b.bytes+len(id)
 }
 
 // AddHour lists a series in the hour of t.
-func (b *Builder) AddHour(id format.TSUID, t int64) { b.add(&b.hours, id, format.Base(t)) }
+func (b *Builder) AddHour(id format.TSUID, t int64) {
+	b.add(&b.hours, id, period{start: format.Base(t)}, 1)
+}
 
 // AddDay lists a series, and its names, in the day of t.
 func (b *Builder) AddDay(id format.TSUID, t int64) {
-	b.add(&b.days, id, t-t%format.Day)
-	b.bytes += len(id) * (len(id) / b.index.layout.TagWidth()) // It is listed under each tag too.
+	const rowsOfMetric, rowsOfTag = 5, 4
+	tags := len(id) / b.index.layout.TagWidth()
+	b.add(&b.days, id, period{start: t - t%format.Day, isDay: true}, rowsOfMetric+rowsOfTag*tags)
+	b.bytes += len(id) * tags // It is listed under each tag too.
 }
 
 // Full reports that it is time to write, to bound the builder's memory.
@@ -120,6 +139,7 @@ func (b *Builder) pack() {
 	b.eachPeriod(b.hours, func(hour int64, series []string) { b.put(HourSeries(hour, b.metric), b.cells(series)) })
 	b.eachPeriod(b.days, b.putDay)
 	b.hours, b.days = b.hours[:0], b.days[:0]
+	clear(b.periods)
 }
 
 // eachPeriod visits the sorted series of each hour or day in a list.

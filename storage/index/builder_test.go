@@ -43,3 +43,17 @@ func TestAFullBuilderIsBoundedInBytes(t *testing.T) {
 	require.Greater(t, written.bytes, fullBytes/2)
 	require.Less(t, written.bytes, fullBytes)
 }
+
+// One series brings few members, but rows for each of its tags on each day.
+func TestTheRowsOfManyDaysFillABuilder(t *testing.T) {
+	b := New(new(scales), format.Layout{MetricWidth: 3, TagKeyWidth: 3, TagValueWidth: 3}, time.Now).Builder()
+	id := format.AppendUID(nil, 1, 3)
+	for key := range uint64(4) {
+		id = format.AppendUID(format.AppendUID(id, key+1, 3), 1, 3)
+	}
+	for day := int64(0); !b.Full(); day++ {
+		b.AddDay(format.TSUID(id), day*format.Day)
+	}
+	b.pack()
+	require.Less(t, (len(b.batch)+len(b.names))*rowBytes, fullBytes)
+}
