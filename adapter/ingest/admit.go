@@ -86,7 +86,8 @@ func (a *admission) full() bool {
 // bytes estimates what judging the candidates takes. A new name is copied on its way to its UID.
 func (a *admission) bytes() int {
 	const candidateBytes, memberBytes, labelBytes, textCopies = 256, 24, 256, 4
-	return candidateBytes*len(a.Candidates) + memberBytes*a.Labels.Size() + labelBytes*a.Labels.Len() + textCopies*a.Labels.TextBytes()
+	labels := memberBytes*a.Labels.Size() + labelBytes*a.Labels.Len() + textCopies*a.Labels.TextBytes()
+	return candidateBytes*len(a.Candidates) + labels
 }
 
 func (a *admission) add(r *Request, m miss) {

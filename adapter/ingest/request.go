@@ -192,7 +192,9 @@ func (r *Request) Commit(ctx context.Context) (Result, error) {
 
 // resolve adds the valid entries to batch. It also returns the time spent on
 // series that the guard refused.
-func (r *Request) resolve(ctx context.Context, batch *storage.Batch, claim *guard.Claim) (result Result, wasted time.Duration, err error) {
+func (r *Request) resolve(
+	ctx context.Context, batch *storage.Batch, claim *guard.Claim,
+) (result Result, wasted time.Duration, err error) {
 	in := r.dialect.ingester
 	r.checkTimes(in.db.Oldest())
 	if r.meter.err != nil {

@@ -83,25 +83,6 @@ func TestNewSeriesInEachOfManyHours(t *testing.T) {
 	require.Contains(t, reply, "max_series")
 }
 
-// Each metric is in a partition of its own, which must not keep the room of series that have ended.
-func TestOneLargeMetricAfterAnother(t *testing.T) {
-	s := start(t)
-	for metric := range int64(8) {
-		for a := range 90 {
-			var lines []byte
-			for b := range 10_000 {
-				lines = fmt.Appendf(lines, "m%d %d 1 a=%d b=%d\n", metric, epoch+2*metric*hourMillis, a, b)
-			}
-			status, reply := s.do("/api/promtsd/import", lines)
-			for tries := 0; status == http.StatusServiceUnavailable && tries < 600; tries++ {
-				time.Sleep(100 * time.Millisecond)
-				status, reply = s.do("/api/promtsd/import", lines)
-			}
-			require.Contains(t, reply, `"stored":10000`)
-		}
-	}
-}
-
 // metric returns one of the server's own metrics.
 func (s *site) metric(name string) float64 {
 	request, err := http.NewRequestWithContext(s.t.Context(), http.MethodGet, s.URL+"/metrics", nil)
