@@ -37,6 +37,7 @@ func (a *API) importLines(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	request, numbers, number := a.importDialect.Begin(httpio.Sender(r)), make([]int32, 0, count+1), int32(0)
+	request.ChargeTo(r.Context())
 	for line := range bytes.SplitSeq(body.Bytes, []byte{'\n'}) {
 		if number++; len(line) > MaxLineBytes {
 			request.Refuse(invalidSample(nil, errLongLine.Error()))

@@ -87,6 +87,9 @@ func (a *API) writeOTLP(w http.ResponseWriter, r *http.Request, isJSON bool) (pa
 		return partialSuccess{}, err
 	}
 	defer body.Release()
+	if err := httpio.AccountOf(r.Context()).Charge(otlpWeight(body.Bytes, isJSON)); err != nil {
+		return partialSuccess{}, err
+	}
 	metrics, err := decodeOTLP(body.Bytes, isJSON)
 	if err != nil {
 		err = badRequest("the body is not a valid OTLP metrics request: %.500v", err)
