@@ -9,12 +9,14 @@ import (
 	"github.com/promtsd/promtsd/storage/journal"
 	"github.com/promtsd/promtsd/storage/peers"
 	"github.com/promtsd/promtsd/storage/retention"
+	"github.com/promtsd/promtsd/storage/table"
 )
 
 const (
 	flushPoll    = 50 * time.Millisecond
 	flushBackOff = time.Second
-	pollTimeout  = 5 * time.Second
+	// pollPatience is how long the store may fail before it is reported. A slow one has stepTimeout.
+	pollPatience = 4 * time.Second
 )
 
 // join puts this adapter on the roster, and has it learn the tables' retention.
@@ -106,7 +108,7 @@ func (db *DB) poll(ctx context.Context) error {
 	if err := db.fence.err(); err != nil {
 		return err
 	}
-	quick, cancel := context.WithTimeout(ctx, pollTimeout)
+	quick, cancel := context.WithTimeout(table.WithPatience(ctx, pollPatience), stepTimeout)
 	defer cancel()
 	if _, err := db.uids.Usage(quick); err != nil {
 		return err

@@ -46,7 +46,7 @@ func (db *DB) checkFormat(ctx context.Context) error {
 	if db.options.Embedded || db.fence.err() != nil || time.Since(*db.fence.checked.Load()) < db.options.Lease {
 		return db.fence.err()
 	}
-	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
+	ctx, cancel := context.WithTimeout(table.WithPatience(ctx, pollPatience), stepTimeout)
 	defer cancel()
 	return db.refreshSchema(ctx)
 }

@@ -61,12 +61,15 @@ func (s *Store) create(ctx context.Context, spec table.Spec) error {
 	if err != nil {
 		return err
 	}
+	if err := s.learnVersion(ctx, master); err != nil {
+		return err
+	}
 	codecs := []string{"ZSTD", "SNAPPY", "LZ4", "LZO", "GZ", "NONE"}
 	if spec.Transient {
 		codecs = []string{"NONE"}
 	}
 	for _, codec := range codecs {
-		request := createRequest(spec, codec)
+		request := createRequest(spec, codec, s.version().blockEncoding())
 		err = runProcedure(ctx, master, "CreateTable", request)
 		if isException(err, "NamespaceNotFoundException") {
 			namespace := &pb.NamespaceDescriptor{Name: request.TableSchema.TableName.Namespace}
@@ -89,9 +92,8 @@ func (s *Store) create(ctx context.Context, spec table.Spec) error {
 	return err
 }
 
-func createRequest(spec table.Spec, codec string) *pb.CreateTableRequest {
-	// ROW_INDEX_V1 finds a row in a block by bisection, which suits gets.
-	attributes := map[string]string{"VERSIONS": "1", "COMPRESSION": codec, "BLOOMFILTER": "ROW", "DATA_BLOCK_ENCODING": "ROW_INDEX_V1"}
+func createRequest(spec table.Spec, codec, encoding string) *pb.CreateTableRequest {
+	attributes := map[string]string{"VERSIONS": "1", "COMPRESSION": codec, "BLOOMFILTER": "ROW", "DATA_BLOCK_ENCODING": encoding}
 	families := map[string]map[string]string{}
 	for _, family := range spec.Families {
 		families[family] = attributes

@@ -61,10 +61,15 @@ func (t *Table) run(ctx context.Context, b batch) error {
 	var refused error
 	err := t.retry(ctx, func(routes *routes) error {
 		slices.SortFunc(pending, byKey)
-		r := round{batch: b, store: t.store, events: make(chan func())}
+		r := round{batch: b, store: t.store, pace: &t.pace, events: make(chan func())}
 		r.run(ctx, routes, pending)
-		if pending, refused = r.failed, r.refused; refused != nil {
+		progressed := len(r.failed) < len(pending)
+		pending, refused = r.failed, r.refused
+		switch {
+		case refused != nil:
 			return nil
+		case progressed && isPushBack(r.cause):
+			return slowed{r.cause}
 		}
 		return r.cause
 	})
@@ -75,6 +80,7 @@ func (t *Table) run(ctx context.Context, b batch) error {
 type round struct {
 	batch
 	store *Store
+	pace  *pace
 	// Each goroutine that the round starts sends back one function to run.
 	events  chan func()
 	waiting int
@@ -167,17 +173,24 @@ func (r *round) connect(ctx context.Context, q *queue) {
 func (r *round) dispatch(ctx context.Context, q *queue) {
 	for q.inFlight < callsPerServer && len(q.rows) > 0 && !r.over() {
 		m := multis.Get().(*multi)
-		rows := q.rows[:r.encode(m, q.conn, q.rows)]
+		rows := q.rows[:r.encode(m, q.conn, q.rows[:r.pace.limit(len(q.rows))])]
 		q.rows = q.rows[len(rows):]
 		q.inFlight++
 		r.start(func() error {
 			return q.conn.sendMulti(ctx, m, len(rows))
 		}, func(err error) {
 			q.inFlight--
+			pushBack := err
+			if i := slices.IndexFunc(m.outcomes, func(o outcome) bool { return o.err != nil && isPushBack(o.err) }); i >= 0 {
+				pushBack = m.outcomes[i].err
+			}
+			r.pace.note(len(rows), pushBack != nil && isPushBack(pushBack))
+			if pushBack != nil { // The rest waits for the next round.
+				r.fail(pushBack, q.rows...)
+				q.rows = nil
+			}
 			if err != nil {
 				r.fail(err, rows...)
-				r.fail(err, q.rows...)
-				q.rows = nil
 				return
 			}
 			r.dispatch(ctx, q) // The server works on while we read.

@@ -1,91 +1,100 @@
 package hbase
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"math"
+	"net"
+	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/tsuna/gohbase/hrpc"
-	rpc "github.com/tsuna/gohbase/region"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 )
 
-// A slow server and a mute one look alike to one call. So a call that has
-// waited for quietTime has the connection pinged, and the connection is closed
-// if nothing at all arrives within pingTimeout.
+// A slow server and a mute one look alike to one call. So a connection on which
+// calls have waited in silence for quietTime is pinged, past the server's queue,
+// and it is closed if nothing at all arrives within pingTimeout.
 const (
 	quietTime   = time.Second
 	pingTimeout = 5 * time.Second
-	// callTimeout ends a call that a responsive server never answers.
-	callTimeout = 20 * time.Second
+	// callTimeout ends a call that a responsive server never answers. It is that of HBase's own client.
+	callTimeout = time.Minute
 	// scanTimeout does so for a scan, whose heartbeats come every 30 s by default.
 	scanTimeout = 2 * time.Minute
 )
 
+// The services that servers offer.
+const (
+	regionService = "ClientService"
+	masterService = "MasterService"
+)
+
 // endpoint is one service of one server.
-type endpoint struct {
-	addr    string
-	service rpc.ClientType
-}
+type endpoint struct{ addr, service string }
 
 // conn is a connection. Once closed it stays so, and the Store makes another.
 type conn struct {
 	endpoint
-	store  *Store
-	client hrpc.RegionClient
+	socket net.Conn
+	logger *slog.Logger
 
+	// outbox feeds the one goroutine that writes, so calls never interleave.
+	outbox   chan *call
 	closedBy atomic.Pointer[error]
 	closed   chan struct{}
-	replies  atomic.Uint64
-	pinging  atomic.Bool
+	// heard rises whenever bytes arrive.
+	heard atomic.Uint64
 	// manyConditions is whether a Multi can carry a condition for each row. It
 	// is known once probed is set.
 	probed, manyConditions atomic.Bool
+
+	mu      sync.Mutex
+	lastID  uint32
+	pending map[uint32]*call
 }
 
-// call is one request, in the form that gohbase sends. It owns its bytes, so it
-// can outlive a caller that gives up.
+// call is one request. It owns its bytes, so it can outlive a caller that gives up.
 type call struct {
-	hrpc.Call // Only for routing, which a connection never asks for.
-
-	method   string
-	timeout  time.Duration
-	request  emptypb.Empty // Its unknown fields are the marshalled request.
+	method  string
+	timeout time.Duration
+	// urgent has the server's priority handlers take the call.
+	urgent   bool
+	request  []byte
 	response proto.Message
 	// cells and replyCells are the cell blocks that follow the two messages.
 	cells, replyCells []byte
-	result            chan hrpc.RPCResult
+
+	sent    time.Time
+	written chan struct{}
+	reply   chan response
 }
 
-func newCall(method string, request, response proto.Message) (*call, error) {
-	c := &call{method: method, timeout: callTimeout, response: response, result: make(chan hrpc.RPCResult, 1)}
+func newCall(method string, request, reply proto.Message) (*call, error) {
 	encoded, err := proto.Marshal(request)
 	if err != nil {
 		return nil, permanent{fmt.Errorf("encode a %s request: %w", method, err)}
 	}
-	c.request.ProtoReflect().SetUnknown(encoded)
-	return c, nil
+	return &call{
+		method: method, timeout: callTimeout, request: encoded, response: reply,
+		written: make(chan struct{}), reply: make(chan response, 1),
+	}, nil
 }
 
-func (c *call) Name() string                    { return c.method }
-func (c *call) ToProto() proto.Message          { return &c.request }
-func (c *call) NewResponse() proto.Message      { return c.response }
-func (c *call) ResultChan() chan hrpc.RPCResult { return c.result }
-func (c *call) CellBlocksEnabled() bool         { return len(c.cells) > 0 }
-
-// Context never ends, so that gohbase does not drop the call's result.
-func (c *call) Context() context.Context { return context.Background() }
-
-func (c *call) SerializeCellBlocks() (proto.Message, [][]byte, uint32) {
-	return &c.request, [][]byte{c.cells}, uint32(len(c.cells))
-}
-
-func (c *call) DeserializeCellBlocks(_ proto.Message, cells []byte) (uint32, error) {
-	c.replyCells = cells
-	return uint32(len(cells)), nil
+// newConn takes over a socket on which the connection's header has been sent.
+func newConn(to endpoint, socket net.Conn, logger *slog.Logger) *conn {
+	c := &conn{
+		endpoint: to, socket: socket, logger: logger,
+		outbox: make(chan *call), closed: make(chan struct{}), pending: map[uint32]*call{},
+	}
+	go c.write()
+	go c.read()
+	go c.watch()
+	return c
 }
 
 // ask sends a request that carries no cells and expects none.
@@ -97,100 +106,155 @@ func (c *conn) ask(ctx context.Context, method string, request, response proto.M
 	return c.send(ctx, call)
 }
 
-// send makes a call and waits for its reply.
+// send makes a call and waits for its reply. If that comes, the caller may reuse the cells.
 func (c *conn) send(ctx context.Context, call *call) error {
-	if ctx.Err() != nil {
-		return fmt.Errorf("%s: %w", c.addr, context.Cause(ctx))
-	}
-	// The write has no deadline, and blocks until the connection is closed if
-	// the server has stopped reading.
-	written := make(chan struct{})
-	go func() {
-		c.client.QueueRPC(call)
-		close(written)
-	}()
-	deadline := time.Now().Add(call.timeout)
-	abandoned, err := c.await(ctx, call, deadline)
-	if abandoned {
-		// Keep watch, or impatient callers would never expose a mute server.
-		go c.await(context.Background(), call, deadline) //nolint:errcheck // Nobody is left to tell.
-	}
-	if err != nil {
+	if err := c.exchange(ctx, call); err != nil {
 		return fmt.Errorf("%s: %w", c.addr, err)
 	}
-	<-written // The caller may now reuse the cells.
 	return nil
 }
 
-func (c *conn) await(ctx context.Context, call *call, deadline time.Time) (abandoned bool, err error) {
-	quiet := time.NewTimer(quietTime)
-	defer quiet.Stop()
+func (c *conn) exchange(ctx context.Context, call *call) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	select {
+	case c.outbox <- call:
+	case <-c.closed:
+		return *c.closedBy.Load()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	// An abandoned call stays pending, or impatient callers would never expose a mute server.
+	select {
+	case r := <-call.reply:
+		if r.err != nil {
+			return r.err
+		}
+		<-call.written
+		call.replyCells = r.cells
+		return proto.Unmarshal(r.message, call.response)
+	case <-c.closed:
+		return *c.closedBy.Load()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (c *conn) write() {
 	for {
 		select {
-		case result := <-call.result:
-			return false, c.outcome(result.Error)
-		case <-c.closed: // gohbase loses a call whose reply is arriving just then.
-			return false, *c.closedBy.Load()
-		case <-ctx.Done():
-			return true, context.Cause(ctx)
-		case <-quiet.C:
-			if time.Now().After(deadline) {
-				c.close(fmt.Errorf("no reply to a %s request within %s", call.method, call.timeout))
-			} else if c.pinging.CompareAndSwap(false, true) {
-				go c.checkAlive()
+		case call := <-c.outbox:
+			frame := net.Buffers{requestFrame(c.register(call), call), call.cells}
+			_, err := frame.WriteTo(c.socket)
+			close(call.written)
+			if err != nil {
+				// A server that has refused us says why before it hangs up, and the reader is about to see that.
+				time.AfterFunc(100*time.Millisecond, func() { c.close(fmt.Errorf("the connection was lost: %w", err)) })
+				return
 			}
-			quiet.Reset(quietTime)
+		case <-c.closed:
+			return
 		}
 	}
 }
 
-func (c *conn) outcome(err error) error {
-	if err == nil {
-		c.replies.Add(1)
-		return nil
-	}
-	cause := asException(err)
-	if errors.As(err, new(rpc.ServerError)) {
-		// gohbase has closed the connection, and tells only its log why.
-		if cause == nil {
-			cause = errors.New("the connection was lost")
-		}
-		c.close(cause)
-		return *c.closedBy.Load()
-	}
-	c.replies.Add(1)
-	if cause == nil {
-		return err
-	}
-	return cause
+func (c *conn) register(call *call) (id uint32) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.lastID = c.lastID%math.MaxInt32 + 1 // Servers keep the negative IDs for themselves.
+	call.sent = time.Now()
+	c.pending[c.lastID] = call
+	return c.lastID
 }
 
-func (c *conn) checkAlive() {
-	defer c.pinging.Store(false)
-	before := c.replies.Load()
-	ctx, cancel := context.WithTimeout(context.Background(), pingTimeout)
-	defer cancel()
-	if c.ping(ctx) != nil && c.replies.Load() == before {
-		c.close(fmt.Errorf("the server has been mute for %s", pingTimeout))
+func (c *conn) read() {
+	from := bufio.NewReaderSize(c.socket, 64<<10)
+	for {
+		r, err := readResponse(from, func() { c.heard.Add(1) })
+		if err != nil {
+			c.close(fmt.Errorf("the connection was lost: %w", err))
+			return
+		}
+		c.mu.Lock()
+		call := c.pending[r.id]
+		delete(c.pending, r.id)
+		c.mu.Unlock()
+		switch {
+		case call != nil:
+			call.reply <- r
+		case r.err != nil: // It is about the connection.
+			c.close(r.err)
+		default:
+			c.close(errBadFrame)
+		}
 	}
+}
+
+// watch closes the connection if the server goes mute, or never answers a call.
+func (c *conn) watch() {
+	ticker := time.NewTicker(quietTime / 2)
+	defer ticker.Stop()
+	heard, lastHeard := c.heard.Load(), time.Now()
+	pinged := false
+	for {
+		select {
+		case <-ticker.C:
+		case <-c.closed:
+			return
+		}
+		waiting, overdue := c.inspect()
+		if now := c.heard.Load(); now != heard || !waiting {
+			heard, lastHeard, pinged = now, time.Now(), false
+		}
+		switch silence := time.Since(lastHeard); {
+		case overdue != nil:
+			c.close(overdue)
+		case silence >= quietTime+pingTimeout && pinged:
+			c.close(fmt.Errorf("the server has been mute for %s", pingTimeout))
+		case silence >= quietTime && !pinged:
+			// After a pause of this process, the server still gets its whole time.
+			pinged, lastHeard = true, time.Now().Add(-quietTime)
+			go c.ping(context.Background()) //nolint:errcheck // Only the silence counts.
+		}
+	}
+}
+
+// inspect reports whether any call waits for its reply, and whether one has waited too long.
+func (c *conn) inspect() (waiting bool, overdue error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, call := range c.pending {
+		if time.Since(call.sent) > call.timeout {
+			return true, fmt.Errorf("no reply to a %s request within %s", call.method, call.timeout)
+		}
+	}
+	return len(c.pending) > 0, nil
 }
 
 // ping makes a call that does nothing.
 func (c *conn) ping(ctx context.Context) error {
 	method := "Multi"
-	if c.service == rpc.MasterClient {
+	if c.service == masterService {
 		method = "IsMasterRunning"
 	}
-	return c.ask(ctx, method, new(emptypb.Empty), new(emptypb.Empty))
+	call, err := newCall(method, new(emptypb.Empty), new(emptypb.Empty))
+	if err != nil {
+		return err
+	}
+	call.urgent = true
+	return c.send(ctx, call)
 }
 
 // close fails the calls in flight with the cause.
 func (c *conn) close(cause error) {
-	if c.closedBy.CompareAndSwap(nil, &cause) {
-		if c.replies.Load() > 0 && !errors.Is(cause, errClosed) {
-			c.store.logger.Warn("Dropped a connection to HBase", "server", c.addr, "cause", cause)
-		}
-		close(c.closed)
-		c.client.Close()
+	if !c.closedBy.CompareAndSwap(nil, &cause) {
+		return
 	}
+	const refusalReads = 1 // A connection that heard no more than this never served.
+	if c.heard.Load() > refusalReads && !errors.Is(cause, errClosed) {
+		c.logger.Warn("Dropped a connection to HBase", "server", c.addr, "cause", cause)
+	}
+	close(c.closed)
+	_ = c.socket.Close() // Nothing more can be done with it.
 }

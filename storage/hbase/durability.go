@@ -143,6 +143,10 @@ func (s *Store) askDemands(master *conn) (*conn, error) {
 		if err != nil {
 			return nil, err
 		}
+		// A new master may be a new release.
+		if err := s.learnVersion(s.alive, found); err != nil {
+			return nil, err
+		}
 		master = found
 	}
 	err := s.readDemands(s.alive, master)

@@ -69,14 +69,3 @@ func newException(class, stack string) error {
 	// A class's ancestors are not sent, so anything else is taken for passing.
 	return e
 }
-
-// asException recovers the exception that gohbase has turned into text, or
-// returns nil if err is about the connection.
-func asException(err error) error {
-	_, text, ok := strings.Cut(err.Error(), "HBase Java exception ")
-	if !ok {
-		return nil
-	}
-	class, stack, _ := strings.Cut(text, ":\n")
-	return newException(class, stack)
-}

@@ -11,8 +11,8 @@ import (
 	"github.com/promtsd/promtsd/storage/wire"
 )
 
-// A server caps a reply only for clients that announce a version, which gohbase
-// does not. So requests are sized by the rows that earlier ones returned.
+// A server caps a reply only for clients that announce a version, which we do
+// not. So requests are sized by the rows that earlier ones returned.
 const (
 	fewestGetsWorthACall, mostGetsPerCall = 32, 512
 	// unseenRowBytes is the guess before any row has been fetched.

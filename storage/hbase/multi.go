@@ -38,7 +38,8 @@ type multi struct {
 // group is a RegionAction. It begins at these places in actions and owners.
 type group struct {
 	region *region
-	atomic bool
+	// namesRow has each action give its row, which HBase 1 needs of an atomic group.
+	atomic, namesRow bool
 	// condition needs HBase 2.4.
 	condition             *pb.Condition
 	firstByte, firstOwner int
@@ -163,8 +164,7 @@ func (m *multi) read(n int, reply, cells []byte) error {
 		case f.Number == replyGroup && groups == len(m.groups):
 			err = errShortReply
 		case f.Number == replyGroup:
-			_, owners := m.parts(groups)
-			cells, err = m.readGroup(owners, f.Bytes, cells)
+			cells, err = m.readGroup(groups, f.Bytes, cells)
 			groups++
 		}
 		return err
@@ -176,7 +176,8 @@ func (m *multi) read(n int, reply, cells []byte) error {
 }
 
 // readGroup returns the cells that follow those of the group.
-func (m *multi) readGroup(owners []int, group, cells []byte) ([]byte, error) {
+func (m *multi) readGroup(g int, group, cells []byte) ([]byte, error) {
+	_, owners := m.parts(g)
 	failed := false
 	m.answered = append(m.answered[:0], make([]bool, len(owners))...)
 	err := groupShape.Each(group, func(f wire.Field) (err error) {
@@ -197,7 +198,9 @@ func (m *multi) readGroup(owners []int, group, cells []byte) ([]byte, error) {
 		}
 		return err
 	})
-	if err == nil && !failed && slices.Contains(m.answered, false) {
+	// HBase 1.2 answers for an atomic group only as a whole.
+	whole := m.groups[g].atomic && !slices.Contains(m.answered, true)
+	if err == nil && !failed && !whole && slices.Contains(m.answered, false) {
 		return nil, errShortReply
 	}
 	return cells, err

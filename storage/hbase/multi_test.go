@@ -21,7 +21,7 @@ func randomExchange(random *rand.Rand) (m *multi, reply *pb.MultiResponse, cells
 		reply.RegionActionResult = append(reply.RegionActionResult, answers)
 		first, size := len(want), random.IntN(300)
 		for range size {
-			m.addCells(g, len(want), fsyncWAL.put, []byte("row"), make([]table.Cell, 1+len(want)%200), typePut)
+			m.addCells(g, len(want), fsyncWAL.put, []byte("row"), make([]table.Cell, 1+len(want)%cellsPerAction), typePut)
 			want = append(want, outcome{err: cause})
 		}
 		if random.IntN(4) == 0 {
@@ -53,7 +53,7 @@ func TestMultiMatchesTheGeneratedMessages(t *testing.T) {
 		for _, g := range request.RegionAction {
 			for index, action := range g.Action {
 				header := &pb.MutationProto{MutateType: pb.MutationProto_PUT.Enum(), Durability: pb.MutationProto_FSYNC_WAL.Enum()}
-				header.AssociatedCellCount = new(int32(1 + item%200))
+				header.AssociatedCellCount = new(int32(1 + item%cellsPerAction))
 				require.True(t, proto.Equal(&pb.Action{Index: new(uint32(index)), Mutation: header}, action))
 				item++
 			}

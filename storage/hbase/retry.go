@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"time"
+
+	"github.com/promtsd/promtsd/storage/table"
 )
 
 const (
@@ -15,6 +17,11 @@ const (
 	// after a long outage as after a brief one.
 	firstPause, longestPause = 5 * time.Millisecond, 500 * time.Millisecond
 )
+
+// slowed marks an attempt that did some of its work before the server asked for less.
+type slowed struct{ error }
+
+func (s slowed) Unwrap() error { return s.error }
 
 // persist runs attempt until it succeeds, fails permanently, ctx ends or it has
 // been failing for too long. The error keeps the last failure that had a cause.
@@ -26,7 +33,7 @@ func persist(ctx context.Context, limit time.Duration, attempt func() error) err
 		if err == nil || isPermanent(err) {
 			return err
 		}
-		if cause == nil {
+		if cause == nil || errors.As(err, new(slowed)) {
 			failingSince = time.Now()
 		}
 		if ctx.Err() == nil || cause == nil {
@@ -35,7 +42,7 @@ func persist(ctx context.Context, limit time.Duration, attempt func() error) err
 		if ctx.Err() == nil && time.Since(failingSince) > limit {
 			return cause
 		}
-		if sleep(ctx, pause/2+rand.N(pause/2+1)) != nil {
+		if sleep(ctx, max(askedPause(err), pause/2)+rand.N(pause/2+1)) != nil {
 			if errors.Is(cause, ctx.Err()) {
 				return cause
 			}
@@ -56,13 +63,17 @@ func sleep(ctx context.Context, d time.Duration) error {
 // after each failure.
 func (t *Table) retry(ctx context.Context, attempt func(*routes) error) error {
 	var failed *routes
-	err := persist(ctx, patience, func() error {
+	err := persist(ctx, table.Patience(ctx, patience), func() error {
 		routes, stale := t.routesAfter(ctx, failed)
 		if routes == nil || isPermanent(stale) {
 			return stale
 		}
 		// Without hbase:meta, the regions may still be where they were.
 		err := attempt(routes)
+		if isPushBack(err) { // The regions are where we thought.
+			failed = nil
+			return err
+		}
 		if failed = routes; err != nil && stale != nil && !isPermanent(err) {
 			return fmt.Errorf("%w; and %w", err, stale)
 		}

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/tsuna/gohbase/pb"
-	"github.com/tsuna/gohbase/zk"
 	"golang.org/x/sync/singleflight"
 	"google.golang.org/protobuf/proto"
 
@@ -28,6 +27,7 @@ type Table struct {
 	routes atomic.Pointer[routes]
 	// rowBytes estimates the size of the rows that Get fetches.
 	rowBytes atomic.Int64
+	pace     pace
 	// demand is guarded by the store's mu.
 	demand demand
 }
@@ -95,7 +95,7 @@ func (t *Table) routesAfter(ctx context.Context, failed *routes) (*routes, error
 }
 
 func (s *Store) locateMeta(ctx context.Context) ([]*region, error) {
-	addr, err := s.zooKeeper.locate(ctx, zk.Meta)
+	addr, err := s.zooKeeper.locate(ctx, metaZnode)
 	return []*region{{specifier: specifier("hbase:meta,,1"), addr: addr}}, err
 }
 

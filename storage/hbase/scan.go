@@ -132,7 +132,8 @@ func (s *scanner) opening(region *region) (*pb.ScanRequest, error) {
 	// The server seeks to the next range only on meeting a cell that it would
 	// otherwise return, so a gap full of other cells would be read through.
 	limit := rangesPerScanner
-	if s.narrow.KeyPattern != "" || s.narrow.Since > 0 {
+	deletedGaps := s.narrow.DeletedGaps && !s.store.version().rawScansAreWhole()
+	if s.narrow.KeyPattern != "" || s.narrow.Since > 0 || deletedGaps {
 		limit = 1
 	}
 	n := 1

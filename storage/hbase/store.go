@@ -1,10 +1,9 @@
-// Package hbase keeps the table contract on an HBase 2 cluster. It is safe for
-// concurrent use.
+// Package hbase keeps the table contract on a cluster of HBase 1.2 or later. It
+// is safe for concurrent use.
 //
-// It stands on gohbase's connections, protocol messages, filters and ZooKeeper
-// look-up, but routes and retries by itself. gohbase's own client has no batch
-// call, can drop rows from a scan, retries without end or cause, backs off
-// without limit, and stays on a server that has gone mute.
+// It takes HBase's messages and filters from gohbase, but connects, routes and
+// retries by itself. gohbase's own client has no batch call and no Kerberos, can
+// drop rows from a scan, retries without end, and stays on a server that has gone mute.
 //
 // Every operation follows one pattern: find the regions in a cached copy of
 // hbase:meta, send one request for as much work as a server can take, and after
@@ -19,6 +18,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -43,6 +43,8 @@ type Store struct {
 	logger    *slog.Logger
 	zooKeeper zooKeeper
 	meta      *Table
+
+	knownVersion atomic.Pointer[version]
 
 	alwaysFsync bool
 	// watching starts watchDemands, and tableNamed wakes it.
@@ -81,7 +83,6 @@ func Open(ctx context.Context, options Options) (*Store, error) {
 	}
 	s.alive, s.cancel = context.WithCancelCause(context.Background())
 	s.meta = &Table{store: s, name: "hbase:meta", load: s.locateMeta}
-	forwardLogs(s.logger)
 
 	err = persist(ctx, openPatience, func() error {
 		_, err := s.listRegions(ctx, "hbase:namespace")
@@ -96,11 +97,26 @@ func Open(ctx context.Context, options Options) (*Store, error) {
 		}
 		return err
 	})
+	if err == nil {
+		err = s.checkVersion(ctx)
+	}
 	if err != nil {
 		s.Close()
 		return nil, fmt.Errorf("cannot use HBase at %s: %w", options.Quorum, err)
 	}
 	return s, nil
+}
+
+// checkVersion fails only for a version that cannot work. Reads and writes need no master.
+func (s *Store) checkVersion(ctx context.Context) error {
+	master, err := s.connectToMaster(ctx)
+	if err == nil {
+		err = s.learnVersion(ctx, master)
+	}
+	if errors.Is(err, errTooOld) {
+		return err
+	}
+	return nil
 }
 
 // Table names a table, as NAME or NAMESPACE:NAME.

@@ -37,32 +37,55 @@ func (t *Table) mutate(ctx context.Context, mutations []table.Mutation, deleteTy
 				size += mutations[rows[n].i].Size()
 			}
 			m.cells = slices.Grow(m.cells, size)
-			level := t.durability()
+			level, manyRows := t.durability(), t.store.version().manyRowsAtomic()
 			for item, row := range rows[:n] {
-				mutation, group := &mutations[row.i], m.group(row.region)
-				if item == 0 || row.region != rows[item-1].region {
-					m.addRegionDefault(group, item, mutation.Key)
-				}
+				mutation := &mutations[row.i]
+				group := m.groupFor(item, row.region, mutation, manyRows)
 				m.addCells(group, item, level.put, mutation.Key, mutation.Put, typePut)
 				m.addCells(group, item, level.delete, mutation.Key, mutation.Delete, deleteType)
-				group.atomic = group.atomic || len(mutation.Put) > 0 && len(mutation.Delete) > 0
 			}
 			return n
 		},
 	})
 }
 
-// addCells adds one put or delete, whose row the server takes from its cells.
-// The action holds only their number.
-func (m *multi) addCells(last *group, item int, header, key []byte, cells []table.Cell, kind byte) {
-	const mutationCellCount = 8
-	if len(cells) == 0 {
-		return // A delete with no cells would take the whole row.
+// cellsPerAction is the most that HBase's guard against hot stores lets pass
+// uncounted. Some releases never give back what they count against a batch that
+// they refuse, and then refuse every client's wide puts.
+const cellsPerAction = 100
+
+// groupFor returns the group for a mutation, which is atomic if that takes several
+// actions. Each group costs the server a sync, so rows share one where they can.
+func (m *multi) groupFor(item int, r *region, mutation *table.Mutation, manyRowsAtomic bool) *group {
+	atomic := len(mutation.Put) > 0 && len(mutation.Delete) > 0 || max(len(mutation.Put), len(mutation.Delete)) > cellsPerAction
+	last := len(m.groups) - 1
+	if last >= 0 && m.groups[last].region == r && (manyRowsAtomic || !atomic && !m.groups[last].atomic) {
+		m.groups[last].atomic = m.groups[last].atomic || atomic
+		return &m.groups[last]
 	}
-	mutation := append(append(make([]byte, 0, 16), header...), wire.VarintTag(mutationCellCount))
-	m.add(last, item, actionMutation, protowire.AppendVarint(mutation, uint64(len(cells))))
-	for i := range cells {
-		m.cells = appendCell(m.cells, key, &cells[i], kind)
+	g := m.newGroup(r)
+	g.atomic = atomic
+	g.namesRow = atomic && !manyRowsAtomic
+	m.addRegionDefault(g, item, mutation.Key)
+	return g
+}
+
+// addCells adds puts or deletes, whose row the server takes from their cells.
+// An action holds only their number.
+func (m *multi) addCells(last *group, item int, header, key []byte, cells []table.Cell, kind byte) {
+	const mutationRow, mutationCellCount = 1, 8
+	for len(cells) > 0 { // A delete with no cells would take the whole row.
+		count := min(len(cells), cellsPerAction)
+		mutation := append(append(make([]byte, 0, 16), header...), wire.VarintTag(mutationCellCount))
+		mutation = protowire.AppendVarint(mutation, uint64(count))
+		if last.namesRow {
+			mutation = wire.Append(mutation, mutationRow, key)
+		}
+		m.add(last, item, actionMutation, mutation)
+		for i := range count {
+			m.cells = appendCell(m.cells, key, &cells[i], kind)
+		}
+		cells = cells[count:]
 	}
 }
 

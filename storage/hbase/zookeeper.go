@@ -1,19 +1,34 @@
 package hbase
 
 import (
+	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
+	"log"
+	"net"
+	"path"
+	"strconv"
 	"strings"
 	"time"
 
-	"github.com/tsuna/gohbase/zk"
+	"github.com/go-zookeeper/zk"
+	"github.com/tsuna/gohbase/pb"
+	"google.golang.org/protobuf/proto"
 )
 
 const (
 	zooKeeperTimeout = 3 * time.Second
 	// zooKeeperHeadStart is how long a member has before the next is asked too.
 	zooKeeperHeadStart = 200 * time.Millisecond
+)
+
+// The znodes that name a server.
+const (
+	metaZnode   = "meta-region-server"
+	masterZnode = "master"
 )
 
 var errNoZnode = errors.New("either HBase is not running, or its znode (tsd.storage.hbase.zk_basedir) is another")
@@ -35,7 +50,7 @@ func newZooKeeper(quorum, znode string) (zooKeeper, error) {
 
 // locate returns a server's address. It asks each member on its own, because
 // the client library gives up on a whole list if one name does not resolve.
-func (z zooKeeper) locate(ctx context.Context, resource zk.ResourceName) (string, error) {
+func (z zooKeeper) locate(ctx context.Context, name string) (string, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, zooKeeperTimeout, fmt.Errorf("ZooKeeper did not answer within %s", zooKeeperTimeout))
 	defer cancel()
 	type answer struct {
@@ -53,7 +68,7 @@ func (z zooKeeper) locate(ctx context.Context, resource zk.ResourceName) (string
 				asked++
 				next.Reset(zooKeeperHeadStart)
 				go func() {
-					addr, err := askMember(member, resource.Prepend(z.znode))
+					addr, err := askMember(member, path.Join(z.znode, name))
 					answers <- answer{addr, err}
 				}()
 			}
@@ -68,20 +83,39 @@ func (z zooKeeper) locate(ctx context.Context, resource zk.ResourceName) (string
 	}
 }
 
-func askMember(member string, path zk.ResourceName) (addr string, err error) {
-	defer func() {
-		// gohbase trusts the znode's content.
-		if problem := recover(); problem != nil {
-			err = fmt.Errorf("the znode %s was not written by HBase: %v", path, problem)
-		}
-	}()
-	addr, err = zk.NewClient(member, zooKeeperTimeout).LocateResource(path)
-	switch {
-	case err == nil:
-		return addr, nil
-	case strings.Contains(err.Error(), "node does not exist"): // gohbase does not wrap errors.
-		return "", fmt.Errorf("ZooKeeper has no %s: %w", path, errNoZnode)
-	default:
+func askMember(member, znode string) (addr string, err error) {
+	// Every failure is returned, so the library's log says nothing new.
+	session, _, err := zk.Connect([]string{member}, zooKeeperTimeout, zk.WithLogger(log.New(io.Discard, "", 0)))
+	if err != nil {
 		return "", fmt.Errorf("cannot ask ZooKeeper at %s: %w", member, err)
 	}
+	defer session.Close()
+	content, _, err := session.Get(znode)
+	if errors.Is(err, zk.ErrNoNode) {
+		return "", fmt.Errorf("ZooKeeper has no %s: %w", znode, errNoZnode)
+	}
+	if err != nil {
+		return "", fmt.Errorf("cannot ask ZooKeeper at %s: %w", member, err)
+	}
+	addr, ok := parseZnode(content)
+	if !ok {
+		return "", fmt.Errorf("the znode %s was not written by HBase", znode)
+	}
+	return addr, nil
+}
+
+// parseZnode reads ff, a length and the writer's name, "PBUF", and a message
+// whose first field is the server in both kinds of znode.
+func parseZnode(content []byte) (addr string, ok bool) {
+	const headBytes = 5
+	if len(content) < headBytes || content[0] != 0xff {
+		return "", false
+	}
+	skipped := min(headBytes+int(binary.BigEndian.Uint32(content[1:])), len(content))
+	message, marked := bytes.CutPrefix(content[skipped:], []byte("PBUF"))
+	var znode pb.Master
+	if !marked || proto.Unmarshal(message, &znode) != nil {
+		return "", false
+	}
+	return net.JoinHostPort(znode.Master.GetHostName(), strconv.Itoa(int(znode.Master.GetPort()))), true
 }

@@ -13,9 +13,13 @@ import (
 	"github.com/promtsd/promtsd/storage/table"
 )
 
-// commitTimeout is long enough to ride out a region's move, and shorter than
-// the 30 s after which Prometheus gives up on us.
-const commitTimeout = 10 * time.Second
+const (
+	// commitPatience is long enough to ride out a region's move.
+	commitPatience = 10 * time.Second
+	// commitTimeout allows for three calls to a server with a long queue, and is
+	// shorter than the 30 s after which Prometheus gives up on us.
+	commitTimeout = 25 * time.Second
+)
 
 var errClosed = errors.New("the server is shutting down")
 
@@ -191,7 +195,7 @@ func (c *writer) draft(waiting []*waiter) int {
 
 // commit stores the drafts, and stores again those that a flush has overtaken.
 func (c *writer) commit() error {
-	ctx, cancel := context.WithTimeout(context.Background(), commitTimeout)
+	ctx, cancel := context.WithTimeout(table.WithPatience(context.Background(), commitPatience), commitTimeout)
 	defer cancel()
 	for overtaken := true; overtaken; {
 		ticket, err := c.journal.nextTicket(ctx)
