@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -21,6 +22,9 @@ const (
 	indexSuffix   = "-index"
 	journalSuffix = "-journal"
 )
+
+// indexMargin keeps the index longer than the data, since a day is listed at its first sample.
+const indexMargin = 48 * time.Hour
 
 // attach returns the tables' schema, having made sure that they exist.
 //
@@ -134,10 +138,10 @@ func (db *DB) specs(s *schema) []table.Spec {
 	specs := []table.Spec{
 		{Name: s.UIDTable, Families: []string{uid.ForwardFamily, uid.ReverseFamily}},
 		{Name: name, Families: points, Splits: s.dataSplits()},
-		{Name: name + indexSuffix, Families: []string{index.Family}},
+		{Name: name + indexSuffix, Families: []string{index.Family}, Expiry: table.Expiry{With: name, Margin: indexMargin}},
 	}
 	if !s.Packed {
-		specs = append(specs, table.Spec{Name: name + extraSuffix, Families: points})
+		specs = append(specs, table.Spec{Name: name + extraSuffix, Families: points, Expiry: table.Expiry{With: name}})
 	}
 	return specs
 }

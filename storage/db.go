@@ -142,6 +142,9 @@ func Open(ctx context.Context, store table.Store, options Options) (*DB, error) 
 	if _, err := db.uids.Usage(ctx); err != nil {
 		return nil, err
 	}
+	if err := db.checkPointStamps(ctx); err != nil {
+		return nil, err
+	}
 	db.journal, err = journal.Open(ctx, db.control, journal.Options{
 		Layout: s.Layout, Partitions: s.Partitions, Exclusive: options.Embedded, MaxBytes: options.Memory.Head(),
 		Clock: db.clock.Now, Format1: func() bool { return db.schema.Load().Version == 1 }, Days: db.index.Days,

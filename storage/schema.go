@@ -47,6 +47,8 @@ type Format struct {
 	SaltWidth, SaltBuckets                  *int
 	RandomMetrics                           *bool
 	SpecialChars                            *string
+	// PointTimestamps is tsd.storage.use_otsdb_timestamp. It is not stored.
+	PointTimestamps *bool
 }
 
 func orElse[T comparable](asked *T, otherwise T) T {

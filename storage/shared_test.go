@@ -267,3 +267,18 @@ func TestAStrangersBackfillOfALiveSeriesMakesTablesShared(t *testing.T) {
 	siteOn(t, store, stockLayout).put(1, 0, seconds(epoch-2*format.Day, 2))
 	require.Eventually(t, func() bool { return db.Status().Shared }, 20*time.Second, 10*time.Millisecond)
 }
+
+func TestCellsStampedWithTheirPointsTimesAreOnlyRead(t *testing.T) {
+	s := newSite(t, stockLayout)
+	s.put(1, epoch, seconds(epoch, 1))
+	_, err := storage.Open(t.Context(), s.store, storage.Options{})
+	require.ErrorContains(t, err, "tsd.storage.use_otsdb_timestamp")
+	require.Len(t, read(t, storagetest.OpenOn(t, s.store, storage.Options{ReadOnly: true}), everything), 1)
+
+	turnedOff := storage.Options{Format: storage.Format{PointTimestamps: new(false)}}
+	require.NoError(t, storagetest.OpenOn(t, s.store, turnedOff).Close(t.Context()))
+	now := time.Now().Unix() * 1000
+	s.put(1, now, seconds(now, 1))
+	_, err = storage.Open(t.Context(), s.store, turnedOff)
+	require.ErrorContains(t, err, "tsd.storage.use_otsdb_timestamp", "a TSD has just written so")
+}

@@ -46,7 +46,7 @@ func (o *serveOptions) applySiteConfig(logger *slog.Logger) error {
 	b.options.Format = storage.Format{
 		MetricWidth: site.MetricWidth, TagKeyWidth: site.TagKeyWidth, TagValueWidth: site.TagValueWidth,
 		SaltWidth: site.SaltWidth, SaltBuckets: site.SaltBuckets,
-		RandomMetrics: site.RandomMetrics, SpecialChars: site.SpecialChars,
+		RandomMetrics: site.RandomMetrics, SpecialChars: site.SpecialChars, PointTimestamps: site.PointTimestamps,
 	}
 	adopt(&limits.MaxTags, site.MaxTags)
 	adopt(&limits.CreateMetrics, site.CreateMetrics)

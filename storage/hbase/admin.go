@@ -53,6 +53,14 @@ func (s *Store) Create(ctx context.Context, spec table.Spec) error {
 	if err != nil {
 		return fmt.Errorf("create the HBase table %s: %w", spec.Name, err)
 	}
+	if spec.Expiry.With != "" {
+		spec.Expiry.With = s.table(spec.Expiry.With).name
+		t := s.table(spec.Name)
+		s.mu.Lock()
+		t.expiry = spec.Expiry
+		s.mu.Unlock()
+		s.watching.Do(func() { go s.watchDemands() })
+	}
 	return nil
 }
 

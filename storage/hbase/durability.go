@@ -70,12 +70,13 @@ const (
 	fsyncDemand
 )
 
+// demandOf takes a table that does not exist for one that Create will make.
 func demandOf(schema *pb.TableSchema) demand {
 	settings := map[string]string{}
-	for _, pair := range schema.Attributes {
+	for _, pair := range schema.GetAttributes() {
 		settings[string(pair.First)] = string(pair.Second)
 	}
-	for _, pair := range schema.Configuration {
+	for _, pair := range schema.GetConfiguration() {
 		settings[pair.GetName()] = pair.GetValue()
 	}
 	level := strings.ToUpper(settings["DURABILITY"])
@@ -123,7 +124,7 @@ func (s *Store) watchDemands() {
 		var err error
 		master, err = s.askDemands(master)
 		if err != nil && !failing && s.alive.Err() == nil {
-			s.logger.Warn("Cannot read the tables' durability from HBase's master; "+
+			s.logger.Warn("Cannot follow the tables' durability and TTL through HBase's master; "+
 				"writes ask for FSYNC_WAL unless it has answered before", "err", err)
 		}
 		failing = err != nil
@@ -160,11 +161,14 @@ func (s *Store) readDemands(ctx context.Context, master *conn) error {
 	s.mu.Lock()
 	tables := slices.Collect(maps.Values(s.tables))
 	s.mu.Unlock()
+	schemas := map[string]*pb.TableSchema{}
 	for _, t := range tables {
-		asked, err := readDemand(ctx, master, t.name)
+		schema, err := readSchema(ctx, master, t.name)
 		if err != nil {
 			return err
 		}
+		schemas[t.name] = schema
+		asked := demandOf(schema)
 		s.mu.Lock()
 		before := t.demand
 		t.demand = asked
@@ -179,18 +183,23 @@ func (s *Store) readDemands(ctx context.Context, master *conn) error {
 			s.logger.Info("A table's durability hides the cluster's, so writes to it ask for FSYNC_WAL", "table", t.name)
 		}
 	}
+	for _, t := range tables {
+		s.mu.Lock()
+		expiry := t.expiry
+		s.mu.Unlock()
+		if err := s.followTTL(ctx, master, schemas[t.name], schemas[expiry.With], expiry); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
-// readDemand takes a table that does not exist for one that Create will make.
-func readDemand(ctx context.Context, master *conn, name string) (demand, error) {
+// readSchema returns nil for a table that does not exist.
+func readSchema(ctx context.Context, master *conn, name string) (*pb.TableSchema, error) {
 	var found pb.GetTableDescriptorsResponse
 	request := &pb.GetTableDescriptorsRequest{TableNames: []*pb.TableName{tableName(name)}}
-	if err := master.ask(ctx, "GetTableDescriptors", request, &found); err != nil {
-		return unknownDemand, err
+	if err := master.ask(ctx, "GetTableDescriptors", request, &found); err != nil || len(found.TableSchema) == 0 {
+		return nil, err
 	}
-	if len(found.TableSchema) == 0 {
-		return clusterDemand, nil
-	}
-	return demandOf(found.TableSchema[0]), nil
+	return found.TableSchema[0], nil
 }

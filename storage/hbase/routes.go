@@ -28,8 +28,9 @@ type Table struct {
 	// rowBytes estimates the size of the rows that Get fetches.
 	rowBytes atomic.Int64
 	pace     pace
-	// demand is guarded by the store's mu.
+	// These two are guarded by the store's mu.
 	demand demand
+	expiry table.Expiry
 }
 
 // region is a range of rows and the server last known to hold it. A server

@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 )
 
 // MaxKeyBytes bounds a row key. HBase allows 32767 bytes, but looks regions up
@@ -49,7 +50,7 @@ type Store interface {
 	Close() error
 }
 
-// Spec describes a new table. It keeps one version of a cell, for ever.
+// Spec describes a new table. It keeps one version of a cell.
 type Spec struct {
 	Name     string
 	Families []string
@@ -57,6 +58,16 @@ type Spec struct {
 	Splits [][]byte
 	// Transient marks rows that are dense and soon deleted.
 	Transient bool
+	// Expiry holds for a table that exists already, too. Without it, cells are kept for ever.
+	Expiry Expiry
+}
+
+// Expiry ties a table to another, on which an operator may have set a time to live.
+type Expiry struct {
+	// With names the other table.
+	With string
+	// Margin is how much longer than the other's this table's cells live.
+	Margin time.Duration
 }
 
 // Table holds rows in the unsigned byte order of their keys, which are never

@@ -26,6 +26,26 @@ func (h *HBase) Syncs(table string) ([]string, error) {
 
 // Alter sets an attribute of a table, such as DURABILITY, and waits until it is in force.
 func (h *HBase) Alter(table, attribute, value string) error {
+	return h.alter(table, func(schema *pb.TableSchema) { schema.Attributes = withAttribute(schema.Attributes, attribute, value) })
+}
+
+// AlterFamily is Alter for an attribute of one family, such as TTL.
+func (h *HBase) AlterFamily(table, family, attribute, value string) error {
+	return h.alter(table, func(schema *pb.TableSchema) {
+		for _, f := range schema.ColumnFamilies {
+			if string(f.Name) == family {
+				f.Attributes = withAttribute(f.Attributes, attribute, value)
+			}
+		}
+	})
+}
+
+func withAttribute(pairs []*pb.BytesBytesPair, name, value string) []*pb.BytesBytesPair {
+	pairs = slices.DeleteFunc(pairs, func(p *pb.BytesBytesPair) bool { return string(p.First) == name })
+	return append(pairs, &pb.BytesBytesPair{First: []byte(name), Second: []byte(value)})
+}
+
+func (h *HBase) alter(table string, change func(*pb.TableSchema)) error {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	var found pb.GetTableDescriptorsResponse
@@ -37,8 +57,6 @@ func (h *HBase) Alter(table, attribute, value string) error {
 		return fmt.Errorf("there is no table %s", table)
 	}
 	schema := found.TableSchema[0]
-	isOld := func(p *pb.BytesBytesPair) bool { return string(p.First) == attribute }
-	schema.Attributes = slices.DeleteFunc(schema.Attributes, isOld)
-	schema.Attributes = append(schema.Attributes, &pb.BytesBytesPair{First: []byte(attribute), Second: []byte(value)})
+	change(schema)
 	return h.procedure("ModifyTable", &pb.ModifyTableRequest{TableName: schema.TableName, TableSchema: schema})
 }
