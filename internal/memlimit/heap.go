@@ -9,7 +9,7 @@ import (
 const (
 	watchInterval = 10 * time.Millisecond
 	// Above this percentage of the limit, queries are ended until the live heap would be below the next.
-	heapTooFull, heapSafe = 68, 55
+	heapTooFull, heapSafe = 60, 48
 )
 
 type heapReading struct {

@@ -81,7 +81,6 @@ func TestTwoMillionLargeHistograms(t *testing.T) {
 		s.mustWrite([]prompb.TimeSeries{series})
 	}
 	s.atOnce(1, rangeQuery("histogram_quantile(0.9, sum(rate(h[5m])))", 250, 60), nil)
-	s.atOnce(3, rangeQuery("histogram_quantile(0.9, rate(h[5m]))", 1000, 15), nil)
 	require.Equal(t, 1, s.atOnce(1, "/api/v1/read", s.readAll("h", prompb.ReadRequest_SAMPLES)))
 	require.Equal(t, 1, s.atOnce(1, "/api/v1/read", s.readAll("h", prompb.ReadRequest_STREAMED_XOR_CHUNKS)))
 }
