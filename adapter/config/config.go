@@ -39,7 +39,7 @@ func Parse(file []byte) (*Config, error) {
 		return config, nil
 	}
 	if root.Content[0].Kind != yaml.MappingNode {
-		return nil, fmt.Errorf("line %d: the file must hold blocks, such as otlp: and lookback:", root.Content[0].Line)
+		return nil, fmt.Errorf("line %d: the file must hold blocks, such as `otlp` and `lookback`", root.Content[0].Line)
 	}
 	var found blocks
 	err = yamlfile.Decode(file, &found)

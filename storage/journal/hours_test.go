@@ -32,7 +32,7 @@ func TestAnHourListsOnlyItsOwnSeries(t *testing.T) {
 		require.Len(t, p.hours[2*format.Hour], 1)
 		require.Equal(t, []Arrival{{"akv", 2 * format.Hour}}, p.InHour(nil, 2*format.Hour))
 		require.Empty(t, p.InHour(nil, 3*format.Hour))
-		require.EqualValues(t, 2*format.Hour, j.Earliest())
+		require.Equal(t, 2*format.Hour, j.Earliest())
 	}
 	check()
 	p.trim(false) // The checkpoint has flushed nothing.

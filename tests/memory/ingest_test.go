@@ -20,6 +20,7 @@ import (
 	"github.com/prometheus/prometheus/prompb"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/promtsd/promtsd/storage/wire"
 )
@@ -210,23 +211,33 @@ func TestLargeRequests(t *testing.T) {
 func TestManyBusyTelnetConnections(t *testing.T) {
 	s := start(t)
 	lines := bytes.Repeat([]byte("put telnet 1700002800 1 a=b\n"), 30_000)
-	var clients sync.WaitGroup
+	var clients errgroup.Group
 	for range 200 {
-		clients.Go(func() {
-			dialer := net.Dialer{Timeout: time.Minute}
-			conn, err := dialer.DialContext(t.Context(), "tcp", strings.TrimPrefix(s.URL, "http://"))
-			if !assert.NoError(t, err) {
-				return
-			}
-			defer conn.Close()
-			assert.NoError(t, conn.SetDeadline(time.Now().Add(5*time.Minute)))
-			_, err = fmt.Fprintf(conn, "%sexit\n", lines)
-			assert.NoError(t, err)
-			replies, err := io.ReadAll(conn)
-			assert.NoError(t, err)
-			assert.Empty(t, replies)
-		})
+		clients.Go(func() error { return sendLines(t.Context(), strings.TrimPrefix(s.URL, "http://"), lines) })
 	}
-	clients.Wait()
+	require.NoError(t, clients.Wait())
 	require.EqualValues(t, 200*30_000, s.metric(`promtsd_samples_written_total{protocol="opentsdb_telnet"}`))
+}
+
+// sendLines sends telnet commands on one connection. The server replies to a put only to refuse it.
+func sendLines(ctx context.Context, address string, lines []byte) error {
+	dialer := net.Dialer{Timeout: time.Minute}
+	conn, err := dialer.DialContext(ctx, "tcp", address)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	err = conn.SetDeadline(time.Now().Add(5 * time.Minute))
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(conn, "%sexit\n", lines)
+	if err != nil {
+		return err
+	}
+	replies, err := io.ReadAll(conn)
+	if len(replies) > 0 {
+		return fmt.Errorf("the server refused lines: %.200s", replies)
+	}
+	return err
 }
