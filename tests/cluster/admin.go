@@ -125,9 +125,12 @@ func (h *HBase) serving(ctx context.Context) error {
 }
 
 // CreateStockTables makes a data table and its "-uid" table as OpenTSDB's own
-// script does, but with Snappy for LZO. The data table is split at the keys.
+// script does, but with Snappy or GZ for LZO. The data table is split at the keys.
 func (h *HBase) CreateStockTables(table string, splits ...[]byte) error {
 	family := map[string]string{"VERSIONS": "1", "BLOOMFILTER": "ROW", "COMPRESSION": "SNAPPY", "DATA_BLOCK_ENCODING": "DIFF"}
+	if isEarlier(h.options.Version) {
+		family["COMPRESSION"] = "GZ"
+	}
 	ctx := context.Background()
 	data := hrpc.NewCreateTable(ctx, []byte(table), map[string]map[string]string{"t": family}, hrpc.SplitKeys(splits))
 	uids := hrpc.NewCreateTable(ctx, []byte(table+"-uid"), map[string]map[string]string{"id": family, "name": family})
@@ -193,6 +196,24 @@ func (h *HBase) scan(table string, start, stop []byte, options ...func(hrpc.Call
 		}
 		rows = append(rows, row)
 	}
+}
+
+// PutWideRow writes a row of many cells in one put, as a client other than promtsd would.
+func (h *HBase) PutWideRow(table, family string, key []byte, cells int) error {
+	client := gohbase.NewClient(h.Quorum)
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	columns := map[string][]byte{}
+	for i := range cells {
+		columns[strconv.Itoa(i)] = []byte{1}
+	}
+	put, err := hrpc.NewPut(ctx, []byte(table), key, map[string]map[string][]byte{family: columns})
+	if err != nil {
+		return err
+	}
+	_, err = client.Put(put)
+	return err
 }
 
 // Keys lists the keys of a region's rows.

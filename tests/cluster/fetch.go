@@ -55,8 +55,11 @@ func cached(entry string, fill func(root, path string) error) (string, error) {
 }
 
 // jars returns the folder of the jars that tests/cluster/NAME/pom.xml lists.
-func jars(name string) (string, error) {
-	return cached("jars/"+name, func(root, dir string) error {
+func jars(name string) (string, error) { return jarsWith(name, name) }
+
+// jarsWith is jars for a POM that takes properties, under a cache entry of their own.
+func jarsWith(entry, name string, properties ...string) (string, error) {
+	return cached("jars/"+entry, func(root, dir string) error {
 		pomPath := filepath.Join(root, "tests", "cluster", name, "pom.xml")
 		pom, err := os.ReadFile(pomPath)
 		if err != nil {
@@ -70,8 +73,8 @@ func jars(name string) (string, error) {
 		if err := os.RemoveAll(dir); err != nil {
 			return err
 		}
-		if _, err := output(exec.Command("mvn", "--batch-mode", "--quiet", "--file", pomPath,
-			"dependency:copy-dependencies", "-DoutputDirectory="+dir)); err != nil {
+		args := []string{"--batch-mode", "--quiet", "--file", pomPath, "dependency:copy-dependencies", "-DoutputDirectory=" + dir}
+		if _, err := output(exec.Command("mvn", append(args, properties...)...)); err != nil {
 			return err
 		}
 		return os.WriteFile(receipt, pom, 0o644)

@@ -35,6 +35,9 @@ func (j JVM) command(defaultHeap string, classPath ...string) []string {
 // HBaseOptions describes an HBase. The zero value is one JVM, tuned for tests.
 type HBaseOptions struct {
 	JVM
+	// Version is a release before 2.6, such as "1.4.14", or empty for HBaseVersion.
+	// An earlier release always has a JVM for each server, and only GZ for a codec.
+	Version string
 	// RegionServers, if not 0, gives ZooKeeper, the master and that many region
 	// servers a JVM each, so that they can be killed one by one.
 	RegionServers int
@@ -88,7 +91,7 @@ func StartHBase(options HBaseOptions) (*HBase, error) {
 
 // LaunchHBase runs an HBase without waiting for it to serve.
 func LaunchHBase(options HBaseOptions) (_ *HBase, err error) {
-	h := &HBase{options: options}
+	h := &HBase{options: options.forVersion()}
 	if options.Dir == "" {
 		h.Dir, err = os.MkdirTemp("", "hbase-")
 	} else {
@@ -108,7 +111,7 @@ func LaunchHBase(options HBaseOptions) (_ *HBase, err error) {
 }
 
 func (h *HBase) configure() error {
-	jarDir, err := jars("hbase")
+	jarDir, err := hbaseJars(h.options.Version)
 	if err != nil {
 		return err
 	}
