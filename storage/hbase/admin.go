@@ -41,7 +41,7 @@ func (s *Store) Exists(ctx context.Context, name string) (bool, error) {
 }
 
 // Create implements table.Store. It makes a missing namespace too, and takes
-// the best compression that the cluster accepts.
+// the best compression that is known to work.
 func (s *Store) Create(ctx context.Context, spec table.Spec) error {
 	exists, err := s.Exists(ctx, spec.Name)
 	if err == nil && !exists {
@@ -72,9 +72,9 @@ func (s *Store) create(ctx context.Context, spec table.Spec) error {
 	if err := s.learnVersion(ctx, master); err != nil {
 		return err
 	}
-	codecs := []string{"ZSTD", "SNAPPY", "LZ4", "LZO", "GZ", "NONE"}
-	if spec.Transient {
-		codecs = []string{"NONE"}
+	codecs, err := s.codecsFor(ctx, master, spec)
+	if err != nil {
+		return err
 	}
 	for _, codec := range codecs {
 		request := createRequest(spec, codec, s.version().blockEncoding())

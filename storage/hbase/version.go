@@ -22,6 +22,9 @@ func (v version) manyRowsAtomic() bool { return v.atLeast(2, 1) }
 // rawScansAreWhole reports that a raw scan with a filter returns every delete marker.
 func (v version) rawScansAreWhole() bool { return v.atLeast(2, 2) }
 
+// knowsZSTD reports that the master can parse that codec's name, and so refuse it cleanly.
+func (v version) knowsZSTD() bool { return v.atLeast(1, 4) }
+
 // blockEncoding is the best that the servers can open. The master accepts one that they cannot.
 func (v version) blockEncoding() string {
 	if v.atLeast(1, 4) {
