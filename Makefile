@@ -8,7 +8,7 @@ LINT         := $(TOOLS)/golangci-lint
 # The packages that have tests tagged "integration".
 INTEGRATION = $(sort $(dir $(shell grep -rl --include='*_test.go' '^//go:build integration' .)))
 
-.PHONY: help build run demo test test-hbase hbase bench lint release
+.PHONY: help build run demo test test-hbase test-matrix hbase bench lint release
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' Makefile
@@ -27,6 +27,10 @@ test: ## Run every test that needs only Go.
 
 test-hbase: ## Run the tests that need HBase and other programs, which .ci/run lists.
 	go test -tags integration -count 1 -p 1 -timeout 30m $(INTEGRATION)
+
+test-matrix: ## Run the tests of every HBase release, of Kerberos and of durability.
+	go test -tags integration -count 1 -timeout 30m ./tests/versions -all-versions
+	go test -tags integration -count 1 -p 1 -timeout 30m ./tests/kerberos ./tests/durability
 
 hbase: ## Start a local HBase to try things on. Needs Java 17 and Maven.
 	go run ./tests/cluster/cmd/hbase $(ARGS)

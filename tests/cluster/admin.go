@@ -159,6 +159,21 @@ func (h *HBase) Family(table, family string) (map[string]string, error) {
 	return attributes, nil
 }
 
+// Tables lists the tables, without their namespaces.
+func (h *HBase) Tables() ([]string, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	var found pb.GetTableNamesResponse
+	if err := h.askMaster(ctx, "GetTableNames", &pb.GetTableNamesRequest{}, &found); err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, name := range found.TableNames {
+		names = append(names, string(name.Qualifier))
+	}
+	return names, nil
+}
+
 func tableName(table string) *pb.TableName {
 	namespace, name, ok := strings.Cut(table, ":")
 	if !ok {
