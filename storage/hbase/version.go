@@ -20,7 +20,8 @@ func (v version) atLeast(major, minor int) bool {
 func (v version) manyRowsAtomic() bool { return v.atLeast(2, 1) }
 
 // rawScansAreWhole reports that a raw scan with a filter returns every delete marker.
-func (v version) rawScansAreWhole() bool { return v.atLeast(2, 2) }
+// Only the later releases of 2.2 do.
+func (v version) rawScansAreWhole() bool { return v.atLeast(2, 3) }
 
 // knowsZSTD reports that the master can parse that codec's name, and so refuse it cleanly.
 func (v version) knowsZSTD() bool { return v.atLeast(1, 4) }
