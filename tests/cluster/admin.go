@@ -64,6 +64,9 @@ func (h *HBase) procedure(method string, request proto.Message) error {
 	if err := h.askMaster(ctx, method, request, &started); err != nil {
 		return err
 	}
+	if started.ProcId == nil {
+		return nil // HBase 1 alters a table within the call.
+	}
 	return poll(func(ctx context.Context) error {
 		var result pb.GetProcedureResultResponse
 		if err := h.askMaster(ctx, "getProcedureResult", &pb.GetProcedureResultRequest{ProcId: started.ProcId}, &result); err != nil {
