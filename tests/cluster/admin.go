@@ -64,6 +64,9 @@ func (h *HBase) procedure(method string, request proto.Message) error {
 	if err := h.askMaster(ctx, method, request, &started); err != nil {
 		return err
 	}
+	if started.ProcId == nil {
+		return nil // HBase 1 alters a table within the call.
+	}
 	return poll(func(ctx context.Context) error {
 		var result pb.GetProcedureResultResponse
 		if err := h.askMaster(ctx, "getProcedureResult", &pb.GetProcedureResultRequest{ProcId: started.ProcId}, &result); err != nil {
@@ -125,9 +128,12 @@ func (h *HBase) serving(ctx context.Context) error {
 }
 
 // CreateStockTables makes a data table and its "-uid" table as OpenTSDB's own
-// script does, but with Snappy for LZO. The data table is split at the keys.
+// script does, but with Snappy or GZ for LZO. The data table is split at the keys.
 func (h *HBase) CreateStockTables(table string, splits ...[]byte) error {
 	family := map[string]string{"VERSIONS": "1", "BLOOMFILTER": "ROW", "COMPRESSION": "SNAPPY", "DATA_BLOCK_ENCODING": "DIFF"}
+	if isEarlier(h.options.Version) {
+		family["COMPRESSION"] = "GZ"
+	}
 	ctx := context.Background()
 	data := hrpc.NewCreateTable(ctx, []byte(table), map[string]map[string]string{"t": family}, hrpc.SplitKeys(splits))
 	uids := hrpc.NewCreateTable(ctx, []byte(table+"-uid"), map[string]map[string]string{"id": family, "name": family})
@@ -154,6 +160,21 @@ func (h *HBase) Family(table, family string) (map[string]string, error) {
 		}
 	}
 	return attributes, nil
+}
+
+// Tables lists the tables, without their namespaces.
+func (h *HBase) Tables() ([]string, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	var found pb.GetTableNamesResponse
+	if err := h.askMaster(ctx, "GetTableNames", &pb.GetTableNamesRequest{}, &found); err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, name := range found.TableNames {
+		names = append(names, string(name.Qualifier))
+	}
+	return names, nil
 }
 
 func tableName(table string) *pb.TableName {
@@ -193,6 +214,24 @@ func (h *HBase) scan(table string, start, stop []byte, options ...func(hrpc.Call
 		}
 		rows = append(rows, row)
 	}
+}
+
+// PutWideRow writes a row of many cells in one put, as a client other than promtsd would.
+func (h *HBase) PutWideRow(table, family string, key []byte, cells int) error {
+	client := gohbase.NewClient(h.Quorum)
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	columns := map[string][]byte{}
+	for i := range cells {
+		columns[strconv.Itoa(i)] = []byte{1}
+	}
+	put, err := hrpc.NewPut(ctx, []byte(table), key, map[string]map[string][]byte{family: columns})
+	if err != nil {
+		return err
+	}
+	_, err = client.Put(put)
+	return err
 }
 
 // Keys lists the keys of a region's rows.
