@@ -42,7 +42,8 @@ type Config struct {
 	// CORSDomains is tsd.http.request.cors_domains: origins as they are written, or "*".
 	CORSDomains []string
 
-	Queries tsdquery.Site
+	Queries    tsdquery.Site
+	HBaseLogin HBaseLogin
 
 	unapplied []Warning
 }
@@ -168,6 +169,12 @@ func (c *Config) setters(rollups *rollupKeys) map[string]func(string) error {
 			c.CORSDomains = strings.FieldsFunc(value, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 			return nil
 		},
+
+		"hbase.security.auth.enable":            boolSetter(&c.HBaseLogin.enabled),
+		"hbase.security.authentication":         textSetter(&c.HBaseLogin.method),
+		"hbase.kerberos.regionserver.principal": textSetter(&c.HBaseLogin.ServerPrincipal),
+		"hbase.rpc.protection":                  textSetter(&c.HBaseLogin.Protection),
+
 		"tsd.mode": func(value string) error {
 			switch mode := strings.ToLower(strings.TrimSpace(value)); mode {
 			case "rw", "ro", "wo":

@@ -84,7 +84,9 @@ var gaps = []struct{ keys, harmless, effect string }{
 	{`tsd.search.enable tsd.rtpublisher.enable tsd.startup.enable tsd.core.meta.cache.enable
 		tsd.core.storage_exception_handler.enable tsd.rpc.plugins tsd.http.rpc.plugins tsd.addins.rpcs`, off,
 		"No plug-in runs."},
-	{"hbase.security.auth.enable", off, "promtsd does not log in to HBase."},
+	{"hbase.sasl.clientconfig hbase.regionserver.kerberos.password", "",
+		"No JAAS file or password is read: --hbase.keytab or kinit's cache holds the credentials."},
+	{"hbase.security.simple.username", "promtsd", "Without Kerberos, HBase sees the user promtsd."},
 }
 
 // inertKeys tune a TSD's insides, belong to a feature that gaps already warns

@@ -12,6 +12,7 @@ import (
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/embedded"
 	"github.com/promtsd/promtsd/storage/hbase"
+	"github.com/promtsd/promtsd/storage/hbase/kerberos"
 	"github.com/promtsd/promtsd/storage/table"
 )
 
@@ -20,8 +21,10 @@ type backend struct {
 	path          string
 	quorum, znode string
 	fsync         bool
-	maxOpenFiles  int
-	options       storage.Options
+	// kerberos turns Kerberos on if any of it is set.
+	kerberos     kerberos.Options
+	maxOpenFiles int
+	options      storage.Options
 	// These record flags that were given, which win over opentsdb.conf.
 	tableChosen, modeChosen, pathChosen bool
 }
@@ -63,8 +66,14 @@ func installed() time.Time {
 	return info.ModTime()
 }
 
+func (b *backend) usesKerberos() bool { return b.kerberos != kerberos.Options{} }
+
 func (b *backend) openHBase(ctx context.Context) (*openStorage, error) {
-	store, err := hbase.Open(ctx, hbase.Options{Quorum: b.quorum, Znode: b.znode, Fsync: b.fsync, Logger: b.options.Logger})
+	options := hbase.Options{Quorum: b.quorum, Znode: b.znode, Fsync: b.fsync, Logger: b.options.Logger}
+	if b.usesKerberos() {
+		options.Kerberos = kerberos.New(b.kerberos)
+	}
+	store, err := hbase.Open(ctx, options)
 	if err != nil {
 		return nil, err
 	}

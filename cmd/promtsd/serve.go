@@ -54,6 +54,9 @@ func (c *cli) addServe() {
 		if o.backend.tableChosen && o.backend.quorum == "" {
 			return errors.New("--hbase.table needs --hbase.quorum")
 		}
+		if o.backend.usesKerberos() && o.backend.quorum == "" {
+			return errors.New("the flags for Kerberos need --hbase.quorum")
+		}
 		return o.serve(ctx, logger)
 	})
 }
@@ -70,6 +73,14 @@ func (o *serveOptions) addFlags(command *kingpin.CmdClause) {
 	flag("hbase.table", "The data table. The others take its name plus -uid, -index and so on. Missing tables are created.").
 		Default("tsdb").IsSetByUser(&b.tableChosen).StringVar(&b.options.DataTable)
 	flag("hbase.fsync", "Have HBase force its log to disk for each write, even if no table or cluster setting asks for that.").BoolVar(&b.fsync)
+	flag("hbase.principal", "Log in to HBase with Kerberos, as this principal. The default is the keytab's first.").
+		PlaceHolder("NAME[@REALM]").StringVar(&b.kerberos.Principal)
+	flag("hbase.keytab", "The Kerberos keytab. Without it, kinit's cache is used. $KRB5_CONFIG is honoured.").
+		PlaceHolder("FILE").StringVar(&b.kerberos.Keytab)
+	flag("hbase.server-principal", "The Kerberos principal of HBase's servers. The default is hbase/_HOST.").
+		PlaceHolder("NAME[@REALM]").StringVar(&b.kerberos.ServerPrincipal)
+	flag("hbase.protection", "The least to accept with Kerberos: authentication, integrity or privacy. "+
+		"The default is the most that a server offers.").PlaceHolder("LEVEL").SetValue(&b.kerberos.Protection)
 	flag("opentsdb.config", "A site's opentsdb.conf, read for its quorum, tables, row format, limits and mode. Flags and the limits file win over it.").
 		PlaceHolder("FILE").StringVar(&o.siteConfig)
 	flag("read-only", "Create and write nothing.").IsSetByUser(&b.modeChosen).BoolVar(&b.options.ReadOnly)

@@ -1,12 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"os"
 
 	"github.com/promtsd/promtsd/adapter/opentsdb"
 	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/hbase/kerberos"
 )
 
 // applySiteConfig takes from --opentsdb.config what the flags leave open.
@@ -36,6 +38,9 @@ func (o *serveOptions) applySiteConfig(logger *slog.Logger) error {
 		return fmt.Errorf("%s has no tsd.storage.hbase.zk_quorum: add --hbase.quorum (a TSD assumes localhost), or --storage.path for the embedded store", o.siteConfig)
 	}
 	adopt(&b.znode, site.Znode)
+	if err := b.adoptLogin(site.HBaseLogin); err != nil {
+		return fmt.Errorf("%s: %w", o.siteConfig, err)
+	}
 	if !b.tableChosen {
 		adopt(&b.options.DataTable, site.DataTable)
 		adopt(&b.options.UIDTable, site.UIDTable)
@@ -60,6 +65,22 @@ func (o *serveOptions) applySiteConfig(logger *slog.Logger) error {
 		return nil
 	}
 	return site.CheckWritable()
+}
+
+// adoptLogin takes the site's Kerberos settings, if the file or a flag turns Kerberos on.
+func (b *backend) adoptLogin(site opentsdb.HBaseLogin) error {
+	wanted := site.Kerberos() || b.usesKerberos()
+	if !wanted || b.quorum == "" {
+		return nil
+	}
+	b.kerberos.ServerPrincipal = cmp.Or(b.kerberos.ServerPrincipal, site.ServerPrincipal, kerberos.DefaultServerPrincipal)
+	if b.kerberos.Protection != 0 || site.Protection == "" {
+		return nil
+	}
+	if err := b.kerberos.Protection.Set(site.Protection); err != nil {
+		return fmt.Errorf("hbase.rpc.protection: %w", err)
+	}
+	return nil
 }
 
 // adopt sets a setting from a key of the file, if the key is there.

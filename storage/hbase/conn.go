@@ -14,6 +14,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/promtsd/promtsd/storage/hbase/kerberos"
 )
 
 // A slow server and a mute one look alike to one call. So a connection on which
@@ -91,6 +93,10 @@ func newConn(to endpoint, socket net.Conn, logger *slog.Logger) *conn {
 		endpoint: to, socket: socket, logger: logger,
 		outbox: make(chan *call), closed: make(chan struct{}), pending: map[uint32]*call{},
 	}
+	if guarded, ok := socket.(*kerberos.Conn); ok {
+		// A large reply can be read only once it is whole, and until then the server is not mute.
+		guarded.Progress = func() { c.heard.Add(1) }
+	}
 	go c.write()
 	go c.read()
 	go c.watch()
@@ -145,8 +151,8 @@ func (c *conn) write() {
 	for {
 		select {
 		case call := <-c.outbox:
-			frame := net.Buffers{requestFrame(c.register(call), call), call.cells}
-			_, err := frame.WriteTo(c.socket)
+			id := c.register(call)
+			err := c.writeFrame(net.Buffers{requestFrame(id, call), call.cells})
 			close(call.written)
 			if err != nil {
 				// A server that has refused us says why before it hangs up, and the reader is about to see that.
@@ -157,6 +163,14 @@ func (c *conn) write() {
 			return
 		}
 	}
+}
+
+func (c *conn) writeFrame(frame net.Buffers) error {
+	if guarded, ok := c.socket.(*kerberos.Conn); ok {
+		return guarded.WriteToken(frame...)
+	}
+	_, err := frame.WriteTo(c.socket)
+	return err
 }
 
 func (c *conn) register(call *call) (id uint32) {

@@ -10,15 +10,17 @@ import (
 	"time"
 
 	"github.com/tsuna/gohbase/pb"
+
+	"github.com/promtsd/promtsd/storage/hbase/kerberos"
 )
 
 const (
-	// user is the name under which HBase's access control sees us.
+	// user is the name under which HBase's access control sees us, without Kerberos.
 	user        = "promtsd"
 	dialTimeout = 3 * time.Second
 )
 
-var errKerberos = errors.New("the cluster requires Kerberos authentication, which promtsd does not support")
+var errKerberos = errors.New("the cluster requires Kerberos authentication: give --hbase.keytab, or --hbase.principal after kinit")
 
 // connect returns the connection to a region server.
 func (s *Store) connect(ctx context.Context, addr string) (*conn, error) {
@@ -72,9 +74,14 @@ func (s *Store) openConn(to endpoint) *conn {
 }
 
 func (s *Store) dial(to endpoint) (*conn, error) {
+	// A slow KDC must not use up the time that the server has to answer.
+	ticket, err := s.ticketFor(to)
+	if err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeoutCause(s.alive, dialTimeout, fmt.Errorf("no answer within %s", dialTimeout))
 	defer cancel()
-	c, err := s.greet(ctx, to)
+	c, err := s.greet(ctx, to, ticket)
 	switch {
 	case err == nil:
 		return c, nil
@@ -86,27 +93,58 @@ func (s *Store) dial(to endpoint) (*conn, error) {
 	return nil, fmt.Errorf("cannot reach the HBase server %s: %w", to.addr, err)
 }
 
+// ticketFor returns nil without Kerberos.
+func (s *Store) ticketFor(to endpoint) (*kerberos.Ticket, error) {
+	if s.kerberos == nil {
+		return nil, nil
+	}
+	host, _, err := net.SplitHostPort(to.addr)
+	if err != nil {
+		return nil, err
+	}
+	return s.kerberos.Ticket(s.alive, host)
+}
+
 // greet opens a connection. A server that accepts it says nothing, so a ping follows.
-func (s *Store) greet(ctx context.Context, to endpoint) (*conn, error) {
+func (s *Store) greet(ctx context.Context, to endpoint, ticket *kerberos.Ticket) (*conn, error) {
 	socket, err := new(net.Dialer).DialContext(ctx, "tcp", to.addr)
 	if err != nil {
 		return nil, err
 	}
-	header := encode(&pb.ConnectionHeader{
-		UserInfo:            &pb.UserInformation{EffectiveUser: new(user)},
-		ServiceName:         &to.service,
-		CellBlockCodecClass: new("org.apache.hadoop.hbase.codec.KeyValueCodec"),
-	})
-	const simplePreamble = "HBas\x00\x50"
-	greeting := append(binary.BigEndian.AppendUint32([]byte(simplePreamble), uint32(len(header))), header...)
-	if _, err := socket.Write(greeting); err != nil {
+	stream, err := s.introduce(ctx, socket, to.service, ticket)
+	if err != nil {
 		_ = socket.Close() // The first error is the cause.
 		return nil, err
 	}
-	c := newConn(to, socket, s.logger)
+	c := newConn(to, stream, s.logger)
 	if err := c.ping(ctx); err != nil {
 		c.close(errClosed)
 		return nil, err
 	}
 	return c, nil
+}
+
+// introduce says who we are and which service we want, and returns the stream for calls.
+func (s *Store) introduce(ctx context.Context, socket net.Conn, service string, ticket *kerberos.Ticket) (net.Conn, error) {
+	header := &pb.ConnectionHeader{
+		ServiceName:         &service,
+		CellBlockCodecClass: new("org.apache.hadoop.hbase.codec.KeyValueCodec"),
+	}
+	var greeting []byte
+	var err error
+	if ticket == nil {
+		const simplePreamble = "HBas\x00\x50"
+		greeting = []byte(simplePreamble)
+		header.UserInfo = &pb.UserInformation{EffectiveUser: new(user)}
+	} else {
+		// The ticket names the user. A name in the header would count as impersonation.
+		socket, err = s.kerberos.Secure(ctx, socket, ticket)
+		if err != nil {
+			return nil, err
+		}
+	}
+	encoded := encode(header)
+	greeting = binary.BigEndian.AppendUint32(greeting, uint32(len(encoded)))
+	_, err = socket.Write(append(greeting, encoded...))
+	return socket, err
 }

@@ -54,6 +54,9 @@ func newException(class, stack string) error {
 		class:   class[strings.LastIndexByte(class, '.')+1:],
 		message: strings.TrimSpace(strings.TrimPrefix(message, class+":")),
 	}
+	if e.class == "AccessDeniedException" && strings.Contains(e.message, "Insufficient permissions") {
+		e.message += " (the user lacks a right: grant it RWC on the tables' namespace)"
+	}
 	switch e.class {
 	case "FailedSanityCheckException":
 		if strings.Contains(stack, rowOutOfRange) {

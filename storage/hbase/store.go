@@ -23,6 +23,7 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
+	"github.com/promtsd/promtsd/storage/hbase/kerberos"
 	"github.com/promtsd/promtsd/storage/table"
 )
 
@@ -34,14 +35,17 @@ type Options struct {
 	Znode string
 	// Fsync has every write forced to the disks of the log, and not only sent to their machines.
 	// Without it, that happens if the cluster or any table named to the Store asks for it.
-	Fsync  bool
-	Logger *slog.Logger
+	Fsync bool
+	// Kerberos logs in to each server. Without it, authentication is simple.
+	Kerberos *kerberos.Client
+	Logger   *slog.Logger
 }
 
 // Store is a connection to a cluster.
 type Store struct {
 	logger    *slog.Logger
 	zooKeeper zooKeeper
+	kerberos  *kerberos.Client
 	meta      *Table
 
 	knownVersion atomic.Pointer[version]
@@ -76,6 +80,7 @@ func Open(ctx context.Context, options Options) (*Store, error) {
 	s := &Store{
 		logger:      cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 		zooKeeper:   zooKeeper,
+		kerberos:    options.Kerberos,
 		alwaysFsync: options.Fsync,
 		tableNamed:  make(chan struct{}, 1),
 		conns:       map[endpoint]*conn{},
