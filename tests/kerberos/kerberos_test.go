@@ -24,6 +24,7 @@ import (
 
 func TestASecuredCluster(t *testing.T) {
 	s := startSite(t, "authentication,integrity,privacy")
+	s.makeTables(t)
 	for _, protection := range []kerberos.Protection{kerberos.Privacy, kerberos.Integrity, kerberos.Authentication} {
 		options := kerberos.Options{Keytab: s.keytab, Protection: protection}
 		t.Run(protection.String(), func(t *testing.T) {
@@ -33,6 +34,7 @@ func TestASecuredCluster(t *testing.T) {
 		})
 	}
 	t.Run("each type of key", s.eachTypeOfKey)
+	t.Run("a stock TSD reads", s.stockReads)
 	t.Run("kinit", s.kinit)
 	t.Run("mistakes", s.mistakes)
 	t.Run("expiry in an outage", s.expiryInAnOutage)
@@ -83,6 +85,12 @@ func (s *site) concurrentCalls(t *testing.T, options kerberos.Options) {
 	logged, err := os.ReadFile(log.Name())
 	require.NoError(t, err)
 	require.NotContains(t, string(logged), "Dropped a connection")
+}
+
+// makeTables leaves the round trips tables that are not their own, and so no rights but those granted.
+func (s *site) makeTables(t *testing.T) {
+	process := cluster.RunPromtsd(t, append(s.hbase.Flags("tsdb"), "--hbase.keytab="+s.makerKeytab)...)
+	require.NoError(t, process.Terminate())
 }
 
 // roundTrip takes the settings from flags, but under privacy from a site's opentsdb.conf.

@@ -18,9 +18,9 @@ import (
 
 // site is a realm and its cluster. The user metrics has only the documented grant.
 type site struct {
-	kdc    *cluster.KDC
-	hbase  *cluster.SecuredHBase
-	keytab string
+	kdc                 *cluster.KDC
+	hbase               *cluster.SecuredHBase
+	keytab, makerKeytab string
 	// table exists, with the family t.
 	table string
 }
@@ -49,7 +49,8 @@ func startSite(t *testing.T, protections string, javaFlags ...string) *site {
 	require.NoError(t, s.hbase.Grant("metrics", "default"))
 	// Another user makes the table, because its maker would get every right to it.
 	require.NoError(t, s.hbase.Grant("maker", "default"))
-	store := s.open(t, kerberos.Options{Keytab: s.add(t, "maker")})
+	s.makerKeytab = s.add(t, "maker")
+	store := s.open(t, kerberos.Options{Keytab: s.makerKeytab})
 	require.EventuallyWithT(t, func(c *assert.CollectT) {
 		assert.NoError(c, store.Create(t.Context(), table.Spec{Name: s.table, Families: []string{"t"}}))
 	}, time.Minute, 100*time.Millisecond)
