@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -49,6 +50,9 @@ func (c *Client) fetch(server string) (_ *Ticket, err error) {
 	return l.ticketFor(server)
 }
 
+// canonicalizing matches a setting that has no effect here, and whose value "fallback" gokrb5 refuses.
+var canonicalizing = regexp.MustCompile(`(?m)^\s*dns_canonicalize_hostname\b.*$`)
+
 // loadConfig reads the files of a list such as $KRB5_CONFIG, and takes the first that exists.
 func loadConfig(paths string) (*config.Config, error) {
 	var text []byte
@@ -62,7 +66,7 @@ func loadConfig(paths string) (*config.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read Kerberos's configuration (set $KRB5_CONFIG): %w", err)
 	}
-	settings, err := config.NewFromString(string(text))
+	settings, err := config.NewFromString(canonicalizing.ReplaceAllString(string(text), ""))
 	if err != nil && !errors.As(err, new(config.UnsupportedDirective)) {
 		return nil, fmt.Errorf("%s: %w", paths, err)
 	}
