@@ -17,24 +17,28 @@ const stockSenders = 16
 func (b *bench) useHBase(s *server) error {
 	if b.hbase == nil && b.hbaseErr == nil {
 		log.Print("starting and warming HBase")
-		b.hbase, b.hbaseErr = cluster.StartHBase(cluster.HBaseOptions{
-			JVM: cluster.JVM{Benchmark: true, Heap: "6g"},
-			Settings: map[string]string{
-				// This codec needs a native library. Without Zstandard, promtsd's
-				// tables get Snappy, as stock's do.
-				"hbase.io.compress.zstd.codec":        "org.apache.hadoop.io.compress.ZStandardCodec",
-				"hbase.client.scanner.timeout.period": fmt.Sprint(scannerLease.Milliseconds()),
-				// At the default of 2 MiB a chunk is half of a G1 region, and takes a whole one.
-				"hbase.hregion.memstore.mslab.chunksize": "2096128",
-				"hbase.server.thread.wakefrequency":      "1000",
-			},
-		})
+		b.hbase, b.hbaseErr = cluster.StartHBase(hbaseOptions())
 		if b.hbaseErr == nil {
 			b.hbaseErr = b.warmHBase()
 		}
 	}
 	s.hbase, s.table = b.hbase, cluster.TableName()
 	return b.hbaseErr
+}
+
+func hbaseOptions() cluster.HBaseOptions {
+	return cluster.HBaseOptions{
+		JVM: cluster.JVM{Benchmark: true, Heap: "6g"},
+		Settings: map[string]string{
+			// This codec needs a native library. Without Zstandard, promtsd's
+			// tables get Snappy, as stock's do.
+			"hbase.io.compress.zstd.codec":        "org.apache.hadoop.io.compress.ZStandardCodec",
+			"hbase.client.scanner.timeout.period": fmt.Sprint(scannerLease.Milliseconds()),
+			// At the default of 2 MiB a chunk is half of a G1 region, and takes a whole one.
+			"hbase.hregion.memstore.mslab.chunksize": "2096128",
+			"hbase.server.thread.wakefrequency":      "1000",
+		},
+	}
 }
 
 func (b *bench) warmHBase() error {

@@ -50,6 +50,7 @@ func suites() []suite {
 		{"hbase-index", indexMethod, on(indexSuite, (*bench).ownTables)},
 		{"hbase-soak", soakMethod, on(soakSuite, (*bench).ownTables)},
 		{"hbase-million", hbaseMillionMethod, hbaseMillionSuite},
+		{"hbase-privacy", privacyMethod, privacySuite},
 	}
 }
 
