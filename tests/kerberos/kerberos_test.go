@@ -51,7 +51,7 @@ func (s *site) writeAndRead(t *testing.T, store *hbase.Store, value string) {
 	require.NoError(t, s.write(t, store, t.Name(), []byte(value)))
 	got, err := s.read(t, store, t.Name())
 	require.NoError(t, err)
-	require.True(t, got == value, "the value came back changed")
+	require.Zero(t, strings.Compare(value, got), "the value came back changed") // It is too long to print.
 }
 
 func (s *site) concurrentCalls(t *testing.T, options kerberos.Options) {
