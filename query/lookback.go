@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/prometheus/common/model"
@@ -21,6 +22,8 @@ const (
 	// heldBackLookback covers OpenTSDB's collectors, which send no stale marker
 	// and repeat an unchanged value only every 5 to 10 minutes.
 	heldBackLookback = 15 * time.Minute
+	// openTSDBPunctuation may stand in OpenTSDB's names, but not in Prometheus's classic ones.
+	openTSDBPunctuation = ".-/"
 )
 
 // Lookback says for how long a sample stays the value of its series.
@@ -120,5 +123,5 @@ func mayBeHeldBack(series labels.Labels, p format.Point) bool {
 		return true
 	}
 	scraped := series.Has(model.JobLabel) || series.Has(model.InstanceLabel)
-	return !scraped && !model.LegacyValidation.IsValidMetricName(series.Get(model.MetricNameLabel))
+	return !scraped && strings.ContainsAny(series.Get(model.MetricNameLabel), openTSDBPunctuation)
 }

@@ -58,6 +58,10 @@ func (g generator) data() []prompb.TimeSeries {
 		for range g.IntN(4) {
 			set.Set(g.name(), g.value())
 		}
+		// With a dotted name and no target, stock cells cannot be told from a collector's, whose lookback is longer.
+		if set.Get("__name__") == "sys.cpu.user" && set.Get("instance") == "" && set.Get("job") == "" {
+			set.Set("job", "sys")
+		}
 		if seen[set.Labels().String()] {
 			continue
 		}
