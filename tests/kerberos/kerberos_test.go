@@ -66,7 +66,6 @@ func (s *site) concurrentCalls(t *testing.T, options kerberos.Options) {
 	defer store.Close()
 
 	var calls errgroup.Group
-	calls.SetLimit(64)
 	for i := range 3000 {
 		calls.Go(func() error {
 			key := fmt.Sprint(options.Protection, i)
