@@ -44,6 +44,8 @@ type HBaseOptions struct {
 	SteppedClock bool
 	// WitnessedLog lets Syncs tell how writes were made durable. It needs javac.
 	WitnessedLog bool
+	// HDFS puts the files on an HDFS of one node, which Kill leaves running.
+	HDFS bool
 	// ZooKeeperPort is chosen freely if 0.
 	ZooKeeperPort int
 	// Dir, if set, holds the data, and outlives Close.
@@ -52,10 +54,10 @@ type HBaseOptions struct {
 	Settings map[string]string
 }
 
-// HBase is a cluster on the local file system.
+// HBase is a cluster on the local file system, or on HDFS.
 //
-// Never resume a region server that was paused past its ZooKeeper session of
-// six seconds: kill it. A local file system cannot fence its log as HDFS does,
+// Without HDFS, never resume a region server that was paused past its ZooKeeper
+// session of six seconds: kill it. A local file system cannot fence its log,
 // so it would acknowledge writes that are then lost.
 type HBase struct {
 	// Quorum is the address of ZooKeeper.
@@ -71,6 +73,7 @@ type HBase struct {
 	options     HBaseOptions
 	masterPort  int
 	serverPorts []int
+	hdfs        hdfs
 }
 
 // StartHBase runs an HBase and waits until it can create tables.
@@ -124,6 +127,9 @@ func (h *HBase) configure() error {
 		if h.Network, err = newNetwork(h.serverPorts); err != nil {
 			return err
 		}
+	}
+	if err := h.startHDFS(jarDir); err != nil {
+		return err
 	}
 
 	conf := filepath.Join(h.Dir, "conf")
@@ -213,6 +219,10 @@ func (h *HBase) site(zooKeeperPort int) string {
 		settings["hbase.regionserver.wal.writer.impl"] = "WitnessedLog"
 	}
 	maps.Copy(settings, h.options.Settings)
+	return siteXML(settings)
+}
+
+func siteXML(settings map[string]string) string {
 	var xml strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		fmt.Fprintf(&xml, "<property><name>%s</name><value>%s</value></property>\n", html.EscapeString(name), html.EscapeString(settings[name]))
@@ -273,6 +283,7 @@ func (h *HBase) Kill() {
 // Close kills the cluster and removes its files.
 func (h *HBase) Close() {
 	h.Kill()
+	h.hdfs.kill()
 	if h.Network != nil {
 		h.Network.close()
 	}
