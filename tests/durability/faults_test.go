@@ -12,6 +12,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -22,7 +23,10 @@ import (
 	"github.com/promtsd/promtsd/tests/cluster"
 )
 
-var faultCount = flag.Int("faults", 0, "how many faults TestFaults draws after one of each kind")
+var (
+	faultCount = flag.Int("faults", 0, "how many faults TestFaults draws after one of each kind")
+	onHDFS     = flag.Bool("hdfs", false, "runs TestFaults on HDFS, where a region server may also wake after its session")
+)
 
 const lease = 2 * time.Second
 
@@ -39,6 +43,9 @@ type site struct {
 	// broken ends, with the reason, when a promise is.
 	broken         context.Context
 	reads, refused atomic.Int64
+	// wakings is odd from when a server that was given up wakes until it aborts. HBase then
+	// answers reads from its old state, so wrong reads of that moment are only counted, as stale.
+	wakings, stale atomic.Int64
 }
 
 type fault struct {
@@ -50,7 +57,7 @@ type fault struct {
 }
 
 func faults() []fault {
-	return []fault{
+	all := []fault{
 		{"kill an adapter", 8, (*site).killAdapter},
 		{"pause an adapter past its lease", 5, (*site).pauseAdapter},
 		{"split a region", 5, (*site).split},
@@ -64,10 +71,15 @@ func faults() []fault {
 		{"pause a region server, then kill it", 1, func(s *site) bool { return s.killServer(7 * time.Second) }},
 		{"restart all of HBase", 1, (*site).restartHBase},
 	}
+	if *onHDFS {
+		// It is slow, but it is what a run on HDFS is for.
+		all = append(all, fault{"pause a region server past its session, then resume it", 16, (*site).wakeServerLate})
+	}
+	return all
 }
 
 func TestFaults(t *testing.T) {
-	hbase := cluster.RunHBase(t, cluster.HBaseOptions{RegionServers: 2, Proxied: true})
+	hbase := cluster.RunHBase(t, cluster.HBaseOptions{RegionServers: 2, Proxied: true, HDFS: *onHDFS})
 	s := &site{t: t, random: rand.New(rand.NewPCG(*seed, 0)), hbase: hbase, stock: cluster.Stock{HBase: hbase, Table: cluster.TableName()}}
 	for i := range 3 {
 		flags := append(hbase.Flags(s.stock.Table), "--storage.lease="+lease.String(), "--storage.flush-interval=3s")
@@ -127,6 +139,9 @@ func TestFaults(t *testing.T) {
 		t.Logf("%3d %s", struck[name], name)
 	}
 	t.Logf("%d faults, %d finite samples, %d reads checked, %d writes sent again", len(plan), finite, s.reads.Load(), s.refused.Load())
+	if *onHDFS {
+		t.Logf("%d stale reads as a server woke", s.stale.Load())
+	}
 }
 
 // startTraffic gives each stream a sender and a reader, until the function that
@@ -167,7 +182,14 @@ func (s *site) startTraffic() (stop func()) {
 			if random.IntN(4) == 0 {
 				last = random.IntN(last)
 			}
+			wakings := s.wakings.Load()
 			_, err := stream.check(ctx, url, max(0, last-150), last)
+			metWaking := wakings%2 == 1 || s.wakings.Load() != wakings
+			if metWaking && errors.Is(err, errBrokenPromise) {
+				s.stale.Add(1)
+				s.t.Logf("as a server woke: %v", err)
+				return nil
+			}
 			if err == nil {
 				s.reads.Add(1)
 			}
@@ -295,6 +317,30 @@ func (s *site) killServer(mute time.Duration) bool {
 	require.NoError(s.t, server.Pause())
 	s.sleep(mute, mute)
 	server.Kill()
+	s.revive()
+	return true
+}
+
+// wakeServerLate resumes a server that the master has given up. It finds requests
+// in its sockets, and serves them until it learns that its regions are another's.
+func (s *site) wakeServerLate() bool {
+	server := s.hbase.RegionServers[s.random.IntN(len(s.hbase.RegionServers))]
+	aborts := func() int { return strings.Count(server.Logs(), "ABORTING region server") }
+	before := aborts()
+	require.NoError(s.t, server.Pause())
+	// It wakes during the recovery of its log, or after it.
+	s.sleep(7*time.Second, 16*time.Second)
+	s.wakings.Add(1)
+	require.NoError(s.t, server.Resume())
+	for deadline := time.Now().Add(20 * time.Second); aborts() == before && time.Now().Before(deadline); {
+		time.Sleep(20 * time.Millisecond)
+	}
+	s.wakings.Add(1)
+	if aborts() == before {
+		return false // Its session has survived.
+	}
+	s.sleep(time.Second, 3*time.Second)
+	server.Kill() // An abort can take minutes.
 	s.revive()
 	return true
 }
