@@ -126,6 +126,7 @@ func (db *DB) poll(ctx context.Context) error {
 		return err
 	}
 	// An adapter that was cut off may have much of the journal to read.
+	ctx = table.WithPatience(ctx, pollPatience)
 	return inStep(ctx, func(ctx context.Context) error { return db.fence.note(db.journal.Follow(ctx)) })
 }
 
