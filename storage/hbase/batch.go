@@ -102,7 +102,7 @@ func (r *round) run(ctx context.Context, routes *routes, pending []int) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	for _, q := range r.place(routes, pending) {
-		r.connect(ctx, q)
+		r.connect(ctx, routes, q)
 	}
 	for ; r.waiting > 0; r.waiting-- {
 		if r.over() {
@@ -154,9 +154,9 @@ func (r *round) start(work func() error, done func(error)) {
 	}()
 }
 
-func (r *round) connect(ctx context.Context, q *queue) {
+func (r *round) connect(ctx context.Context, routes *routes, q *queue) {
 	r.start(func() (err error) {
-		if q.conn, err = r.store.connect(ctx, q.addr); err != nil || r.prepare == nil {
+		if q.conn, err = r.store.connectBy(ctx, routes, q.addr); err != nil || r.prepare == nil {
 			return err
 		}
 		return r.prepare(ctx, q.conn, q.rows[0].region)

@@ -18,9 +18,9 @@ import (
 	"github.com/promtsd/promtsd/storage/hbase/kerberos"
 )
 
-// A slow server and a mute one look alike to one call. So a connection on which
-// calls have waited in silence for quietTime is pinged, past the server's queue,
-// and it is closed if nothing at all arrives within pingTimeout.
+// A slow server and a mute one look alike to one call. So a connection that has
+// been silent for quietTime is pinged, past the server's queue, and it is closed if nothing
+// at all arrives within pingTimeout. An idle one is too, so that none outlasts a long pause.
 const (
 	quietTime   = time.Second
 	pingTimeout = 5 * time.Second
@@ -44,6 +44,8 @@ type conn struct {
 	endpoint
 	socket net.Conn
 	logger *slog.Logger
+	// greeted is when the server first answered.
+	greeted time.Time
 
 	// outbox feeds the one goroutine that writes, so calls never interleave.
 	outbox   chan *call
@@ -131,7 +133,7 @@ func (c *conn) exchange(ctx context.Context, call *call) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	// An abandoned call stays pending, or impatient callers would never expose a mute server.
+	// An abandoned call stays pending, since its reply may still come.
 	select {
 	case r := <-call.reply:
 		if r.err != nil {
@@ -217,8 +219,8 @@ func (c *conn) watch() {
 		case <-c.closed:
 			return
 		}
-		waiting, overdue := c.inspect()
-		if now := c.heard.Load(); now != heard || !waiting {
+		overdue := c.overdue()
+		if now := c.heard.Load(); now != heard {
 			heard, lastHeard, pinged = now, time.Now(), false
 		}
 		switch silence := time.Since(lastHeard); {
@@ -234,16 +236,16 @@ func (c *conn) watch() {
 	}
 }
 
-// inspect reports whether any call waits for its reply, and whether one has waited too long.
-func (c *conn) inspect() (waiting bool, overdue error) {
+// overdue returns an error if a call has waited too long for its reply.
+func (c *conn) overdue() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, call := range c.pending {
 		if time.Since(call.sent) > call.timeout {
-			return true, fmt.Errorf("no reply to a %s request within %s", call.method, call.timeout)
+			return fmt.Errorf("no reply to a %s request within %s", call.method, call.timeout)
 		}
 	}
-	return len(c.pending) > 0, nil
+	return nil
 }
 
 // ping makes a call that does nothing.

@@ -1,6 +1,7 @@
 package hbase
 
 import (
+	"context"
 	"encoding/binary"
 	"io"
 	"log/slog"
@@ -58,6 +59,51 @@ func TestASlowServerIsWaitedForAndAMuteOneIsNot(t *testing.T) {
 		require.ErrorContains(t, emptyCall(t, mute), "mute")
 		require.Less(t, time.Since(began), 7*time.Second)
 	})
+}
+
+func TestAnIdleConnectionDoesNotOutlastAPauseOfItsServer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pausesAt := time.Now().Add(time.Minute)
+		c := scriptedConn(t, func(header *pb.RequestHeader, reply func(*pb.ResponseHeader)) {
+			if time.Now().Before(pausesAt) {
+				reply(&pb.ResponseHeader{CallId: header.CallId})
+			}
+		})
+		select {
+		case <-c.closed:
+		case <-time.After(time.Hour):
+		}
+		require.WithinRange(t, time.Now(), pausesAt, pausesAt.Add(7*time.Second))
+	})
+}
+
+func TestRoutesOlderThanTheirConnectionAreLookedUpAgain(t *testing.T) {
+	serve := func(header *pb.RequestHeader, reply func(*pb.ResponseHeader)) {
+		reply(&pb.ResponseHeader{CallId: header.CallId})
+	}
+	store := &Store{alive: t.Context(), conns: map[endpoint]*conn{}}
+	holder := "paused"
+	rows := &Table{store: store, load: func(context.Context) ([]*region, error) { return []*region{{addr: holder}}, nil }}
+	reach := func(addr string) {
+		c := scriptedConn(t, serve)
+		c.addr, c.greeted = addr, time.Now()
+		store.conns[c.endpoint] = c
+	}
+	asked := func() (addr string) {
+		require.NoError(t, rows.retry(t.Context(), func(routes *routes) error {
+			addr = routes.regions[0].addr
+			_, err := store.connectBy(t.Context(), routes, addr)
+			return err
+		}))
+		return addr
+	}
+	reach("paused")
+	reach("heir")
+	require.Equal(t, "paused", asked())
+
+	holder = "heir"
+	reach("paused") // It wakes, and would answer.
+	require.Equal(t, "heir", asked())
 }
 
 func TestARefusalOfTheConnectionFailsItsCallsWithTheCause(t *testing.T) {

@@ -121,6 +121,7 @@ func (s *Store) greet(ctx context.Context, to endpoint, ticket *kerberos.Ticket)
 		c.close(errClosed)
 		return nil, err
 	}
+	c.greeted = time.Now()
 	return c, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sort"
@@ -34,7 +35,7 @@ type Table struct {
 }
 
 // region is a range of rows and the server last known to hold it. A server
-// refuses a request that is wrong about either, so old news does no harm.
+// refuses a request that is wrong about either, unless it has been paused: see connectBy.
 type region struct {
 	table.Range
 	id        uint64
@@ -52,6 +53,8 @@ func before(key, stop []byte) bool { return len(stop) == 0 || bytes.Compare(key,
 // routes is an unchanging list of a table's regions, in key order.
 type routes struct {
 	regions []*region
+	// asked is when their lookup began.
+	asked time.Time
 	// notBefore spaces out reloads, so that hbase:meta is spared in an outage.
 	notBefore time.Time
 }
@@ -62,6 +65,19 @@ func (r *routes) find(key []byte) (*region, error) {
 		return nil, fmt.Errorf("no server holds the row %.40x", key)
 	}
 	return r.regions[i], nil
+}
+
+var errOldRoutes = errors.New("the regions have not been looked up since the connection to their server was made")
+
+// connectBy returns the connection to a server that the routes name. A server that wakes
+// from a long pause still answers for regions that it has lost. Such a pause ends
+// every connection, so routes are believed only if they are younger than the connection.
+func (s *Store) connectBy(ctx context.Context, routes *routes, addr string) (*conn, error) {
+	c, err := s.connect(ctx, addr)
+	if err == nil && routes.asked.Before(c.greeted) {
+		return nil, errOldRoutes
+	}
+	return c, err
 }
 
 // routesAfter returns newer routes than those that failed, which may be nil.
@@ -85,7 +101,7 @@ func (t *Table) routesAfter(ctx context.Context, failed *routes) (*routes, error
 		if err != nil {
 			return nil, err
 		}
-		fresh := &routes{regions: regions, notBefore: time.Now().Add(min(4*time.Since(start), time.Second))}
+		fresh := &routes{regions: regions, asked: start, notBefore: time.Now().Add(min(4*time.Since(start), time.Second))}
 		t.routes.Store(fresh)
 		return fresh, nil
 	})
@@ -118,7 +134,7 @@ func (s *Store) listRegions(ctx context.Context, name string) ([]*region, error)
 	if lookupErr != nil {
 		return nil, lookupErr
 	}
-	if moved.regions[0].addr == known.regions[0].addr {
+	if moved.regions[0].addr == known.regions[0].addr && !errors.Is(err, errOldRoutes) {
 		return nil, fmt.Errorf("read hbase:meta: %w", err)
 	}
 	return s.readMeta(ctx, moved, name)

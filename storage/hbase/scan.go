@@ -97,7 +97,7 @@ func (s *scanner) next(ctx context.Context, routes *routes) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		if to, err = s.store.connect(ctx, region.addr); err != nil {
+		if to, err = s.store.connectBy(ctx, routes, region.addr); err != nil {
 			return nil, err
 		}
 		if request, err = s.opening(region); err != nil {

@@ -43,9 +43,6 @@ type site struct {
 	// broken ends, with the reason, when a promise is.
 	broken         context.Context
 	reads, refused atomic.Int64
-	// wakings is odd from when a server that was given up wakes until it aborts. HBase then
-	// answers reads from its old state, so wrong reads of that moment are only counted, as stale.
-	wakings, stale atomic.Int64
 }
 
 type fault struct {
@@ -139,9 +136,6 @@ func TestFaults(t *testing.T) {
 		t.Logf("%3d %s", struck[name], name)
 	}
 	t.Logf("%d faults, %d finite samples, %d reads checked, %d writes sent again", len(plan), finite, s.reads.Load(), s.refused.Load())
-	if *onHDFS {
-		t.Logf("%d stale reads as a server woke", s.stale.Load())
-	}
 }
 
 // startTraffic gives each stream a sender and a reader, until the function that
@@ -182,14 +176,7 @@ func (s *site) startTraffic() (stop func()) {
 			if random.IntN(4) == 0 {
 				last = random.IntN(last)
 			}
-			wakings := s.wakings.Load()
 			_, err := stream.check(ctx, url, max(0, last-150), last)
-			metWaking := wakings%2 == 1 || s.wakings.Load() != wakings
-			if metWaking && errors.Is(err, errBrokenPromise) {
-				s.stale.Add(1)
-				s.t.Logf("as a server woke: %v", err)
-				return nil
-			}
 			if err == nil {
 				s.reads.Add(1)
 			}
@@ -330,12 +317,10 @@ func (s *site) wakeServerLate() bool {
 	require.NoError(s.t, server.Pause())
 	// It wakes during the recovery of its log, or after it.
 	s.sleep(7*time.Second, 16*time.Second)
-	s.wakings.Add(1)
 	require.NoError(s.t, server.Resume())
 	for deadline := time.Now().Add(20 * time.Second); aborts() == before && time.Now().Before(deadline); {
 		time.Sleep(20 * time.Millisecond)
 	}
-	s.wakings.Add(1)
 	if aborts() == before {
 		return false // Its session has survived.
 	}
