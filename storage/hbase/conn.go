@@ -24,6 +24,7 @@ import (
 const (
 	quietTime   = time.Second
 	pingTimeout = 5 * time.Second
+	mostSilence = quietTime + pingTimeout
 	// callTimeout ends a call that a responsive server never answers. It is that of HBase's own client.
 	callTimeout = time.Minute
 	// scanTimeout does so for a scan, whose heartbeats come every 30 s by default.
@@ -44,8 +45,9 @@ type conn struct {
 	endpoint
 	socket net.Conn
 	logger *slog.Logger
-	// greeted is when the server first answered.
-	greeted time.Time
+	// awakeSince is when the server began to answer, on this connection or those
+	// before it, with no silence as long as mostSilence.
+	awakeSince time.Time
 
 	// outbox feeds the one goroutine that writes, so calls never interleave.
 	outbox   chan *call
@@ -57,9 +59,10 @@ type conn struct {
 	// is known once probed is set.
 	probed, manyConditions atomic.Bool
 
-	mu      sync.Mutex
-	lastID  uint32
-	pending map[uint32]*call
+	mu        sync.Mutex
+	lastID    uint32
+	pending   map[uint32]*call
+	lastReply time.Time
 }
 
 // call is one request. It owns its bytes, so it can outlive a caller that gives up.
@@ -195,6 +198,7 @@ func (c *conn) read() {
 		c.mu.Lock()
 		call := c.pending[r.id]
 		delete(c.pending, r.id)
+		c.lastReply = time.Now()
 		c.mu.Unlock()
 		switch {
 		case call != nil:
@@ -226,7 +230,7 @@ func (c *conn) watch() {
 		switch silence := time.Since(lastHeard); {
 		case overdue != nil:
 			c.close(overdue)
-		case silence >= quietTime+pingTimeout && pinged:
+		case silence >= mostSilence && pinged:
 			c.close(fmt.Errorf("the server has been mute for %s", pingTimeout))
 		case silence >= quietTime && !pinged:
 			// After a pause of this process, the server still gets its whole time.
@@ -246,6 +250,19 @@ func (c *conn) overdue() error {
 		}
 	}
 	return nil
+}
+
+// succeed notes that the server has just answered its first call. The previous connection may be nil.
+func (c *conn) succeed(previous *conn) {
+	c.awakeSince = time.Now()
+	if previous == nil {
+		return
+	}
+	previous.mu.Lock()
+	defer previous.mu.Unlock()
+	if time.Since(previous.lastReply) < mostSilence {
+		c.awakeSince = previous.awakeSince
+	}
 }
 
 // ping makes a call that does nothing.

@@ -77,33 +77,44 @@ func TestAnIdleConnectionDoesNotOutlastAPauseOfItsServer(t *testing.T) {
 	})
 }
 
-func TestRoutesOlderThanTheirConnectionAreLookedUpAgain(t *testing.T) {
-	serve := func(header *pb.RequestHeader, reply func(*pb.ResponseHeader)) {
-		reply(&pb.ResponseHeader{CallId: header.CallId})
-	}
-	store := &Store{alive: t.Context(), conns: map[endpoint]*conn{}}
-	holder := "paused"
-	rows := &Table{store: store, load: func(context.Context) ([]*region, error) { return []*region{{addr: holder}}, nil }}
-	reach := func(addr string) {
-		c := scriptedConn(t, serve)
-		c.addr, c.greeted = addr, time.Now()
-		store.conns[c.endpoint] = c
-	}
-	asked := func() (addr string) {
-		require.NoError(t, rows.retry(t.Context(), func(routes *routes) error {
-			addr = routes.regions[0].addr
-			_, err := store.connectBy(t.Context(), routes, addr)
-			return err
-		}))
-		return addr
-	}
-	reach("paused")
-	reach("heir")
-	require.Equal(t, "paused", asked())
+func TestRoutesAreLookedUpAgainAfterTheirServerWasSilent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := &Store{alive: t.Context(), conns: map[endpoint]*conn{}}
+		holder := "first"
+		rows := &Table{store: store, load: func(context.Context) ([]*region, error) { return []*region{{addr: holder}}, nil }}
+		reach := func(addr string) *conn {
+			c := scriptedConn(t, func(header *pb.RequestHeader, reply func(*pb.ResponseHeader)) {
+				reply(&pb.ResponseHeader{CallId: header.CallId})
+			})
+			require.NoError(t, c.ping(t.Context()))
+			to := endpoint{addr, regionService}
+			c.succeed(store.conns[to])
+			store.conns[to] = c
+			return c
+		}
+		serverAsked := func() (addr string) {
+			require.NoError(t, rows.retry(t.Context(), func(routes *routes) error {
+				addr = routes.regions[0].addr
+				_, err := store.connectBy(t.Context(), routes, addr)
+				return err
+			}))
+			return addr
+		}
+		reach("heir")
+		first := reach("first")
+		require.Equal(t, "first", serverAsked())
 
-	holder = "heir"
-	reach("paused") // It wakes, and would answer.
-	require.Equal(t, "heir", asked())
+		holder = "heir"
+		first.close(errClosed)
+		time.Sleep(time.Second)
+		first = reach("first")
+		require.Equal(t, "first", serverAsked(), "after a brief break, the server itself refuses a region that has moved")
+
+		first.close(errClosed)
+		time.Sleep(mostSilence)
+		reach("first")
+		require.Equal(t, "heir", serverAsked())
+	})
 }
 
 func TestARefusalOfTheConnectionFailsItsCallsWithTheCause(t *testing.T) {

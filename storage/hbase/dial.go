@@ -56,6 +56,7 @@ func (s *Store) connectTo(ctx context.Context, to endpoint) (*conn, error) {
 			return nil, closed
 		}
 		if err == nil {
+			c.succeed(s.conns[to])
 			s.conns[to] = c
 		}
 		return c, err
@@ -67,7 +68,6 @@ func (s *Store) openConn(to endpoint) *conn {
 	defer s.mu.Unlock()
 	c := s.conns[to]
 	if c != nil && c.closedBy.Load() != nil {
-		delete(s.conns, to)
 		return nil
 	}
 	return c
@@ -121,7 +121,6 @@ func (s *Store) greet(ctx context.Context, to endpoint, ticket *kerberos.Ticket)
 		c.close(errClosed)
 		return nil, err
 	}
-	c.greeted = time.Now()
 	return c, nil
 }
 

@@ -67,14 +67,14 @@ func (r *routes) find(key []byte) (*region, error) {
 	return r.regions[i], nil
 }
 
-var errOldRoutes = errors.New("the regions have not been looked up since the connection to their server was made")
+var errOldRoutes = errors.New("the regions have not been looked up since their server began to answer")
 
 // connectBy returns the connection to a server that the routes name. A server that wakes
-// from a long pause still answers for regions that it has lost. Such a pause ends
-// every connection, so routes are believed only if they are younger than the connection.
+// from a long pause still answers for regions that it has lost, so routes are
+// believed only if the server has been answering ever since they were looked up.
 func (s *Store) connectBy(ctx context.Context, routes *routes, addr string) (*conn, error) {
 	c, err := s.connect(ctx, addr)
-	if err == nil && routes.asked.Before(c.greeted) {
+	if err == nil && routes.asked.Before(c.awakeSince) {
 		return nil, errOldRoutes
 	}
 	return c, err
