@@ -26,7 +26,7 @@ test: ## Run every test that needs only Go.
 	go test ./...
 
 test-hbase: ## Run the tests that need HBase and other programs, which .ci/run lists.
-	go test -tags integration -count 1 -p 1 -timeout 30m $(INTEGRATION)
+	go test -tags integration -count 1 -p 2 -timeout 30m $(INTEGRATION)
 
 test-matrix: ## Run the tests of every HBase release, of Kerberos and of durability.
 	go test -tags integration -count 1 -timeout 30m ./tests/versions -all-versions
