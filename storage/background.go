@@ -105,10 +105,11 @@ func (db *DB) chore(ctx context.Context, name string, interval time.Duration, wo
 
 // poll keeps up with the other adapters, and finds out whether the store works.
 func (db *DB) poll(ctx context.Context) error {
+	ctx = table.WithPatience(ctx, pollPatience)
 	if err := db.fence.err(); err != nil {
 		return err
 	}
-	quick, cancel := context.WithTimeout(table.WithPatience(ctx, pollPatience), stepTimeout)
+	quick, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	if _, err := db.uids.Usage(quick); err != nil {
 		return err
@@ -126,7 +127,6 @@ func (db *DB) poll(ctx context.Context) error {
 		return err
 	}
 	// An adapter that was cut off may have much of the journal to read.
-	ctx = table.WithPatience(ctx, pollPatience)
 	return inStep(ctx, func(ctx context.Context) error { return db.fence.note(db.journal.Follow(ctx)) })
 }
 

@@ -252,8 +252,8 @@ func (c *conn) overdue() error {
 	return nil
 }
 
-// succeed notes that the server has just answered its first call. The previous connection may be nil.
-func (c *conn) succeed(previous *conn) {
+// noteAwake records that the server has just answered its first call. The previous connection may be nil.
+func (c *conn) noteAwake(previous *conn) {
 	c.awakeSince = time.Now()
 	if previous == nil {
 		return

@@ -88,7 +88,7 @@ func TestRoutesAreLookedUpAgainAfterTheirServerWasSilent(t *testing.T) {
 			})
 			require.NoError(t, c.ping(t.Context()))
 			to := endpoint{addr, regionService}
-			c.succeed(store.conns[to])
+			c.noteAwake(store.conns[to])
 			store.conns[to] = c
 			return c
 		}

@@ -56,7 +56,7 @@ func (s *Store) connectTo(ctx context.Context, to endpoint) (*conn, error) {
 			return nil, closed
 		}
 		if err == nil {
-			c.succeed(s.conns[to])
+			c.noteAwake(s.conns[to])
 			s.conns[to] = c
 		}
 		return c, err
