@@ -14,7 +14,7 @@ import (
 
 func TestAClockInDoubtGives503AndSaysWhy(t *testing.T) {
 	ahead := func() time.Time { return time.Now().Add(730 * 24 * time.Hour) }
-	db, err := storage.Open(t.Context(), storagetest.Store(t), storage.Options{Clock: ahead, Retention: time.Hour})
+	db, err := storage.Open(t.Context(), storagetest.SharedStore(t), storage.Options{Clock: ahead, Retention: time.Hour})
 	require.NoError(t, err)
 	s := adaptertest.Serve(t, db)
 	const why = "730 days ahead of HBase's"

@@ -67,7 +67,7 @@ func TestTelnetLinesThatAreNoPutAreCounted(t *testing.T) {
 }
 
 func TestWritesToAReadOnlyServerAreCounted(t *testing.T) {
-	store := storagetest.Store(t)
+	store := storagetest.SharedStore(t)
 	storagetest.OpenOn(t, store, storage.Options{})
 	s := adaptertest.StartOn(t, store, storage.Options{ReadOnly: true})
 	status, reply := s.Do(t, http.MethodPost, "/api/put", "["+goodPoint+","+goodPoint+"]")

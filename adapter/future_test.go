@@ -16,6 +16,7 @@ import (
 	"github.com/promtsd/promtsd/adapter/guard"
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/storagetest"
+	"github.com/promtsd/promtsd/storage/table"
 )
 
 const year = 365 * 24 * time.Hour
@@ -110,14 +111,18 @@ func TestMaxFutureMustBeADuration(t *testing.T) {
 }
 
 func TestASlowClockOfOursGives503AndNot400(t *testing.T) {
-	for why, options := range map[string]storage.Options{
-		"the time that promtsd was installed": {Embedded: true, NotBefore: time.Now().Add(-time.Hour)},
-		"the store's last flush":              {Embedded: true},
-		"the time that HBase confirmed":       {},
+	anHourAgo := time.Now().Add(-time.Hour)
+	for why, site := range map[string]struct {
+		store   table.Store
+		options storage.Options
+	}{
+		"the time that promtsd was installed": {storagetest.Store(t), storage.Options{NotBefore: anHourAgo}},
+		"the store's last flush":              {storagetest.Store(t), storage.Options{}},
+		"the time that HBase confirmed":       {storagetest.SharedStore(t), storage.Options{}},
 	} {
 		var offset atomic.Int64
-		options.Clock = func() time.Time { return time.Now().Add(time.Duration(offset.Load())) }
-		s := adaptertest.StartOn(t, storagetest.Store(t), options)
+		site.options.Clock = func() time.Time { return time.Now().Add(time.Duration(offset.Load())) }
+		s := adaptertest.StartOn(t, site.store, site.options)
 		status, reply := sendV1(t, s, time.Now())
 		require.Equal(t, http.StatusNoContent, status, reply)
 		require.NoError(t, s.DB.Flush(t.Context()))

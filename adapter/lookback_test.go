@@ -17,6 +17,7 @@ import (
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/storagetest"
+	"github.com/promtsd/promtsd/storage/table"
 )
 
 const lookbackEpoch = 1_700_002_800
@@ -33,8 +34,8 @@ func valuesOver(t *testing.T, s *adaptertest.Server, expression string, from, to
 }
 
 func TestHeldBackValuesSumRight(t *testing.T) {
-	for _, embedded := range []bool{true, false} {
-		s := adaptertest.StartOn(t, storagetest.Store(t), storage.Options{Embedded: embedded})
+	for _, store := range []table.Store{storagetest.Store(t), storagetest.SharedStore(t)} {
+		s := adaptertest.StartOn(t, store, storage.Options{})
 		for host, point := range []string{`%d,"value":100`, `%d,"value":100.0`, `%d000,"value":100`, `%d000,"value":100.00000000000001`} {
 			for at := 150 * host; at < 7200; at += 600 {
 				body := fmt.Sprintf(`{"metric":"df.bytes.total","tags":{"host":"h%d"},"timestamp":`+point+`}`, host, lookbackEpoch+at)

@@ -19,6 +19,7 @@ import (
 	"github.com/promtsd/promtsd/adapter"
 	"github.com/promtsd/promtsd/adapter/adaptertest"
 	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/read"
 	"github.com/promtsd/promtsd/storage/storagetest"
 )
 
@@ -39,7 +40,7 @@ func readLine(t *testing.T, conn net.Conn) string {
 }
 
 func metricNames(t *testing.T, db *storage.DB) []string {
-	names, err := db.LabelValues(t.Context(), "__name__", storage.Selector{End: time.Now().UnixMilli()})
+	names, err := db.LabelValues(t.Context(), "__name__", read.Selector{End: time.Now().UnixMilli()})
 	require.NoError(t, err)
 	return names
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/promtsd/promtsd/adapter"
 	"github.com/promtsd/promtsd/adapter/adaptertest"
 	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/catalog"
 	"github.com/promtsd/promtsd/storage/storagetest"
 )
 
@@ -57,7 +58,7 @@ func scrape(t *testing.T, target, monitor *adaptertest.Server, at time.Time) {
 }
 
 func TestAlertsAndDashboard(t *testing.T) {
-	narrow := storage.Options{Embedded: true, Format: storage.Format{TagValueWidth: new(1)}}
+	narrow := storage.Options{Settings: catalog.Settings{TagValueWidth: new(1)}}
 	target := adaptertest.StartOn(t, storagetest.Store(t), narrow, func(o *adapter.Options) { o.Limits.MaxSeriesPerMetric = 100 })
 	monitor := adaptertest.Start(t)
 

@@ -11,8 +11,8 @@ import (
 	promstorage "github.com/prometheus/prometheus/storage"
 
 	"github.com/promtsd/promtsd/internal/memlimit"
-	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/read"
 )
 
 // ExemplarQuerier reads exemplars under ctx.
@@ -30,7 +30,7 @@ func (q exemplarQuerier) Select(start, end int64, selectors ...[]*labels.Matcher
 	var results []exemplar.QueryResult
 	var builder labels.ScratchBuilder
 	seen := map[format.TSUID]bool{}
-	collect := func(m storage.Match, run *format.Run) error {
+	collect := func(m read.Match, run *format.Run) error {
 		if seen[m.ID] {
 			return nil
 		}
@@ -51,7 +51,7 @@ func (q exemplarQuerier) Select(start, end int64, selectors ...[]*labels.Matcher
 		return nil
 	}
 	for _, matchers := range selectors {
-		selection, err := q.DB.Select(q.ctx, storage.Selector{Start: start, End: end, Matchers: matchers, Exemplars: true, Charge: q.Charge})
+		selection, err := q.DB.Select(q.ctx, read.Selector{Start: start, End: end, Matchers: matchers, Exemplars: true, Charge: q.Charge})
 		if err == nil {
 			err = selection.Each(q.ctx, collect)
 		}

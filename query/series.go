@@ -12,15 +12,15 @@ import (
 	promstorage "github.com/prometheus/prometheus/storage"
 	"github.com/prometheus/prometheus/tsdb/chunkenc"
 
-	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/read"
 )
 
 // storedSeries is decoded each time that it is iterated, so that a query holds
 // the samples of one series at a time.
 type storedSeries struct {
 	labels labels.Labels
-	stored *storage.Stored // nil if only labels were asked for
+	stored *read.Stored // nil if only labels were asked for
 	source *Source
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/prometheus/util/annotations"
 
 	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/read"
 )
 
 // LabelsOnly is the function hint by which Prometheus asks for no samples.
@@ -56,8 +57,8 @@ type querier struct {
 	start, end int64
 }
 
-func (q querier) selector(matchers []*labels.Matcher) storage.Selector {
-	return storage.Selector{Start: q.start, End: q.end, Matchers: matchers, Charge: q.Charge}
+func (q querier) selector(matchers []*labels.Matcher) read.Selector {
+	return read.Selector{Start: q.start, End: q.end, Matchers: matchers, Charge: q.Charge}
 }
 
 // Select reads nothing until the set is used.
@@ -92,7 +93,7 @@ func (q chunkQuerier) Select(ctx context.Context, sorted bool, hints *promstorag
 type seriesSet struct {
 	ctx      context.Context
 	source   Source
-	selector storage.Selector
+	selector read.Selector
 
 	loaded   bool
 	series   []storedSeries
@@ -118,7 +119,7 @@ func (s *seriesSet) load() error {
 	if err != nil {
 		return err
 	}
-	var stored []storage.Stored
+	var stored []read.Stored
 	if !s.selector.LabelsOnly {
 		if stored, err = selection.Load(s.ctx); err != nil {
 			return err

@@ -13,8 +13,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/catalog"
 	"github.com/promtsd/promtsd/storage/control"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/stock"
 	"github.com/promtsd/promtsd/storage/storagetest"
 	"github.com/promtsd/promtsd/storage/table"
 	"github.com/promtsd/promtsd/storage/table/memory"
@@ -59,7 +61,7 @@ func (e estate) serve(options storage.Options, metrics ...string) []string {
 	writeMetrics(e.t, db, metrics...)
 	held, err := db.LabelValues(e.t.Context(), "__name__", everything)
 	require.NoError(e.t, err)
-	require.Len(e.t, read(e.t, db, everything), len(held))
+	require.Len(e.t, contentsOf(e.t, db, everything), len(held))
 	require.NoError(e.t, db.Close(e.t.Context()))
 	return held
 }
@@ -282,7 +284,7 @@ func TestAnOlderUIDTableIsRefused(t *testing.T) {
 				require.Equal(t, before, e.dump("tsdb", snapshotOrder...), "a refused start must bind nothing")
 				store.Clone("live-uid", "right")
 				db = storagetest.OpenOn(t, store, storage.Options{UIDTable: "right"})
-				require.NotEmpty(t, read(t, db, everything))
+				require.NotEmpty(t, contentsOf(t, db, everything))
 			})
 		}
 	}
@@ -312,12 +314,12 @@ func TestAnotherSitesUIDTableIsRefused(t *testing.T) {
 
 func TestRandomMetricUIDsNeedNoCounter(t *testing.T) {
 	e, store := newEstate(t)
-	db := storagetest.OpenOn(t, store, storage.Options{Format: storage.Format{RandomMetrics: new(true)}})
+	db := storagetest.OpenOn(t, store, storage.Options{Settings: catalog.Settings{RandomMetrics: new(true)}})
 	writeMetrics(t, db, "a")
 	require.NoError(t, db.Flush(t.Context()))
 	writeMetrics(t, db, "b")
 	cloneAll(store, "tsdb", "restored")
-	counted := storage.Options{DataTable: "restored", Format: storage.Format{RandomMetrics: new(false)}}
+	counted := storage.Options{DataTable: "restored", Settings: catalog.Settings{RandomMetrics: new(false)}}
 	require.Equal(t, []string{"a", "b"}, e.serve(counted))
 	require.Equal(t, []string{"a", "b", "c"}, e.serve(tablesNamed("restored"), "c"))
 }
@@ -339,9 +341,9 @@ func TestAStockSiteNeedsItsUIDTableButMayHaveOrphans(t *testing.T) {
 	require.False(t, e.exists("tsdb-journal"))
 
 	db := storagetest.OpenOn(t, store, storage.Options{Lease: 50 * time.Millisecond})
-	require.NoError(t, db.TakeOver(t.Context(), storage.TakeOverOptions{}))
+	require.NoError(t, db.Ownership().TakeOver(t.Context(), stock.TakeOverOptions{}))
 	require.NoError(t, db.Close(t.Context()))
-	require.Len(t, read(t, storagetest.OpenOn(t, store, storage.Options{ReadOnly: true}), everything), 10)
+	require.Len(t, contentsOf(t, storagetest.OpenOn(t, store, storage.Options{ReadOnly: true}), everything), 10)
 }
 
 func TestStocksRenameIsFollowedByARunningAdapter(t *testing.T) {

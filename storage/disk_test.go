@@ -19,14 +19,16 @@ import (
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/embedded"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/journal"
+	"github.com/promtsd/promtsd/storage/read"
 	"github.com/promtsd/promtsd/storage/storagetest"
 )
 
 const epoch = 1_700_000_000_000
 
-var everything = storage.Selector{Start: math.MinInt64, End: math.MaxInt64}
+var everything = read.Selector{Start: math.MinInt64, End: math.MaxInt64}
 
-func read(t *testing.T, db *storage.DB, selector storage.Selector) storagetest.Contents {
+func contentsOf(t *testing.T, db *storage.DB, selector read.Selector) storagetest.Contents {
 	t.Helper()
 	contents, err := storagetest.Read(t.Context(), db, selector)
 	require.NoError(t, err)
@@ -37,7 +39,7 @@ func openOnDisk(t *testing.T, fs vfs.FS) (db *storage.DB, closeAll func() error)
 	t.Helper()
 	store, err := embedded.Open(embedded.Options{Path: "/data", FS: fs})
 	require.NoError(t, err)
-	db, err = storage.Open(t.Context(), store, storage.Options{Embedded: true, Lease: 100 * time.Millisecond})
+	db, err = storage.Open(t.Context(), store, storage.Options{Lease: 100 * time.Millisecond})
 	require.NoError(t, err)
 	return db, func() error {
 		if err := db.Close(context.Background()); err != nil {
@@ -54,7 +56,7 @@ func writeStep(ctx context.Context, db *storage.DB, n int) error {
 	if err != nil {
 		return err
 	}
-	var batch storage.Batch
+	var batch journal.Batch
 	batch.Add(series[0], format.FloatPoint(epoch+int64(n)*600_000, float64(n)), nil)
 	return db.Append(&batch)
 }
@@ -63,7 +65,7 @@ func writeStep(ctx context.Context, db *storage.DB, n int) error {
 func requireSteps(t *testing.T, db *storage.DB, acknowledged int) {
 	t.Helper()
 	stored := map[int]bool{}
-	for name, entries := range read(t, db, everything) {
+	for name, entries := range contentsOf(t, db, everything) {
 		for _, e := range entries {
 			n := int(math.Float64frombits(e.Bits))
 			require.Equal(t, fmt.Sprintf(`{__name__="m%d", host="%d"}`, n%2, n%5), name)

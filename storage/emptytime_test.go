@@ -9,8 +9,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/catalog"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/read"
 	"github.com/promtsd/promtsd/storage/storagetest"
+	"github.com/promtsd/promtsd/storage/table"
 	"github.com/promtsd/promtsd/translate"
 )
 
@@ -26,13 +29,15 @@ func TestSkipEmptyTimeStopsAtTheNextPoint(t *testing.T) {
 	}
 	for seed := range uint64(9) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		options := storage.Options{Embedded: true}
+		var store table.Store = storagetest.Store(t)
+		var options storage.Options
 		if seed%3 > 0 {
-			options = storage.Options{Format: storage.Format{SaltWidth: new(1), SaltBuckets: new(3)}}
+			store = storagetest.LikeHBase(store)
+			options = storage.Options{Settings: catalog.Settings{SaltWidth: new(1), SaltBuckets: new(3)}}
 		}
-		db := storagetest.OpenOn(t, storagetest.Store(t), options)
+		db := storagetest.OpenOn(t, store, options)
 		if seed%3 == 2 {
-			require.NoError(t, db.UndoTakeOver(t.Context()))
+			require.NoError(t, db.Ownership().UndoTakeOver(t.Context()))
 		}
 		var all []written
 		for i := range 40 {
@@ -45,7 +50,7 @@ func TestSkipEmptyTimeStopsAtTheNextPoint(t *testing.T) {
 			}
 		}
 		for range 30 {
-			selector := storage.Selector{End: format.MaxTime, Matchers: selectors[random.IntN(len(selectors))]}
+			selector := read.Selector{End: format.MaxTime, Matchers: selectors[random.IntN(len(selectors))]}
 			selector.Start = format.Base(random.Int64N(format.MaxTime))
 			want := format.MaxTime + 1
 			for _, w := range all {

@@ -17,8 +17,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/catalog"
 	"github.com/promtsd/promtsd/storage/embedded"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/journal"
+	"github.com/promtsd/promtsd/storage/metadata"
+	"github.com/promtsd/promtsd/storage/read"
 	"github.com/promtsd/promtsd/storage/storagetest"
 	"github.com/promtsd/promtsd/storage/table"
 )
@@ -60,14 +64,14 @@ func loadCells(t *testing.T, store table.Store, text string) {
 func TestTheDocumentedExamples(t *testing.T) {
 	page, err := os.ReadFile("../docs/format.md")
 	require.NoError(t, err)
-	store := storagetest.Store(t)
+	store := storagetest.SharedStore(t)
 	for _, block := range regexp.MustCompile("(?s)```cells\n(.*?)```").FindAllSubmatch(page, -1) {
 		loadCells(t, store, string(block[1]))
 	}
 	db := storagetest.OpenOn(t, store, storage.Options{})
-	for _, s := range []storage.Selector{everything, selector(t, `up{instance="a:1"}`, 0, format.MaxTime), selector(t, `up`, epoch, epoch+format.Hour+30_000)} {
+	for _, s := range []read.Selector{everything, selector(t, `up{instance="a:1"}`, 0, format.MaxTime), selector(t, `up`, epoch, epoch+format.Hour+30_000)} {
 		var got []string
-		for _, e := range read(t, db, s)[`{__name__="up", instance="a:1"}`] {
+		for _, e := range contentsOf(t, db, s)[`{__name__="up", instance="a:1"}`] {
 			got = append(got, fmt.Sprint((e.T-epoch)/1000, "=", math.Float64frombits(e.Bits)))
 		}
 		require.Equal(t, []string{"0=1.5", "15=1.7", "30=2.2", "31=+Inf", "45=2.5", "3600=1.5", "3615=1.7", "3630=2.2"}, got)
@@ -75,9 +79,9 @@ func TestTheDocumentedExamples(t *testing.T) {
 	values, err := db.LabelValues(t.Context(), "instance", everything)
 	require.NoError(t, err)
 	require.Equal(t, []string{"a:1"}, values)
-	metadata, err := db.Metadata(t.Context(), "up", 0)
+	families, err := db.Metadata().List(t.Context(), "up", 0)
 	require.NoError(t, err)
-	require.Equal(t, []storage.Metadata{{Family: "up", Type: "gauge"}}, metadata)
+	require.Equal(t, []metadata.Metadata{{Family: "up", Type: "gauge"}}, families)
 }
 
 var fixtureSeries = []labels.Labels{labels.FromStrings("__name__", "bare"), labels.FromStrings("__name__", "job:up", "where", "é 日\n")}
@@ -101,7 +105,7 @@ func writeFixture(t *testing.T, store table.Store, options storage.Options) {
 	series, err := storagetest.Resolve(t.Context(), db, fixtureSeries...)
 	require.NoError(t, err)
 	for stage := range int64(3) {
-		var batch storage.Batch
+		var batch journal.Batch
 		for _, s := range series {
 			for _, p := range fixturePoints(stage) {
 				batch.Add(s, p, fmt.Append(nil, p.T))
@@ -118,7 +122,7 @@ func writeFixture(t *testing.T, store table.Store, options storage.Options) {
 			return call()
 		})
 	}
-	_, err = db.Delete(t.Context(), storage.Selector{Start: epoch, End: epoch}, false)
+	_, err = db.Delete(t.Context(), read.Selector{Start: epoch, End: epoch}, false)
 	require.NoError(t, err)
 	faulty.Cut()
 	require.Error(t, db.Close(context.Background()))
@@ -141,10 +145,10 @@ func requireFixture(t *testing.T, store table.Store, options storage.Options) {
 					}
 				}
 			}
-			require.Equal(t, want, read(t, db, storage.Selector{End: format.MaxTime, Exemplars: exemplars}))
+			require.Equal(t, want, contentsOf(t, db, read.Selector{End: format.MaxTime, Exemplars: exemplars}))
 		}
-		byTag := storage.Selector{End: epoch + 1, Matchers: []*labels.Matcher{labels.MustNewMatcher(labels.MatchEqual, "where", "é 日\n")}}
-		require.Len(t, read(t, db, byTag), 1)
+		byTag := read.Selector{End: epoch + 1, Matchers: []*labels.Matcher{labels.MustNewMatcher(labels.MatchEqual, "where", "é 日\n")}}
+		require.Len(t, contentsOf(t, db, byTag), 1)
 		require.NoError(t, db.Flush(t.Context()))
 	}
 }
@@ -154,15 +158,15 @@ func fixturePath(version int, name string) string {
 }
 
 func TestEmbeddedFixturesOpen(t *testing.T) {
-	options := storage.Options{Embedded: true}
-	if path := fixturePath(storage.FormatVersion, "embedded"); *writeFixtures {
+	options := storage.Options{}
+	if path := fixturePath(catalog.FormatVersion, "embedded"); *writeFixtures {
 		require.NoError(t, os.RemoveAll(path))
 		store, err := embedded.Open(embedded.Options{Path: path})
 		require.NoError(t, err)
 		writeFixture(t, store, options)
 		require.NoError(t, store.Close())
 	}
-	for version := 1; version <= storage.FormatVersion; version++ {
+	for version := 1; version <= catalog.FormatVersion; version++ {
 		folder := t.TempDir()
 		require.NoError(t, os.CopyFS(folder, os.DirFS(fixturePath(version, "embedded"))))
 		store, err := embedded.Open(embedded.Options{Path: folder})
@@ -182,7 +186,7 @@ func requireHBaseFixture(t *testing.T, store table.Store, version int) {
 
 // The integration tests load the same cells into HBase itself.
 func TestHBaseFixturesOpen(t *testing.T) {
-	for version := 1; version <= storage.FormatVersion; version++ {
-		requireHBaseFixture(t, storagetest.Store(t), version)
+	for version := 1; version <= catalog.FormatVersion; version++ {
+		requireHBaseFixture(t, storagetest.SharedStore(t), version)
 	}
 }

@@ -16,6 +16,8 @@ import (
 
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/head"
+	"github.com/promtsd/promtsd/storage/journal"
 	"github.com/promtsd/promtsd/storage/storagetest"
 	"github.com/promtsd/promtsd/storage/table"
 	"github.com/promtsd/promtsd/storage/table/memory"
@@ -32,11 +34,11 @@ func countRows(t *testing.T, store table.Store, name string, within table.Range)
 
 func waitForFlush(t *testing.T, db *storage.DB) {
 	t.Helper()
-	require.Eventually(t, func() bool { return db.Status().ViewBytes == 0 }, time.Minute, 10*time.Millisecond)
+	require.Eventually(t, func() bool { return db.Status().HeadBytes == 0 }, time.Minute, 10*time.Millisecond)
 }
 
 func TestOrderlyWritesReadNoRowAndLeaveNoRecord(t *testing.T) {
-	store := &storagetest.Faulty{Store: storagetest.Store(t)}
+	store := &storagetest.Faulty{Store: storagetest.SharedStore(t)}
 	db := storagetest.OpenOn(t, store, storage.Options{})
 	store.SetHook(func(name string, write bool, call func() error) error {
 		if !write && (name == "tsdb" || name == "tsdb-extra") {
@@ -60,7 +62,7 @@ func TestSampleTimeStartsAFlush(t *testing.T) {
 }
 
 func TestADeadAdaptersJournalIsFlushedByAnother(t *testing.T) {
-	store, options := storagetest.Store(t), storage.Options{Lease: 100 * time.Millisecond, FlushInterval: 200 * time.Millisecond}
+	store, options := storagetest.SharedStore(t), storage.Options{Lease: 100 * time.Millisecond, FlushInterval: 200 * time.Millisecond}
 	survivor, dying := storagetest.OpenOn(t, store, options), &storagetest.Faulty{Store: store}
 	options.FlushInterval = time.Hour
 	dead, err := storage.Open(t.Context(), dying, options)
@@ -76,7 +78,7 @@ func TestADeadAdaptersJournalIsFlushedByAnother(t *testing.T) {
 
 func TestAFullViewRefusesWritesUntilFlushed(t *testing.T) {
 	store := &storagetest.Faulty{Store: storagetest.Store(t)}
-	db := storagetest.OpenOn(t, store, storage.Options{Embedded: true, Memory: 3000})
+	db := storagetest.OpenOn(t, store, storage.Options{Memory: 3000})
 	store.SetHook(func(name string, _ bool, call func() error) error {
 		if name == "tsdb" {
 			return storagetest.ErrInjected
@@ -87,22 +89,22 @@ func TestAFullViewRefusesWritesUntilFlushed(t *testing.T) {
 	require.NoError(t, err)
 	written := 0
 	for ; err == nil && written < 1000; written++ {
-		var batch storage.Batch
+		var batch journal.Batch
 		batch.Add(series[0], format.FloatPoint(epoch+int64(written), 1), nil)
 		err = db.Append(&batch)
 	}
-	require.ErrorIs(t, err, storage.ErrOverloaded)
+	require.ErrorIs(t, err, head.ErrFull)
 	store.SetHook(nil)
 	waitForFlush(t, db)
-	require.Len(t, read(t, db, everything)[host(1).String()], written-1)
+	require.Len(t, contentsOf(t, db, everything)[host(1).String()], written-1)
 }
 
 func TestRowsAndBatchesLargerThanACell(t *testing.T) {
-	for _, embedded := range []bool{true, false} {
-		db := storagetest.OpenOn(t, storagetest.Store(t), storage.Options{Embedded: embedded})
+	for _, store := range []table.Store{storagetest.Store(t), storagetest.SharedStore(t)} {
+		db := storagetest.OpenOn(t, store, storage.Options{})
 		series, err := storagetest.Resolve(t.Context(), db, host(1))
 		require.NoError(t, err)
-		var batch storage.Batch
+		var batch journal.Batch
 		random, blob := rand.NewChaCha8([32]byte{}), make([]byte, format.MaxBlobBytes)
 		for n := range int64(100_000) {
 			batch.Add(series[0], format.FloatPoint(epoch+n, float64(n)), nil)
@@ -115,7 +117,7 @@ func TestRowsAndBatchesLargerThanACell(t *testing.T) {
 		require.NoError(t, db.Flush(t.Context()))
 		storagetest.Write(t, db, host(1), format.FloatPoint(epoch+50_000, -1))
 		require.NoError(t, db.Flush(t.Context()))
-		entries := read(t, db, everything)[host(1).String()]
+		entries := contentsOf(t, db, everything)[host(1).String()]
 		require.Len(t, entries, 100_012)
 		require.Equal(t, string(blob), entries[0].Blob)
 		require.Equal(t, math.Float64bits(-1), entries[50_012].Bits)
@@ -126,13 +128,13 @@ func TestRowsAndBatchesLargerThanACell(t *testing.T) {
 // commits, and is resumed in time to see another writer's correction.
 func TestAFlushKeepsTheOrderOfTwoWriters(t *testing.T) {
 	for n := range int64(16) { // writer IDs are random, and half of their orders show the hazard
-		store, options := storagetest.Store(t), storage.Options{Lease: time.Hour}
+		store, options := storagetest.SharedStore(t), storage.Options{Lease: time.Hour}
 		first, second := storagetest.OpenOn(t, store, options), storagetest.OpenOn(t, store, options)
 		split := &splitScans{Store: store}
 		flusher := storagetest.OpenOn(t, split, options)
 		storagetest.Write(t, first, host(1), format.FloatPoint(epoch-1, 0))
 		storagetest.Write(t, second, host(1), format.FloatPoint(epoch-2, 0))
-		read(t, flusher, everything)
+		contentsOf(t, flusher, everything)
 		split.skip.Store(n % 2) // a plan scans twice
 		split.between.Store(new(func() {
 			storagetest.Write(t, first, host(1), format.FloatPoint(epoch, 1))
@@ -143,7 +145,7 @@ func TestAFlushKeepsTheOrderOfTwoWriters(t *testing.T) {
 			require.NoError(t, flusher.Flush(t.Context()))
 		}
 		require.Nil(t, split.between.Load())
-		require.Equal(t, math.Float64bits(2), read(t, flusher, everything)[host(1).String()][2].Bits)
+		require.Equal(t, math.Float64bits(2), contentsOf(t, flusher, everything)[host(1).String()][2].Bits)
 	}
 }
 
@@ -181,7 +183,7 @@ func (t splitTable) Scan(ctx context.Context, ranges []table.Range, filter table
 
 func TestAStuckPartitionLeavesRoomForTheRest(t *testing.T) {
 	store := &storagetest.Faulty{Store: storagetest.Store(t)}
-	db := storagetest.OpenOn(t, store, storage.Options{Embedded: true, Memory: 12_000})
+	db := storagetest.OpenOn(t, store, storage.Options{Memory: 12_000})
 	series, err := storagetest.Resolve(t.Context(), db, host(1), labels.FromStrings("__name__", "other"))
 	require.NoError(t, err)
 	store.SetHook(func(name string, _ bool, call func() error) error {
@@ -191,12 +193,12 @@ func TestAStuckPartitionLeavesRoomForTheRest(t *testing.T) {
 		return call()
 	})
 	defer store.SetHook(nil)
-	fill := func(s storage.Series) (written int) {
+	fill := func(s head.Series) (written int) {
 		for ; written < 1000; written++ {
-			var batch storage.Batch
+			var batch journal.Batch
 			batch.Add(s, format.FloatPoint(epoch+int64(written), 1), nil)
 			if err := db.Append(&batch); err != nil {
-				require.ErrorIs(t, err, storage.ErrOverloaded)
+				require.ErrorIs(t, err, head.ErrFull)
 				break
 			}
 		}
@@ -206,7 +208,7 @@ func TestAStuckPartitionLeavesRoomForTheRest(t *testing.T) {
 	require.Equal(t, 1, db.Status().FullPartitions)
 	require.NoError(t, db.Status().NotReady)
 	require.Greater(t, fill(series[1]), first/3)
-	require.ErrorIs(t, db.Status().NotReady, storage.ErrOverloaded)
+	require.ErrorIs(t, db.Status().NotReady, head.ErrFull)
 }
 
 func TestARowLargerThanAMutationIsWrittenAndCorrected(t *testing.T) {
@@ -216,7 +218,7 @@ func TestARowLargerThanAMutationIsWrittenAndCorrected(t *testing.T) {
 	require.NoError(t, err)
 	const count = table.MaxMutationBytes/format.MaxBlobBytes + 2
 	write := func(value byte, times ...int64) {
-		var batch storage.Batch
+		var batch journal.Batch
 		for _, at := range times {
 			batch.Add(series[0], format.Point{T: epoch + at, Kind: format.Histogram}, bytes.Repeat([]byte{value}, format.MaxBlobBytes))
 		}
@@ -229,13 +231,13 @@ func TestARowLargerThanAMutationIsWrittenAndCorrected(t *testing.T) {
 	write(2, 0, count-1) // The whole row lies between these.
 	require.NoError(t, db.Flush(t.Context()))
 	require.Zero(t, db.Status().SetAside)
-	entries := read(t, db, everything)[host(1).String()]
+	entries := contentsOf(t, db, everything)[host(1).String()]
 	require.Len(t, entries, count)
 	require.Equal(t, []byte{2, 1, 2}, []byte{entries[0].Blob[0], entries[1].Blob[0], entries[count-1].Blob[0]})
 }
 
 func TestASampleOfTheFarFutureMakesNoFlushReadRows(t *testing.T) {
-	store := &storagetest.Faulty{Store: storagetest.Store(t)}
+	store := &storagetest.Faulty{Store: storagetest.SharedStore(t)}
 	db := storagetest.OpenOn(t, store, storage.Options{})
 	now := time.Now().UnixMilli()
 	storagetest.Write(t, db, host(1), format.FloatPoint(now+70*365*format.Day, 1))

@@ -35,7 +35,7 @@ func requireGapReported(t *testing.T, records int64) {
 	require.NoError(t, journal.DeleteRanges(t.Context(), []table.Range{{Start: keys[0], Stop: keys[1]}}))
 	db = storagetest.OpenOn(t, store.Store, neverDue)
 	require.NoError(t, db.Flush(t.Context()))
-	items, err := db.SetAside(t.Context())
+	items, err := db.Repairer().List(t.Context())
 	require.NoError(t, err)
 	require.Len(t, items, 1)
 	require.Equal(t, fmt.Sprintf("unreadable journal records, %d in all", records), items[0].What)

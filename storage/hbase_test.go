@@ -14,6 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/annotation"
+	"github.com/promtsd/promtsd/storage/catalog"
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/hbase"
 	"github.com/promtsd/promtsd/storage/storagetest"
@@ -57,9 +59,9 @@ func TestAnAnnotationThatADeletionHidesIsNotAcknowledged(t *testing.T) {
 	byAClockAhead := table.Cell{Family: format.Family, Qualifier: []byte{1, 0, 0}, Timestamp: time.Now().Add(time.Hour).UnixMilli()}
 	row := db.Layout().RowPrefix(nil, 0, 0, hour*1000)
 	require.NoError(t, store.Table("tsdb").Mutate(t.Context(), []table.Mutation{{Key: row, Delete: []table.Cell{byAClockAhead}}}))
-	_, err := db.EditAnnotation(t.Context(), "", hour, func(*storage.Annotation) {})
+	_, err := db.Annotations().Edit(t.Context(), "", hour, func(*annotation.Annotation) {})
 	require.ErrorContains(t, err, "clock")
-	_, err = db.EditAnnotation(t.Context(), "", hour+1, func(*storage.Annotation) {})
+	_, err = db.Annotations().Edit(t.Context(), "", hour+1, func(*annotation.Annotation) {})
 	require.NoError(t, err)
 }
 
@@ -76,9 +78,9 @@ func TestFixturesOpenOnHBase(t *testing.T) {
 				return nil
 			}))
 		}
-		require.NoError(t, os.WriteFile(fixturePath(storage.FormatVersion, "hbase.cells"), cells, 0o644))
+		require.NoError(t, os.WriteFile(fixturePath(catalog.FormatVersion, "hbase.cells"), cells, 0o644))
 	}
-	for version := 1; version <= storage.FormatVersion; version++ {
+	for version := 1; version <= catalog.FormatVersion; version++ {
 		requireHBaseFixture(t, realHBase(t), version)
 	}
 }

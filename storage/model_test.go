@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/catalog"
 	"github.com/promtsd/promtsd/storage/storagetest"
 	"github.com/promtsd/promtsd/storage/table"
 	"github.com/promtsd/promtsd/storage/table/memory"
@@ -24,11 +25,11 @@ func createStockTables(t *testing.T, store table.Store) {
 }
 
 func TestModel(t *testing.T) {
-	salted := storage.Format{SaltWidth: new(1), SaltBuckets: new(3), TagValueWidth: new(5), RandomMetrics: new(true)}
+	salted := catalog.Settings{SaltWidth: new(1), SaltBuckets: new(3), TagValueWidth: new(5), RandomMetrics: new(true)}
 	forms := map[string]storagetest.Model{
-		"packed cells": {Options: storage.Options{Embedded: true}},
+		"packed cells": {},
 		"stock cells":  {Adapters: 3, Pauses: true},
-		"salted":       {Options: storage.Options{Format: salted, Lease: 100 * time.Millisecond}, Adapters: 1},
+		"salted":       {Options: storage.Options{Settings: salted, Lease: 100 * time.Millisecond}, Adapters: 1},
 		"shared":       {Adapters: 2, Pauses: true},
 	}
 	for name, model := range forms {
@@ -36,6 +37,9 @@ func TestModel(t *testing.T) {
 			t.Run(fmt.Sprint(name, "/", seed), func(t *testing.T) {
 				t.Parallel()
 				var store table.Store = storagetest.Store(t)
+				if name == "salted" {
+					store = storagetest.LikeHBase(store)
+				}
 				if model.Adapters > 1 { // The embedded store applies writes as they come, so flushers must not race on it.
 					store = memory.New(memory.Options{})
 				}

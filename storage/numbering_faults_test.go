@@ -10,6 +10,8 @@ import (
 
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/head"
+	"github.com/promtsd/promtsd/storage/journal"
 	"github.com/promtsd/promtsd/storage/storagetest"
 )
 
@@ -20,7 +22,7 @@ func TestNumberingSurvivesAnyOrderOfFaults(t *testing.T) {
 		store := &storagetest.Faulty{Store: storagetest.Store(t)}
 		db, err := storage.Open(t.Context(), store, neverDue)
 		require.NoError(t, err)
-		handles, acknowledged := map[int]storage.Series{}, map[int][]int64{}
+		handles, acknowledged := map[int]head.Series{}, map[int][]int64{}
 		failing := func(within int64, call func() error) error {
 			var left atomic.Int64
 			left.Store(1 + random.Int64N(within))
@@ -41,7 +43,7 @@ func TestNumberingSurvivesAnyOrderOfFaults(t *testing.T) {
 			switch action := random.IntN(10); {
 			case action < 6:
 				at, hosts := epoch+step*format.Hour/6, random.Perm(12)[:1+random.IntN(4)]
-				var batch storage.Batch
+				var batch journal.Batch
 				for _, n := range hosts {
 					if handles[n].IsZero() {
 						series, err := storagetest.Resolve(t.Context(), db, host(n))
@@ -60,11 +62,11 @@ func TestNumberingSurvivesAnyOrderOfFaults(t *testing.T) {
 			default:
 				store.Cut()
 				_ = db.Close(t.Context())
-				store, handles = &storagetest.Faulty{Store: store.Store}, map[int]storage.Series{}
+				store, handles = &storagetest.Faulty{Store: store.Store}, map[int]head.Series{}
 				db, err = storage.Open(t.Context(), store, neverDue)
 				require.NoError(t, err, "seed %d, step %d", seed, step)
 			}
-			contents := read(t, db, everything)
+			contents := contentsOf(t, db, everything)
 			for n, want := range acknowledged {
 				var times []int64
 				for _, e := range contents[host(n).String()] {

@@ -11,16 +11,17 @@ import (
 
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/journal"
 	"github.com/promtsd/promtsd/storage/storagetest"
 	"github.com/promtsd/promtsd/storage/table"
 )
 
 // neverDue leaves flushing to the test.
-var neverDue = storage.Options{Embedded: true, FlushInterval: 200 * 365 * 24 * time.Hour}
+var neverDue = storage.Options{FlushInterval: 200 * 365 * 24 * time.Hour}
 
 func requireValues(t *testing.T, db *storage.DB, want map[int][]float64) {
 	t.Helper()
-	contents := read(t, db, everything)
+	contents := contentsOf(t, db, everything)
 	require.Len(t, contents, len(want))
 	for n, values := range want {
 		var got []float64
@@ -49,11 +50,11 @@ func TestAnEvictedSeriesDoesNotMergeWithItsSuccessor(t *testing.T) {
 		storagetest.Write(t, db, host(2), format.FloatPoint(epoch+hour*format.Hour, 2))
 		require.NoError(t, db.Flush(t.Context()))
 	}
-	require.Equal(t, 1, db.SeriesInUse())
+	require.Equal(t, 1, db.Activity().SeriesInUse())
 	successor, err := storagetest.Resolve(t.Context(), db, host(3))
 	require.NoError(t, err)
 	for n := range int64(2) {
-		var batch storage.Batch
+		var batch journal.Batch
 		batch.Add(successor[0], format.FloatPoint(epoch+n, 3), nil)
 		batch.Add(evicted[0], format.FloatPoint(epoch+n, 1), nil)
 		require.NoError(t, db.Append(&batch))
@@ -94,7 +95,7 @@ func TestAFailedCommitMayLandAfterItsNamesAreFlushed(t *testing.T) {
 		storagetest.Write(t, db, host(1), format.FloatPoint(epoch, 1))
 		series, err := storagetest.Resolve(t.Context(), db, host(1))
 		require.NoError(t, err)
-		var batch storage.Batch
+		var batch journal.Batch
 		batch.Add(series[0], format.FloatPoint(epoch+1, -1), nil)
 		held.hold.Store(true)
 		require.ErrorIs(t, db.Append(&batch), storagetest.ErrInjected)
@@ -130,7 +131,7 @@ func TestCommitsBesideFlushesSurviveACrash(t *testing.T) {
 	}()
 	want := map[int][]float64{}
 	write := func(n int) {
-		var batch storage.Batch
+		var batch journal.Batch
 		batch.Add(series[n%2], format.FloatPoint(epoch+int64(n), float64(n)), nil)
 		require.NoError(t, db.Append(&batch))
 		want[n%2] = append(want[n%2], float64(n))

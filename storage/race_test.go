@@ -9,13 +9,14 @@ import (
 
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/journal"
 	"github.com/promtsd/promtsd/storage/storagetest"
 )
 
 // openPair returns two adapters that do nothing unasked. The first one's calls pass through the store.
 func openPair(t *testing.T) (hooked, other *storage.DB, store *storagetest.Faulty) {
 	t.Helper()
-	store = &storagetest.Faulty{Store: storagetest.Store(t)}
+	store = &storagetest.Faulty{Store: storagetest.SharedStore(t)}
 	options := storage.Options{Lease: time.Hour, FlushInterval: 1000 * time.Hour}
 	return storagetest.OpenOn(t, store, options), storagetest.OpenOn(t, store.Store, options), store
 }
@@ -45,22 +46,22 @@ func TestAFlusherThatPausesBeforeItsReadUndoesNothing(t *testing.T) {
 		require.NoError(t, other.Flush(t.Context()))
 	})
 	require.NoError(t, paused.Flush(t.Context()))
-	require.Empty(t, read(t, other, everything))
+	require.Empty(t, contentsOf(t, other, everything))
 }
 
 func TestAWriteAfterALostReplyReachesOtherAdapters(t *testing.T) {
 	writer, reader, store := openPair(t)
 	series, err := storagetest.Resolve(t.Context(), writer, host(1))
 	require.NoError(t, err)
-	store.LoseCommitReplies(false)
-	var batch storage.Batch
+	store.LoseCommitReplies()
+	var batch journal.Batch
 	batch.Add(series[0], seconds(epoch, 1), nil)
 	require.ErrorIs(t, writer.Append(&batch), storagetest.ErrInjected)
 	store.SetHook(nil)
-	require.Len(t, read(t, reader, everything)[host(1).String()], 1)
+	require.Len(t, contentsOf(t, reader, everything)[host(1).String()], 1)
 
 	storagetest.Write(t, writer, host(1), seconds(epoch+1000, 2))
-	require.Len(t, read(t, reader, everything)[host(1).String()], 2)
+	require.Len(t, contentsOf(t, reader, everything)[host(1).String()], 2)
 }
 
 func TestASearchThatAFlushOvertakesIsNotRemembered(t *testing.T) {
@@ -72,8 +73,8 @@ func TestASearchThatAFlushOvertakesIsNotRemembered(t *testing.T) {
 		require.NoError(t, writer.Flush(t.Context()))
 	})
 	both := selector(t, `cpu{host=~"h1|h2"}`, epoch, epoch)
-	read(t, reader, both)
-	require.Len(t, read(t, reader, both), 2)
+	contentsOf(t, reader, both)
+	require.Len(t, contentsOf(t, reader, both), 2)
 }
 
 func TestACorrectionOfASeriesThatLeftTheViewRewritesItsRow(t *testing.T) {
@@ -83,7 +84,7 @@ func TestACorrectionOfASeriesThatLeftTheViewRewritesItsRow(t *testing.T) {
 		storagetest.Write(t, db, host(2), seconds(epoch+(2+hour)*format.Hour, 1))
 		require.NoError(t, db.Flush(t.Context()))
 	}
-	require.Equal(t, 1, db.SeriesInUse())
+	require.Equal(t, 1, db.Activity().SeriesInUse())
 	storagetest.Write(t, db, host(1), seconds(epoch, 3))
 	require.NoError(t, db.Flush(t.Context()))
 	s := siteOn(t, store, stockLayout)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/read"
 	"github.com/promtsd/promtsd/storage/storagetest"
 	"github.com/promtsd/promtsd/storage/table"
 )
@@ -19,7 +20,7 @@ import (
 // flushes ahead of its journal.
 func TestRestoreOfRowsThatAreAheadOfTheJournal(t *testing.T) {
 	t.Parallel()
-	live, restored := storagetest.Store(t), storagetest.Store(t)
+	live, restored := storagetest.SharedStore(t), storagetest.SharedStore(t)
 	snapshot := func(name string, families ...string) {
 		require.NoError(t, restored.Create(t.Context(), table.Spec{Name: name, Families: families}))
 		var rows []table.Mutation
@@ -57,10 +58,10 @@ func TestRestoreOfRowsThatAreAheadOfTheJournal(t *testing.T) {
 	db = storagetest.OpenOn(t, restored, storage.Options{Clock: slower})
 	storagetest.Write(t, db, up, at(6, 6), at(7, 7), at(8, inf))
 	require.NoError(t, db.Flush(t.Context()))
-	selection, err := db.Select(t.Context(), storage.Selector{End: math.MaxInt64, Matchers: []*labels.Matcher{labels.MustNewMatcher(labels.MatchEqual, "__name__", "up")}})
+	selection, err := db.Select(t.Context(), read.Selector{End: math.MaxInt64, Matchers: []*labels.Matcher{labels.MustNewMatcher(labels.MatchEqual, "__name__", "up")}})
 	require.NoError(t, err)
 	var got []format.Point
-	require.NoError(t, selection.Each(t.Context(), func(_ storage.Match, run *format.Run) error {
+	require.NoError(t, selection.Each(t.Context(), func(_ read.Match, run *format.Run) error {
 		got = append(got, run.Points...)
 		return nil
 	}))

@@ -20,16 +20,16 @@ import (
 )
 
 func TestRetention(t *testing.T) {
-	for _, form := range []string{"packed", "stock", "shared"} {
-		t.Run(form, func(t *testing.T) { checkRetention(t, storagetest.Store(t), form) })
-	}
+	t.Run("packed", func(t *testing.T) { checkRetention(t, storagetest.Store(t), "packed") })
+	t.Run("stock", func(t *testing.T) { checkRetention(t, storagetest.SharedStore(t), "stock") })
+	t.Run("shared", func(t *testing.T) { checkRetention(t, storagetest.SharedStore(t), "shared") })
 }
 
 func checkRetention(t *testing.T, store table.Store, form string) {
 	t.Helper()
 	now := time.Now().UnixMilli()
 	old, kept := now-5*format.Day, now-format.Day
-	options := storage.Options{Embedded: form == "packed", Lease: 100 * time.Millisecond, NotBefore: time.Now()}
+	options := storage.Options{Lease: 100 * time.Millisecond, NotBefore: time.Now()}
 	if form == "shared" {
 		createStockTables(t, store)
 	}
@@ -41,11 +41,11 @@ func checkRetention(t *testing.T, store table.Store, form string) {
 	db = storagetest.OpenOn(t, store, options)
 	if form == "shared" {
 		time.Sleep(5 * options.Lease) // the chore runs once a lease
-		require.Len(t, read(t, db, everything), 2)
+		require.Len(t, contentsOf(t, db, everything), 2)
 		return
 	}
 	require.Eventually(t, func() bool { return countRows(t, store, "tsdb", table.Range{}) == 1 }, time.Minute, 10*time.Millisecond)
-	require.Equal(t, storagetest.Contents{host(2).String(): {{T: kept, Bits: math.Float64bits(1)}}}, read(t, db, everything))
+	require.Equal(t, storagetest.Contents{host(2).String(): {{T: kept, Bits: math.Float64bits(1)}}}, contentsOf(t, db, everything))
 	hosts, err := db.LabelValues(t.Context(), "host", everything)
 	require.NoError(t, err)
 	require.Equal(t, []string{"h2"}, hosts)
@@ -73,7 +73,7 @@ func TestRetentionGivesDiskBack(t *testing.T) {
 		require.NoError(t, db.Close(t.Context()))
 		require.NoError(t, store.Close())
 	}
-	run(storage.Options{Embedded: true}, func(db *storage.DB) {
+	run(storage.Options{}, func(db *storage.DB) {
 		for metric := range 20 {
 			var points []format.Point
 			for minute := range int64(10 * 24 * 60) {
@@ -84,7 +84,7 @@ func TestRetentionGivesDiskBack(t *testing.T) {
 	})
 	before := size()
 	require.Greater(t, before, int64(1<<20))
-	run(storage.Options{Embedded: true, Retention: 48 * time.Hour, Lease: 50 * time.Millisecond}, func(*storage.DB) {
+	run(storage.Options{Retention: 48 * time.Hour, Lease: 50 * time.Millisecond}, func(*storage.DB) {
 		require.Eventually(t, func() bool { return size() < before/3 }, 20*time.Second, 20*time.Millisecond, "of %d bytes", before)
 	})
 }

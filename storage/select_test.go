@@ -14,6 +14,8 @@ import (
 
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/journal"
+	"github.com/promtsd/promtsd/storage/read"
 	"github.com/promtsd/promtsd/storage/storagetest"
 	"github.com/promtsd/promtsd/storage/table"
 )
@@ -32,7 +34,7 @@ func openFleet(t *testing.T, on table.Store) (*storage.DB, *storagetest.Faulty) 
 	random := rand.New(rand.NewPCG(1, 1))
 	for step := range int64(3) {
 		require.NoError(t, db.Flush(t.Context())) // the last step stays in the view
-		var batch storage.Batch
+		var batch journal.Batch
 		for _, s := range series {
 			if random.IntN(4) > 0 {
 				batch.Add(s, format.FloatPoint(epoch+step*format.Hour, random.Float64()), nil)
@@ -43,19 +45,19 @@ func openFleet(t *testing.T, on table.Store) (*storage.DB, *storagetest.Faulty) 
 	return db, store
 }
 
-func selector(t *testing.T, text string, start, end int64) storage.Selector {
+func selector(t *testing.T, text string, start, end int64) read.Selector {
 	t.Helper()
 	matchers, err := parser.NewParser(parser.Options{}).ParseMetricSelector(text)
 	require.NoError(t, err)
-	return storage.Selector{Start: start, End: end, Matchers: matchers}
+	return read.Selector{Start: start, End: end, Matchers: matchers}
 }
 
-func TestIndexAndScanAgree(t *testing.T) { checkIndexAgainstScan(t, storagetest.Store(t)) }
+func TestIndexAndScanAgree(t *testing.T) { checkIndexAgainstScan(t, storagetest.SharedStore(t)) }
 
 func checkIndexAgainstScan(t *testing.T, store table.Store) {
 	t.Helper()
 	db, _ := openFleet(t, store)
-	var selectors []storage.Selector
+	var selectors []read.Selector
 	for _, text := range []string{
 		`cpu`, `cpu{host="h7"}`, `cpu{job="node",host="h7"}`, `cpu{job="node"}`, `cpu{host=~"h1.?"}`, `cpu{host=~"h.*"}`, `{host="h7"}`,
 		`{__name__=~"c.*",job="node",host=~"h2.*",core!="1"}`, `mem{host=~"h1|h2|absent",core=~".+"}`, `cpu{core="0",rack=""}`,
@@ -66,17 +68,17 @@ func checkIndexAgainstScan(t *testing.T, store table.Store) {
 	}
 	var indexed []storagetest.Contents
 	for _, s := range selectors {
-		indexed = append(indexed, read(t, db, s))
+		indexed = append(indexed, contentsOf(t, db, s))
 		require.NotEmpty(t, indexed[len(indexed)-1], "%v", s)
 	}
-	require.NoError(t, db.UndoTakeOver(t.Context()))
+	require.NoError(t, db.Ownership().UndoTakeOver(t.Context()))
 	for i, s := range selectors {
-		require.Equal(t, read(t, db, s), indexed[i], "%v", s)
+		require.Equal(t, contentsOf(t, db, s), indexed[i], "%v", s)
 	}
 }
 
 func TestLabelsAndSeriesNeedNoRows(t *testing.T) {
-	db, store := openFleet(t, storagetest.Store(t))
+	db, store := openFleet(t, storagetest.SharedStore(t))
 	store.SetHook(func(name string, write bool, call func() error) error {
 		if !write && (name == "tsdb" || name == "tsdb-extra") {
 			return storagetest.ErrInjected
@@ -101,7 +103,7 @@ func TestASeriesIsNotListedBetweenItsSamples(t *testing.T) {
 	storagetest.Write(t, db, host(1), format.FloatPoint(epoch, 1), format.FloatPoint(epoch+9*format.Day, 1))
 	for range 2 {
 		for day, want := range map[int64]int{0: 1, 4: 0, 9: 1} {
-			selection, err := db.Select(t.Context(), storage.Selector{Start: epoch + day*format.Day, End: epoch + day*format.Day, LabelsOnly: true})
+			selection, err := db.Select(t.Context(), read.Selector{Start: epoch + day*format.Day, End: epoch + day*format.Day, LabelsOnly: true})
 			require.NoError(t, err)
 			require.Len(t, selection.Series, want)
 		}
@@ -110,7 +112,7 @@ func TestASeriesIsNotListedBetweenItsSamples(t *testing.T) {
 }
 
 func TestChargeCountsAndStops(t *testing.T) {
-	db, _ := openFleet(t, storagetest.Store(t))
+	db, _ := openFleet(t, storagetest.SharedStore(t))
 	var series, samples atomic.Int64
 	s := selector(t, `cpu{host=~"h1.*"}`, 0, format.MaxTime)
 	s.Charge = func(moreSeries, moreSamples int) error {
@@ -118,7 +120,7 @@ func TestChargeCountsAndStops(t *testing.T) {
 		samples.Add(int64(moreSamples))
 		return nil
 	}
-	contents, want := read(t, db, s), 0
+	contents, want := contentsOf(t, db, s), 0
 	for _, entries := range contents {
 		want += len(entries)
 	}
@@ -140,7 +142,7 @@ func flushHosts(t *testing.T, db *storage.DB, count int, others ...labels.Labels
 	}
 	series, err := storagetest.Resolve(t.Context(), db, append(all, others...)...)
 	require.NoError(t, err)
-	var batch storage.Batch
+	var batch journal.Batch
 	for _, s := range series {
 		batch.Add(s, format.FloatPoint(epoch, 1), nil)
 	}
@@ -149,11 +151,11 @@ func flushHosts(t *testing.T, db *storage.DB, count int, others ...labels.Labels
 }
 
 func TestAWideScanMeetsEveryRowOnce(t *testing.T) {
-	db := storagetest.OpenOn(t, storagetest.Store(t), storage.Options{})
+	db := storagetest.OpenOn(t, storagetest.SharedStore(t), storage.Options{})
 	const hosts = 5000
 	flushHosts(t, db, hosts)
 	var samples atomic.Int64
-	contents := read(t, db, storage.Selector{Start: epoch, End: epoch, Charge: func(_, fetched int) error {
+	contents := contentsOf(t, db, read.Selector{Start: epoch, End: epoch, Charge: func(_, fetched int) error {
 		samples.Add(int64(fetched))
 		return nil
 	}})
@@ -163,7 +165,7 @@ func TestAWideScanMeetsEveryRowOnce(t *testing.T) {
 
 func TestASelectorWithNoMetricCostsWhatItMatches(t *testing.T) {
 	store := &countingGets{Store: storagetest.Store(t)}
-	db := storagetest.OpenOn(t, store, storage.Options{Embedded: true})
+	db := storagetest.OpenOn(t, store, storage.Options{})
 	const metrics, days = 100, 50
 	var daily []format.Point
 	for day := range int64(days) {

@@ -11,7 +11,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/catalog"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/health"
+	"github.com/promtsd/promtsd/storage/stock"
 	"github.com/promtsd/promtsd/storage/storagetest"
 	"github.com/promtsd/promtsd/storage/table"
 	"github.com/promtsd/promtsd/storage/uid"
@@ -33,7 +36,7 @@ var stockLayout = format.Layout{MetricWidth: 3, TagKeyWidth: 3, TagValueWidth: 3
 
 func newSite(t *testing.T, layout format.Layout) *site {
 	t.Helper()
-	store := storagetest.Store(t)
+	store := storagetest.SharedStore(t)
 	createStockTables(t, store)
 	return siteOn(t, store, layout)
 }
@@ -90,28 +93,28 @@ func TestAttachRefusesAWrongLayout(t *testing.T) {
 	for n := range 100 {
 		s.put(n, 1, seconds(epoch, 1))
 	}
-	open := func(f storage.Format) error {
-		db, err := storage.Open(t.Context(), s.store, storage.Options{Format: f})
+	open := func(f catalog.Settings) error {
+		db, err := storage.Open(t.Context(), s.store, storage.Options{Settings: f})
 		if err != nil {
 			return err
 		}
 		return db.Close(t.Context())
 	}
-	require.ErrorContains(t, open(storage.Format{}), "set tsd.storage.uid.width.tagv = 4")
+	require.ErrorContains(t, open(catalog.Settings{}), "set tsd.storage.uid.width.tagv = 4")
 	const likely = "likely tsd.storage.salt.width = 1 and tsd.storage.salt.buckets = 12"
-	require.ErrorContains(t, open(storage.Format{TagValueWidth: new(4)}), likely)
-	require.ErrorContains(t, open(storage.Format{TagValueWidth: new(4), SaltWidth: new(1), SaltBuckets: new(6)}), likely)
+	require.ErrorContains(t, open(catalog.Settings{TagValueWidth: new(4)}), likely)
+	require.ErrorContains(t, open(catalog.Settings{TagValueWidth: new(4), SaltWidth: new(1), SaltBuckets: new(6)}), likely)
 	exists, err := s.store.Exists(t.Context(), "tsdb-journal")
 	require.NoError(t, err)
 	require.False(t, exists, "a refused start must leave nothing behind")
 
-	require.NoError(t, open(storage.Format{TagValueWidth: new(4), SaltWidth: new(1), SaltBuckets: new(12)}))
-	require.NoError(t, open(storage.Format{}), "the schema record remembers")
-	require.ErrorContains(t, open(storage.Format{SaltWidth: new(0)}), `the tables have tsd.storage.salt.width = "1"`)
+	require.NoError(t, open(catalog.Settings{TagValueWidth: new(4), SaltWidth: new(1), SaltBuckets: new(12)}))
+	require.NoError(t, open(catalog.Settings{}), "the schema record remembers")
+	require.ErrorContains(t, open(catalog.Settings{SaltWidth: new(0)}), `the tables have tsd.storage.salt.width = "1"`)
 }
 
 func TestNewerFormatIsRefused(t *testing.T) {
-	store := storagetest.Store(t)
+	store := storagetest.SharedStore(t)
 	require.NoError(t, storagetest.OpenOn(t, store, storage.Options{}).Close(t.Context()))
 	schema := table.Mutation{Key: []byte{0xf0}, Put: []table.Cell{{Family: "j", Value: []byte(`{"version":3,"partitions":"changed"}`)}}}
 	require.NoError(t, store.Table("tsdb-journal").Mutate(t.Context(), []table.Mutation{schema}))
@@ -130,12 +133,12 @@ func TestReadOnlyWritesNothingAndSeesALaterWriter(t *testing.T) {
 		return call()
 	})
 	reader := storagetest.OpenOn(t, watched, storage.Options{ReadOnly: true, Lease: 50 * time.Millisecond})
-	require.Len(t, read(t, reader, everything), 1)
+	require.Len(t, contentsOf(t, reader, everything), 1)
 	_, err := storagetest.Resolve(t.Context(), reader, host(2))
-	require.ErrorIs(t, err, storage.ErrReadOnly)
+	require.ErrorIs(t, err, health.ErrReadOnly)
 
 	storagetest.Write(t, storagetest.OpenOn(t, s.store, storage.Options{}), host(2), seconds(epoch, 2))
-	require.Eventually(t, func() bool { return len(read(t, reader, everything)) == 2 }, time.Minute, 10*time.Millisecond)
+	require.Eventually(t, func() bool { return len(contentsOf(t, reader, everything)) == 2 }, time.Minute, 10*time.Millisecond)
 }
 
 func TestDuplicatesResolveToTheLatestWriteAndDamageIsNamed(t *testing.T) {
@@ -147,7 +150,7 @@ func TestDuplicatesResolveToTheLatestWriteAndDamageIsNamed(t *testing.T) {
 	orphan[len(orphan)-1] = 99
 	s.putCell(orphan, table.Cell{Qualifier: []byte{0x32, 0x00}, Value: []byte{1}})
 	db := storagetest.OpenOn(t, s.store, storage.Options{})
-	require.Equal(t, storagetest.Contents{host(1).String(): {{T: epoch, Bits: 1, Kind: format.Integer, Seconds: true}}}, read(t, db, everything))
+	require.Equal(t, storagetest.Contents{host(1).String(): {{T: epoch, Bits: 1, Kind: format.Integer, Seconds: true}}}, contentsOf(t, db, everything))
 	selection, err := db.Select(t.Context(), everything)
 	require.NoError(t, err)
 	warnings := fmt.Sprint(selection.Warnings())
@@ -178,32 +181,32 @@ func TestTakeOver(t *testing.T) {
 	}
 	db := storagetest.OpenOn(t, s.store, storage.Options{Lease: 50 * time.Millisecond})
 	storagetest.Write(t, db, host(100), seconds(epoch, 1))
-	want := read(t, db, everything)
+	want := contentsOf(t, db, everything)
 	require.Len(t, want, 41)
 
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	var stopped, resumed storage.TakeOverProgress
-	err := db.TakeOver(ctx, storage.TakeOverOptions{RowsPerSecond: 20, Progress: func(p storage.TakeOverProgress) {
+	var stopped, resumed stock.TakeOverProgress
+	err := db.Ownership().TakeOver(ctx, stock.TakeOverOptions{RowsPerSecond: 20, Progress: func(p stock.TakeOverProgress) {
 		stopped = p
 		cancel()
 	}})
 	require.ErrorIs(t, err, context.Canceled)
 	require.True(t, db.Status().Shared)
-	require.Equal(t, want, read(t, db, everything))
-	require.NoError(t, db.TakeOver(t.Context(), storage.TakeOverOptions{Progress: func(p storage.TakeOverProgress) { resumed = p }}))
+	require.Equal(t, want, contentsOf(t, db, everything))
+	require.NoError(t, db.Ownership().TakeOver(t.Context(), stock.TakeOverOptions{Progress: func(p stock.TakeOverProgress) { resumed = p }}))
 	require.Positive(t, stopped.Rows)
-	require.Equal(t, storage.TakeOverProgress{Rows: 120, Fraction: 1}, resumed, "no row is read twice")
+	require.Equal(t, stock.TakeOverProgress{Rows: 120, Fraction: 1}, resumed, "no row is read twice")
 	require.False(t, db.Status().Shared)
-	require.Equal(t, want, read(t, db, everything))
+	require.Equal(t, want, contentsOf(t, db, everything))
 
-	require.NoError(t, db.UndoTakeOver(t.Context()))
+	require.NoError(t, db.Ownership().UndoTakeOver(t.Context()))
 	require.True(t, db.Status().Shared)
-	require.Equal(t, want, read(t, db, everything))
+	require.Equal(t, want, contentsOf(t, db, everything))
 }
 
 func TestAStrangersWriteMakesTablesShared(t *testing.T) {
-	store := &storagetest.Faulty{Store: storagetest.Store(t)}
+	store := &storagetest.Faulty{Store: storagetest.SharedStore(t)}
 	db := storagetest.OpenOn(t, store, storage.Options{Lease: 20 * time.Millisecond})
 	s := siteOn(t, store, stockLayout)
 	storagetest.Write(t, db, host(1), seconds(epoch, 1))
@@ -230,11 +233,11 @@ func TestAStrangersWriteMakesTablesShared(t *testing.T) {
 
 	s.put(2, 0, seconds(epoch, 1))
 	require.Eventually(t, func() bool { return db.Status().Shared }, time.Minute, 10*time.Millisecond)
-	require.Len(t, read(t, db, everything), 2)
+	require.Len(t, contentsOf(t, db, everything), 2)
 }
 
 func TestRowsThatExpireDuringAWatchAreNoStrangers(t *testing.T) {
-	raw := storagetest.Store(t)
+	raw := storagetest.SharedStore(t)
 	first := storagetest.OpenOn(t, raw, storage.Options{})
 	storagetest.Write(t, first, host(1), seconds(epoch, 1))
 	require.NoError(t, first.Close(t.Context()))
@@ -261,7 +264,7 @@ func TestRowsThatExpireDuringAWatchAreNoStrangers(t *testing.T) {
 }
 
 func TestAStrangersBackfillOfALiveSeriesMakesTablesShared(t *testing.T) {
-	store := storagetest.Store(t)
+	store := storagetest.SharedStore(t)
 	db := storagetest.OpenOn(t, store, storage.Options{Lease: 20 * time.Millisecond})
 	storagetest.Write(t, db, host(1), seconds(epoch, 1))
 	siteOn(t, store, stockLayout).put(1, 0, seconds(epoch-2*format.Day, 2))
@@ -273,9 +276,9 @@ func TestCellsStampedWithTheirPointsTimesAreOnlyRead(t *testing.T) {
 	s.put(1, epoch, seconds(epoch, 1))
 	_, err := storage.Open(t.Context(), s.store, storage.Options{})
 	require.ErrorContains(t, err, "tsd.storage.use_otsdb_timestamp")
-	require.Len(t, read(t, storagetest.OpenOn(t, s.store, storage.Options{ReadOnly: true}), everything), 1)
+	require.Len(t, contentsOf(t, storagetest.OpenOn(t, s.store, storage.Options{ReadOnly: true}), everything), 1)
 
-	turnedOff := storage.Options{Format: storage.Format{PointTimestamps: new(false)}}
+	turnedOff := storage.Options{Settings: catalog.Settings{PointTimestamps: new(false)}}
 	require.NoError(t, storagetest.OpenOn(t, s.store, turnedOff).Close(t.Context()))
 	now := time.Now().Unix() * 1000
 	s.put(1, now, seconds(now, 1))

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/promtsd/promtsd/storage/head"
 	"github.com/promtsd/promtsd/storage/retention"
 )
 
@@ -22,7 +23,7 @@ type Status struct {
 	ReadOnly bool
 	// FlushLag is the age of the oldest unflushed record.
 	FlushLag  time.Duration
-	ViewBytes int64
+	HeadBytes int64
 	// FullPartitions counts those that refuse writes until they are flushed.
 	FullPartitions int
 	// SetAside counts what promtsd repair would list.
@@ -32,27 +33,30 @@ type Status struct {
 	Retention retention.Status
 }
 
-// Status answers from memory.
-func (db *DB) Status() Status {
+func statusOf(p *parts) Status {
 	status := Status{
-		Shared: db.shared(), ReadOnly: db.options.ReadOnly, ViewBytes: db.journal.Bytes(), Adapters: db.peers.Count(),
-		Retention: db.retention.Status(),
+		Err:        p.health.Failure(),
+		ClockDoubt: p.health.ClockDoubt(),
+		Shared:     p.catalog.Shared(),
+		ReadOnly:   p.catalog.ReadOnly(),
+		HeadBytes:  p.head.Bytes(),
+		SetAside:   p.repairer.Count(),
+		Adapters:   p.peers.Count(),
+		Retention:  p.retention.Status(),
 	}
-	if err := db.trouble.Load(); err != nil {
-		status.Err = *err
-	}
-	status.ClockDoubt = db.clockDoubt()
-	if db.options.Embedded {
+	// With no second clock, only the stored times can cast doubt on this one.
+	if p.catalog.Traits().SingleProcess {
 		status.ClockDoubt = status.Retention.Doubt
 	}
+	for _, partition := range p.journal.Partitions() {
+		status.FlushLag = max(status.FlushLag, partition.Backlog(0).Age)
+	}
 	inUse := 0
-	for _, p := range db.journal.Partitions() {
-		status.FlushLag = max(status.FlushLag, p.Backlog(0).Age)
-		status.SetAside += len(db.setAsideIn(p))
-		if p.InUse() {
+	for _, partition := range p.head.Partitions() {
+		if partition.InUse() {
 			inUse++
 		}
-		if p.Full() {
+		if partition.Full() {
 			status.FullPartitions++
 		}
 	}
@@ -62,39 +66,37 @@ func (db *DB) Status() Status {
 	}
 	// With a few partitions stuck, the adapter is still of use for the rest.
 	if status.FullPartitions > inUse/2 && !status.ReadOnly {
-		overloaded = fmt.Errorf("%w, so most writes are refused", ErrOverloaded)
+		overloaded = fmt.Errorf("%w, so most writes are refused", head.ErrFull)
 	}
-	status.NotReady = cmp.Or(db.fence.err(), unanswered, db.clockDoubt(), overloaded)
+	status.NotReady = cmp.Or(p.catalog.NewerFormat(), unanswered, p.health.ClockDoubt(), overloaded)
 	return status
 }
 
-// report records whether the store answered, and logs each change.
-func (db *DB) report(err error) {
-	if err == nil {
-		if db.trouble.Swap(nil) != nil {
-			db.logger.Info("Storage is working again")
-		}
-	} else if db.trouble.Swap(&err) == nil {
-		db.logger.Error("Storage is failing", "err", err)
-	}
+// statusLog tells the operator of changes in the status.
+type statusLog struct {
+	parts *parts
+	last  Status
 }
 
-// logChanges tells the operator how the status differs from an earlier one.
-func (db *DB) logChanges(before, now Status) {
+func (l *statusLog) logChanges() {
+	logger := l.parts.options.Logger
+	before := l.last
+	now := statusOf(l.parts)
+	l.last = now
 	switch {
 	case now.ClockDoubt != nil && before.ClockDoubt == nil:
-		db.logger.Error("The clock is in doubt", "err", now.ClockDoubt)
+		logger.Error("The clock is in doubt", "err", now.ClockDoubt)
 	case now.ClockDoubt == nil && before.ClockDoubt != nil:
-		db.logger.Info("The clock is no longer in doubt")
+		logger.Info("The clock is no longer in doubt")
 	}
 	if now.Retention.Behind() && !before.Retention.Behind() && !now.Shared {
-		db.logger.Warn("Retention is behind the clock, by time that no adapter saw pass or no sample confirms; "+
+		logger.Warn("Retention is behind the clock, by time that no adapter saw pass or no sample confirms; "+
 			"if the clock is right, promtsd repair --clock catches up at once", "by", now.Retention.Lag.Round(time.Minute))
 	}
 	if now.SetAside > before.SetAside {
-		db.logger.Error("Some samples are set aside as unreadable or unwritable; run promtsd repair", "items", now.SetAside)
+		logger.Error("Some samples are set aside as unreadable or unwritable; run promtsd repair", "items", now.SetAside)
 	}
 	if now.FullPartitions > before.FullPartitions {
-		db.logger.Warn("Flushing has fallen behind, so some partitions refuse writes", "partitions", now.FullPartitions)
+		logger.Warn("Flushing has fallen behind, so some partitions refuse writes", "partitions", now.FullPartitions)
 	}
 }

@@ -33,7 +33,7 @@ type Server struct {
 // by configure.
 func Start(t testing.TB, configure ...func(*adapter.Options)) *Server {
 	t.Helper()
-	return StartOn(t, storagetest.Store(t), storage.Options{Embedded: true}, configure...)
+	return StartOn(t, storagetest.Store(t), storage.Options{}, configure...)
 }
 
 // AnyDate turns max_future off, for a test whose fixed times must not depend on today's date.

@@ -89,9 +89,9 @@ func (a *API) Register(mux *http.ServeMux) {
 	}
 	privileged("POST /api/v1/admin/tsdb/snapshot", serveJSON(a.snapshot))
 	privileged("GET "+RepairPath, serveJSON(a.setAside))
-	privileged("POST "+RepairPath+"/retry", repair(a.options.DB.Retry))
-	privileged("POST "+RepairPath+"/drop", repair(a.options.DB.Drop))
-	privileged("POST "+RepairPath+"/clock", repair(a.trustClock))
+	privileged("POST "+RepairPath+"/retry", repairHandler(a.options.DB.Repairer().Retry))
+	privileged("POST "+RepairPath+"/drop", repairHandler(a.options.DB.Repairer().Drop))
+	privileged("POST "+RepairPath+"/clock", repairHandler(a.trustClock))
 	privileged("/debug/pprof/", pprof.Index)
 	privileged("/debug/pprof/profile", pprof.Profile)
 	privileged("/debug/pprof/symbol", pprof.Symbol)

@@ -14,7 +14,7 @@ import (
 	"github.com/promtsd/promtsd/adapter/guard"
 	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/query"
-	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/read"
 )
 
 // Cardinality says where the active series and the new UIDs come from.
@@ -208,7 +208,7 @@ func activeSince(now time.Time) int64 {
 // count adds a metric's recent series to a census, and returns their number.
 func (a *API) count(ctx context.Context, metric string, found census) (int, error) {
 	now := time.Now()
-	selection, err := a.options.DB.Select(ctx, storage.Selector{
+	selection, err := a.options.DB.Select(ctx, read.Selector{
 		Start: activeSince(now), End: now.Truncate(time.Hour).Add(time.Hour).UnixMilli() - 1, LabelsOnly: true,
 		Matchers: []*labels.Matcher{labels.MustNewMatcher(labels.MatchEqual, model.MetricNameLabel, metric)},
 	})

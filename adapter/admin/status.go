@@ -42,7 +42,7 @@ func (a *API) status(*http.Request) (Status, error) {
 	status := Status{
 		Version: o.Version, Storage: o.Storage, StorageError: errorText(db.Err), Shared: db.Shared, ReadOnly: db.ReadOnly,
 		NotReady: errorText(db.NotReady), ClockError: errorText(db.ClockDoubt), SetAside: db.SetAside, FullPartitions: db.FullPartitions,
-		Adapters: db.Adapters, FlushLagSeconds: db.FlushLag.Seconds(), UnflushedBytes: db.ViewBytes,
+		Adapters: db.Adapters, FlushLagSeconds: db.FlushLag.Seconds(), UnflushedBytes: db.HeadBytes,
 		Limits: text, LimitsFile: o.LimitsFile, DryRun: limits.DryRun, ReloadError: errorText(o.ReloadError()),
 	}
 	if readings := a.history.all(); len(readings) > 1 {

@@ -3,7 +3,7 @@ package admin
 import (
 	"net/http"
 
-	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/spending"
 	"github.com/promtsd/promtsd/storage/uid"
 )
 
@@ -43,7 +43,7 @@ func (a *API) uids(r *http.Request) ([]UIDSpace, error) {
 	return spaces, nil
 }
 
-func forecast(u uid.Usage, spending []storage.Spend) UIDSpace {
+func forecast(u uid.Usage, spending []spending.Total) UIDSpace {
 	space := UIDSpace{Kind: u.Kind.String(), Width: u.Width, Used: min(u.Used, u.Capacity), Capacity: u.Capacity, Random: u.Random}
 	byDay := map[int64]int64{}
 	for _, spend := range spending {

@@ -6,8 +6,9 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/promtsd/promtsd/storage"
-	"github.com/promtsd/promtsd/storage/labelset"
+	"github.com/promtsd/promtsd/internal/labelset"
+	"github.com/promtsd/promtsd/storage/head"
+	"github.com/promtsd/promtsd/storage/naming"
 )
 
 // Admission is candidates that are judged together. The zero value is empty.
@@ -20,7 +21,7 @@ type Admission struct {
 	// valid passed the screening, and series are the labels of those being judged.
 	valid      []*Candidate
 	series     []labelset.Set
-	resolution storage.Resolution
+	resolution naming.Resolution
 }
 
 // Reset empties the admission and keeps its memory.
@@ -38,7 +39,7 @@ type Candidate struct {
 	// Base is the first instant of the hour.
 	Base int64
 
-	Series  storage.Series
+	Series  head.Series
 	Refusal *Refusal
 	// Excused is what would have refused the series, but for dry_run.
 	Excused *Refusal
@@ -106,7 +107,7 @@ func (g *Guard) judge(ctx context.Context, limits *Limits, a *Admission, part []
 	for _, c := range part {
 		a.series = append(a.series, c.Labels)
 	}
-	if err := g.db.Resolve(ctx, &a.resolution, &a.Labels, a.series); err != nil {
+	if err := g.db.Resolver().Resolve(ctx, &a.resolution, &a.Labels, a.series); err != nil {
 		return err
 	}
 	defer a.resolution.Close()
@@ -114,7 +115,7 @@ func (g *Guard) judge(ctx context.Context, limits *Limits, a *Admission, part []
 		return err
 	}
 	charged := newPurchase()
-	g.ledger.touch(part)
+	g.ledger.prefetch(part)
 	for i, c := range part {
 		g.admit(limits, c, g.unassigned(&a.resolution, i, charged), charged)
 	}
@@ -123,7 +124,7 @@ func (g *Guard) judge(ctx context.Context, limits *Limits, a *Admission, part []
 	g.ledger.fit()
 	g.mu.Unlock()
 
-	var admitted []storage.Series
+	var admitted []head.Series
 	err := g.spend(ctx, charged, func() (err error) {
 		admitted, err = a.resolution.Complete(ctx, func(i int) bool { return part[i].Refusal == nil })
 		return err

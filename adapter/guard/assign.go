@@ -4,7 +4,7 @@ import (
 	"context"
 	"unicode/utf8"
 
-	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/naming"
 	"github.com/promtsd/promtsd/storage/uid"
 )
 
@@ -36,13 +36,13 @@ func (g *Guard) Assign(ctx context.Context, kind uid.Kind, names []string) ([]As
 		if outcomes[text] = outcome; outcome.Existed {
 			continue
 		}
-		if outcome.Refusal = g.admitName(storage.Name{Kind: kind, Text: text}, charged); outcome.Refusal == nil {
+		if outcome.Refusal = g.admitName(naming.Name{Kind: kind, Text: text}, charged); outcome.Refusal == nil {
 			wanted = append(wanted, text)
 		}
 	}
 	g.mu.Unlock()
 	err = g.spend(ctx, charged, func() (err error) {
-		ids, err = g.db.Assign(ctx, kind, wanted)
+		ids, err = g.db.Resolver().Assign(ctx, kind, wanted)
 		return err
 	})
 	if err != nil {
@@ -50,7 +50,7 @@ func (g *Guard) Assign(ctx context.Context, kind uid.Kind, names []string) ([]As
 	}
 	for i, text := range wanted {
 		if outcomes[text].ID = ids[i]; ids[i] == 0 {
-			outcomes[text].Refusal = g.spaceFull(storage.Name{Kind: kind, Text: text}, "")
+			outcomes[text].Refusal = g.spaceFull(naming.Name{Kind: kind, Text: text}, "")
 		}
 	}
 	assigned := make([]Assigned, len(names))
@@ -60,7 +60,7 @@ func (g *Guard) Assign(ctx context.Context, kind uid.Kind, names []string) ([]As
 	return assigned, nil
 }
 
-func (g *Guard) admitName(name storage.Name, charged *purchase) *Refusal {
+func (g *Guard) admitName(name naming.Name, charged *purchase) *Refusal {
 	limits := g.limits.Load()
 	reason, limit := MaxNameBytes, limits.MaxNameBytes
 	if name.Kind == uid.TagValue {

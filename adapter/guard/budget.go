@@ -8,8 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/naming"
+	"github.com/promtsd/promtsd/storage/spending"
 	"github.com/promtsd/promtsd/storage/uid"
 )
 
@@ -21,7 +22,7 @@ type budget struct {
 	own, others tally
 	lines       map[uint64]int64 // own, in detail, by the hash of a line
 	// underway is the names that requests are assigning, so that each is charged once.
-	underway       map[storage.Name]order
+	underway       map[naming.Name]order
 	underwayOfKind [len(uid.Kinds)]uint64
 }
 
@@ -61,22 +62,22 @@ func (l line) hash() uint64 { return maphash.Comparable(budgetSeed, l) }
 
 // newName is a name with no UID. It is paid for if another series brought it first.
 type newName struct {
-	storage.Name
+	naming.Name
 	tag  string
 	paid bool
 }
 
 // purchase is what one request is about to spend.
 type purchase struct {
-	names  map[storage.Name]bool
-	totals map[line]storage.Spend
+	names  map[naming.Name]bool
+	totals map[line]spending.Total
 }
 
 func newPurchase() *purchase {
-	return &purchase{names: map[storage.Name]bool{}, totals: map[line]storage.Spend{}}
+	return &purchase{names: map[naming.Name]bool{}, totals: map[line]spending.Total{}}
 }
 
-func newBudget() budget { return budget{adapter: rand.Uint64(), underway: map[storage.Name]order{}} }
+func newBudget() budget { return budget{adapter: rand.Uint64(), underway: map[naming.Name]order{}} }
 
 func today() int64 { return time.Now().UnixMilli() / format.Day * format.Day }
 
@@ -89,7 +90,7 @@ func (b *budget) current() bool { return b.serves(today()) }
 // readSpending refreshes what other adapters, and earlier runs of this one, have spent.
 func (g *Guard) readSpending(ctx context.Context) error {
 	day := today()
-	totals, err := g.db.Spending(ctx, []int64{day})
+	totals, err := g.db.Spending().OfDays(ctx, []int64{day})
 	if err != nil {
 		return err
 	}
@@ -113,7 +114,7 @@ func (g *Guard) readSpending(ctx context.Context) error {
 
 // unassigned lists a series' names that still have no UID, and are not yet part
 // of the purchase. It needs g.mu.
-func (g *Guard) unassigned(resolution *storage.Resolution, series int, p *purchase) (names []newName) {
+func (g *Guard) unassigned(resolution *naming.Resolution, series int, p *purchase) (names []newName) {
 	for name, tag := range resolution.Unassigned(series) {
 		if !p.names[name] && !slices.ContainsFunc(names, func(n newName) bool { return n.Name == name }) {
 			names = g.appendIfNew(names, name, tag)
@@ -122,7 +123,7 @@ func (g *Guard) unassigned(resolution *storage.Resolution, series int, p *purcha
 	return names
 }
 
-func (g *Guard) appendIfNew(names []newName, name storage.Name, tag string) []newName {
+func (g *Guard) appendIfNew(names []newName, name naming.Name, tag string) []newName {
 	if g.db.UIDs().Cached(name.Kind, name.Text) != 0 {
 		return names
 	}
@@ -179,7 +180,7 @@ func (g *Guard) checkRoom(metric string, names []newName) *Refusal {
 	return nil
 }
 
-func (g *Guard) spaceFull(name storage.Name, metric string) *Refusal {
+func (g *Guard) spaceFull(name naming.Name, metric string) *Refusal {
 	width := digits(g.db.UIDs().Width(name.Kind))
 	return refuseName(UIDSpaceFull, metric, newName{Name: name}, "every "+name.Kind.String()+" UID of width "+width+" ("+name.Kind.WidthSetting()+") is taken")
 }
@@ -198,7 +199,7 @@ func (b *budget) charge(metric string, names []newName, p *purchase) {
 		b.underway[name.Name] = order{requests: 1, day: b.day, line: l}
 		b.own.add(l.metric, 1)
 		b.lines[l.hash()]++
-		p.totals[l] = storage.Spend{Day: b.day, Adapter: b.adapter, Metric: l.metric, Tag: l.tag, Kind: l.kind, Count: b.lines[l.hash()]}
+		p.totals[l] = spending.Total{Day: b.day, Adapter: b.adapter, Metric: l.metric, Tag: l.tag, Kind: l.kind, Count: b.lines[l.hash()]}
 	}
 }
 
@@ -231,12 +232,12 @@ func (g *Guard) spend(ctx context.Context, p *purchase, assign func() error) err
 		defer g.mu.Unlock()
 		g.budget.settle(p, placed)
 	}()
-	totals := make([]storage.Spend, 0, len(p.totals))
+	totals := make([]spending.Total, 0, len(p.totals))
 	for _, total := range p.totals {
 		totals = append(totals, total)
 	}
 	if len(totals) > 0 {
-		if err := g.db.PutSpending(ctx, totals); err != nil {
+		if err := g.db.Spending().Put(ctx, totals); err != nil {
 			return err
 		}
 	}
@@ -246,16 +247,16 @@ func (g *Guard) spend(ctx context.Context, p *purchase, assign func() error) err
 
 // Spending returns the new UIDs of the last days, today included, summed over
 // adapters. Explicit assignments have no metric.
-func (g *Guard) Spending(ctx context.Context, days int) ([]storage.Spend, error) {
+func (g *Guard) Spending(ctx context.Context, days int) ([]spending.Total, error) {
 	var starts []int64
 	for ago := int64(days) - 1; ago >= 0; ago-- {
 		starts = append(starts, today()-ago*format.Day)
 	}
-	totals, err := g.db.Spending(ctx, starts)
-	var sums []storage.Spend
-	places := map[storage.Spend]int{}
+	totals, err := g.db.Spending().OfDays(ctx, starts)
+	var sums []spending.Total
+	places := map[spending.Total]int{}
 	for _, s := range totals {
-		key := storage.Spend{Day: s.Day, Metric: s.Metric, Tag: s.Tag, Kind: s.Kind}
+		key := spending.Total{Day: s.Day, Metric: s.Metric, Tag: s.Tag, Kind: s.Kind}
 		if _, known := places[key]; !known {
 			places[key], sums = len(sums), append(sums, key)
 		}

@@ -3,7 +3,7 @@ package guard
 import (
 	"slices"
 
-	"github.com/promtsd/promtsd/storage/journal"
+	"github.com/promtsd/promtsd/storage/head"
 )
 
 // Claim is the series that one request has been admitted with and has not yet
@@ -15,7 +15,7 @@ type Claim struct {
 	listed bool
 	// The guard's lock guards these. The judged are still waiting for their UIDs.
 	judged   []*Candidate
-	admitted []journal.Arrival
+	admitted []head.SeriesHour
 }
 
 // NewClaim returns an empty claim. Release it once its series are stored, or never will be.
@@ -47,7 +47,7 @@ func (c *Claim) settle() {
 	defer c.guard.mu.Unlock()
 	for _, candidate := range c.judged {
 		if !candidate.Series.IsZero() {
-			c.admitted = append(c.admitted, journal.Arrival{ID: candidate.Series.ID(), Base: candidate.Base})
+			c.admitted = append(c.admitted, head.SeriesHour{ID: candidate.Series.ID(), Base: candidate.Base})
 		}
 	}
 	c.judged = nil
@@ -55,7 +55,7 @@ func (c *Claim) settle() {
 
 // recountClaims counts the judged series of the hours, which ascend, and returns the
 // admitted ones. It needs g.mu.
-func (g *Guard) recountClaims(bases []int64) (admitted []journal.Arrival) {
+func (g *Guard) recountClaims(bases []int64) (admitted []head.SeriesHour) {
 	wanted := func(base int64) bool {
 		_, found := slices.BinarySearch(bases, base)
 		return found

@@ -21,10 +21,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/prometheus/model/labels"
 
+	"github.com/promtsd/promtsd/internal/labelset"
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
-	"github.com/promtsd/promtsd/storage/journal"
-	"github.com/promtsd/promtsd/storage/labelset"
+	"github.com/promtsd/promtsd/storage/head"
 )
 
 // Guard enforces the limits on one database.
@@ -52,7 +52,7 @@ type Guard struct {
 // New returns a guard, which must be closed. logger and registerer may be nil.
 func New(db *storage.DB, limits Limits, logger *slog.Logger, registerer prometheus.Registerer) *Guard {
 	logger = cmp.Or(logger, slog.New(slog.DiscardHandler))
-	g := &Guard{db: db, maxTags: db.MaxTags(), logger: logger, log: newRefusalLog(logger, registerer), budget: newBudget(), stopped: make(chan struct{})}
+	g := &Guard{db: db, maxTags: db.Resolver().MaxTags(), logger: logger, log: newRefusalLog(logger, registerer), budget: newBudget(), stopped: make(chan struct{})}
 	g.ledger.limit, g.claims = int(db.Memory().Counts()), map[*Claim]bool{}
 	g.SetLimits(limits)
 	promauto.With(registerer).NewGaugeFunc(prometheus.GaugeOpts{
@@ -131,7 +131,7 @@ func (g *Guard) load(ctx context.Context, n need) (err error) {
 
 // readHours counts the claimed and the stored series. If the need can be divided, it gives
 // up once they take half of the ledger's memory.
-func (g *Guard) readHours(ctx context.Context, bases []int64, claimed []journal.Arrival, divisible bool) error {
+func (g *Guard) readHours(ctx context.Context, bases []int64, claimed []head.SeriesHour, divisible bool) error {
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
 	bytes, tooMany := 0, false
@@ -145,9 +145,9 @@ func (g *Guard) readHours(ctx context.Context, bases []int64, claimed []journal.
 			giveUp(errTooManyHours)
 		}
 	}
-	err := g.db.VisitNamed(ctx, claimed, count)
+	err := g.db.Activity().VisitNamed(ctx, claimed, count)
 	if err == nil {
-		err = g.db.SeriesOfHours(ctx, bases, count)
+		err = g.db.Activity().SeriesOfHours(ctx, bases, count)
 	}
 	if tooMany {
 		return errTooManyHours
@@ -174,7 +174,7 @@ func (g *Guard) keepUp(ctx context.Context) {
 	var nextSpending time.Time
 	for {
 		// A failure leaves counts low until those series write again, and storage reports it.
-		_ = g.db.Arrivals(ctx, func(base int64, ls labels.Labels) { g.count(base, ls) })
+		_ = g.db.Activity().Arrivals(ctx, func(base int64, ls labels.Labels) { g.count(base, ls) })
 		if g.lockLoaded(ctx, need{bases: []int64{thisHour()}}) == nil {
 			g.ledger.forgetIdle()
 			g.mu.Unlock()

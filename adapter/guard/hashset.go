@@ -1,6 +1,6 @@
 package guard
 
-import "github.com/promtsd/promtsd/storage/dense"
+import "github.com/promtsd/promtsd/internal/dense"
 
 // presence says in which of two hours a series has a sample.
 type presence uint32
@@ -17,7 +17,7 @@ type hashSet struct{ index dense.Index }
 
 func (s *hashSet) size() int { return s.index.Len() }
 
-func (s *hashSet) touch(hash uint64) { s.index.Touch(uint32(hash >> 32)) }
+func (s *hashSet) prefetch(hash uint64) { s.index.Prefetch(uint32(hash >> 32)) }
 
 func (s *hashSet) find(hash uint64) *uint32 {
 	for value := range s.index.Find(uint32(hash >> 32)) {

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/promtsd/promtsd/internal/labelset"
 	"github.com/promtsd/promtsd/storage/format"
-	"github.com/promtsd/promtsd/storage/labelset"
 )
 
 // ledger counts the active series of each hour of sample time that is being
@@ -146,12 +146,12 @@ func withHoursBefore(hours []*hour) (bases []int64) {
 	return slices.Compact(bases)
 }
 
-// touch reads ahead what checking and adding the candidates will.
-func (l *ledger) touch(candidates []*Candidate) {
+// prefetch reads ahead what checking and adding the candidates will.
+func (l *ledger) prefetch(candidates []*Candidate) {
 	base := candidates[0].Base
 	for _, h := range [...]*hour{l.hours[base-format.Hour], l.hours[base], l.hours[base+format.Hour]} {
 		for i := 0; h != nil && i < len(candidates); i++ {
-			h.series.touch(candidates[i].Labels.Hash())
+			h.series.prefetch(candidates[i].Labels.Hash())
 		}
 	}
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/stretchr/testify/require"
 
+	"github.com/promtsd/promtsd/internal/labelset"
 	"github.com/promtsd/promtsd/storage/format"
-	"github.com/promtsd/promtsd/storage/labelset"
 )
 
 func TestTheLedgerStaysWithinItsMemory(t *testing.T) {

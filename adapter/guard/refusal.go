@@ -6,7 +6,7 @@ import (
 
 	"github.com/prometheus/common/model"
 
-	"github.com/promtsd/promtsd/storage/labelset"
+	"github.com/promtsd/promtsd/internal/labelset"
 )
 
 // Reason is why something was refused: the setting's name, where there is one.

@@ -3,7 +3,10 @@ package guard
 import (
 	"unicode/utf8"
 
-	"github.com/promtsd/promtsd/storage/labelset"
+	"github.com/prometheus/prometheus/model/labels"
+	"github.com/prometheus/prometheus/model/relabel"
+
+	"github.com/promtsd/promtsd/internal/labelset"
 	"github.com/promtsd/promtsd/storage/table"
 )
 
@@ -17,21 +20,19 @@ type screened struct {
 // screen relabels the candidates, and lists those that pass the checks which
 // need no counts.
 func (g *Guard) screen(limits *Limits, a *Admission) {
-	var relabeller *relabeller
-	if len(limits.Relabel) > 0 {
-		relabeller = newRelabeller(limits.Relabel, &a.Labels)
-	}
+	builder := labels.NewBuilder(labels.EmptyLabels())
 	for i := range a.Candidates {
 		c := &a.Candidates[i]
 		if c.Refusal != nil {
 			continue
 		}
-		if relabeller != nil {
-			o := relabeller.apply(c.Labels)
-			if !o.keep {
+		if len(limits.Relabel) > 0 {
+			builder.Reset(c.Labels.Labels())
+			keep := relabel.ProcessBuilder(builder, limits.Relabel...)
+			if !keep {
 				continue
 			}
-			c.Labels = o.labels
+			c.Labels = a.Labels.Of(builder.Labels())
 		}
 		for len(a.screened) < a.Labels.Len() {
 			a.screened = append(a.screened, screened{})

@@ -10,7 +10,7 @@ import (
 	"net"
 	"net/http"
 
-	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/health"
 )
 
 // Error is a refusal with the HTTP status that reports it.
@@ -32,7 +32,7 @@ func WriteStatus(err error) int {
 	if refusal, ok := errors.AsType[*Error](err); ok {
 		return refusal.Status
 	}
-	if errors.Is(err, storage.ErrReadOnly) {
+	if errors.Is(err, health.ErrReadOnly) {
 		return http.StatusForbidden
 	}
 	return http.StatusServiceUnavailable

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/promtsd/promtsd/adapter/guard"
-	"github.com/promtsd/promtsd/storage/dense"
+	"github.com/promtsd/promtsd/internal/dense"
+	"github.com/promtsd/promtsd/internal/labelset"
 	"github.com/promtsd/promtsd/storage/format"
-	"github.com/promtsd/promtsd/storage/labelset"
 )
 
 const (
@@ -145,7 +145,7 @@ func (r *Request) admit(ctx context.Context, epoch uint64, claim *guard.Claim) (
 			}
 		}
 		if len(accepted) > 0 {
-			in.cache.remember(accepted, r.dialect.id, epoch, in.db.SeriesInUse())
+			in.cache.remember(accepted, r.dialect.id, epoch, in.db.Activity().SeriesInUse())
 		}
 		in.guard.Report(r.sender, excused, true)
 		wasted += time.Since(began) * time.Duration(len(a.Candidates)-len(accepted)) / time.Duration(len(a.Candidates))

@@ -8,7 +8,7 @@ import (
 	"github.com/prometheus/prometheus/model/labels"
 
 	"github.com/promtsd/promtsd/adapter/guard"
-	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/annotation"
 	"github.com/promtsd/promtsd/storage/format"
 )
 
@@ -16,7 +16,7 @@ import (
 // ignored: the labels name its series, which is relabelled and guarded like a
 // sample's. With no labels it is global.
 func (in *Ingester) Annotate(
-	ctx context.Context, sender string, series labels.Labels, note storage.Annotation,
+	ctx context.Context, sender string, series labels.Labels, note annotation.Annotation,
 ) (*guard.Refusal, error) {
 	refusal, err := in.annotate(ctx, sender, series, note)
 	if refusal != nil {
@@ -26,7 +26,7 @@ func (in *Ingester) Annotate(
 }
 
 func (in *Ingester) annotate(
-	ctx context.Context, sender string, series labels.Labels, note storage.Annotation,
+	ctx context.Context, sender string, series labels.Labels, note annotation.Annotation,
 ) (*guard.Refusal, error) {
 	refuse := func(reason guard.Reason, fault string) *guard.Refusal {
 		message := fmt.Sprintf("%s: the annotation at %d on %.500s is refused: %s", reason, note.StartTime, series, fault)
@@ -56,15 +56,15 @@ func (in *Ingester) annotate(
 		if verdict.Excused != nil {
 			in.guard.Report(sender, []*guard.Refusal{verdict.Excused}, true)
 		}
-		id, err = in.db.SeriesID(ctx, &admission.Labels, verdict.Labels)
+		id, err = in.db.Resolver().SeriesID(ctx, &admission.Labels, verdict.Labels)
 		if err != nil {
 			return nil, err
 		}
 	}
 
 	note.TSUID = id.String()
-	_, err := in.db.EditAnnotation(ctx, id, note.StartTime, func(stored *storage.Annotation) { *stored = note })
-	if errors.Is(err, storage.ErrBadAnnotation) {
+	_, err := in.db.Annotations().Edit(ctx, id, note.StartTime, func(stored *annotation.Annotation) { *stored = note })
+	if errors.Is(err, annotation.ErrInvalid) {
 		return refuse(guard.InvalidSample, err.Error()), nil
 	}
 	return nil, err

@@ -35,7 +35,7 @@ func (a *adapter) backfill(series string, hours int64) int {
 func startCounting(t *testing.T, limits string, onLoad func() error) *adapter {
 	t.Helper()
 	store := &storagetest.Faulty{Store: storagetest.Store(t)}
-	a := startOn(t, store, storage.Options{Embedded: true, FlushInterval: 200 * year * time.Hour}, limits)
+	a := startOn(t, store, storage.Options{FlushInterval: 200 * year * time.Hour}, limits)
 	_, err := a.guard.Active(t.Context())
 	require.NoError(t, err)
 	require.Equal(t, 1, a.backfill("a k=1", 1))

@@ -6,9 +6,9 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/promtsd/promtsd/storage"
-	"github.com/promtsd/promtsd/storage/dense"
+	"github.com/promtsd/promtsd/internal/dense"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/head"
 )
 
 const (
@@ -49,7 +49,7 @@ type cache struct {
 type cached struct {
 	key dense.Ref
 	// series is zero if relabelling drops it.
-	series  storage.Series
+	series  head.Series
 	hour    int32
 	dialect uint32
 }
@@ -77,7 +77,6 @@ func (c *cache) find(r *Request, epoch uint64, misses []miss) []miss {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	dialect, place := r.dialect.id, uint32(0)
-	var hashes lookahead
 	for i := range r.entries {
 		e := &r.entries[i]
 		if e.refusal != nil {
@@ -88,39 +87,15 @@ func (c *cache) find(r *Request, epoch uint64, misses []miss) []miss {
 			hit = c.entries.At(place)
 		}
 		if hit == nil || !c.names(hit, e.key, dialect) {
-			hit, place = c.lookUp(hashes.of(c, r.entries, i), e.key, dialect)
+			hit, place = c.lookUp(c.hash(e.key), e.key, dialect)
 		}
 		if hit != nil && c.epoch == epoch && (hit.series.IsZero() || int64(hit.hour) == r.run.Points[i].T/format.Hour) {
 			e.series = hit.series
 		} else {
-			misses = append(misses, miss{i, hashes.of(c, r.entries, i)})
+			misses = append(misses, miss{i, c.hash(e.key)})
 		}
 	}
 	return misses
-}
-
-// lookahead hashes a request's keys. Once two in a row need it, it hashes those
-// that follow too, so that the waits for their places in the index overlap.
-type lookahead struct {
-	from, to int // of the entries that are hashed
-	hashes   [32]uint32
-}
-
-func (a *lookahead) of(c *cache, entries []entry, i int) uint32 {
-	if i >= a.to {
-		count := 1
-		if i == a.to {
-			count = min(2*(a.to-a.from)+1, len(a.hashes), len(entries)-i)
-		}
-		a.from, a.to = i, i+count
-		for n := range count {
-			a.hashes[n] = c.hash(entries[i+n].key)
-		}
-		for _, hash := range a.hashes[:count] {
-			c.places.Touch(hash)
-		}
-	}
-	return a.hashes[i-a.from]
 }
 
 // miss is an entry of a request that the cache has no verdict for.
@@ -132,7 +107,7 @@ type miss struct {
 // verdict is on its way into the cache.
 type verdict struct {
 	key    string
-	series storage.Series
+	series head.Series
 	hour   int32
 	hash   uint32
 }
@@ -151,7 +126,7 @@ func (c *cache) remember(verdicts []verdict, dialect uint32, epoch uint64, inUse
 		c.bytes, c.filled = 0, time.Time{}
 	}
 	for i := range verdicts {
-		c.places.Touch(verdicts[i].hash)
+		c.places.Prefetch(verdicts[i].hash)
 	}
 	for i := range verdicts {
 		v := &verdicts[i]

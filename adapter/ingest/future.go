@@ -25,7 +25,7 @@ func (r *Request) checkFuture() error {
 		return nil
 	}
 	newest := r.newest()
-	horizon, doubt := in.db.Horizon(lead, newest)
+	horizon, doubt := in.db.FutureLimit(lead, newest)
 	if newest <= horizon {
 		return nil
 	}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/promtsd/promtsd/adapter/guard"
 	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/journal"
 )
 
 // Ingester stores what the write protocols receive.
@@ -38,7 +39,7 @@ type Ingester struct {
 func New(db *storage.DB, g *guard.Guard, registerer prometheus.Registerer) *Ingester {
 	return &Ingester{
 		db: db, guard: g, cache: newCache(int(db.Memory().SeriesCache())), pacer: newPacer(),
-		batches: sync.Pool{New: func() any { return new(storage.Batch) }},
+		batches: sync.Pool{New: func() any { return new(journal.Batch) }},
 		written: promauto.With(registerer).NewCounterVec(prometheus.CounterOpts{
 			Name: "promtsd_samples_written_total", Help: "Samples, histograms and exemplars stored and acknowledged.",
 		}, []string{"protocol"}),

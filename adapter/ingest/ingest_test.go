@@ -15,7 +15,10 @@ import (
 	"github.com/promtsd/promtsd/adapter/guard"
 	"github.com/promtsd/promtsd/adapter/ingest"
 	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/catalog"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/metadata"
+	"github.com/promtsd/promtsd/storage/read"
 	"github.com/promtsd/promtsd/storage/storagetest"
 	"github.com/promtsd/promtsd/storage/table"
 	"github.com/promtsd/promtsd/storage/uid"
@@ -56,7 +59,7 @@ func startOn(t *testing.T, store table.Store, options storage.Options, limits st
 
 func start(t *testing.T, limits string) *adapter {
 	t.Helper()
-	return startOn(t, storagetest.Store(t), storage.Options{Embedded: true}, limits)
+	return startOn(t, storagetest.Store(t), storage.Options{}, limits)
 }
 
 func (a *adapter) commit(at int64, series ...string) (ingest.Result, error) {
@@ -83,7 +86,7 @@ func (a *adapter) send(at int64, series ...string) string {
 
 func (a *adapter) stored() (series []string) {
 	a.t.Helper()
-	selection, err := a.db.Select(a.t.Context(), storage.Selector{End: format.MaxTime})
+	selection, err := a.db.Select(a.t.Context(), read.Selector{End: format.MaxTime})
 	require.NoError(a.t, err)
 	for _, m := range selection.Series {
 		series = append(series, m.Labels.String())
@@ -123,11 +126,11 @@ func TestWhatNoTableCanHoldIsRefusedWithNoLimitSet(t *testing.T) {
 func TestSeriesLimitsRefuseOnlyNewSeriesAndAgeOut(t *testing.T) {
 	const limits = "{max_series: 3, max_series_per_metric: 2}"
 	store := storagetest.Store(t)
-	a := startOn(t, store, storage.Options{Embedded: true}, limits)
+	a := startOn(t, store, storage.Options{}, limits)
 	require.Equal(t, "ok ok max_series_per_metric ok max_series", a.send(epoch, "a k=1", "a k=2", "a k=3", "b", "c"))
 	require.NoError(t, a.db.Close(t.Context()))
 
-	a = startOn(t, store, storage.Options{Embedded: true}, limits)
+	a = startOn(t, store, storage.Options{}, limits)
 	require.Equal(t, "max_series ok", a.send(epoch+1, "c", "a k=2"), "counts survive a restart")
 	require.Equal(t, "ok ok ok max_series", a.send(epoch-5*format.Hour, "x", "y", "z", "b"), "backfill has limits of its own")
 	require.Equal(t, "max_series ok", a.send(epoch+format.Hour, "c", "a k=1"))
@@ -144,11 +147,11 @@ func TestValuesPerTagReachCachedSeries(t *testing.T) {
 func TestUIDBudgetsSurviveARestart(t *testing.T) {
 	const limits = "{max_new_uids_per_day: 6, max_new_uids_per_metric_per_day: 4}"
 	store := storagetest.Store(t)
-	a := startOn(t, store, storage.Options{Embedded: true}, limits)
+	a := startOn(t, store, storage.Options{}, limits)
 	require.Equal(t, "ok ok max_new_uids_per_metric_per_day ok", a.send(epoch, "a k=1", "a k=2", "a k=3", "b k=1"))
 	require.NoError(t, a.db.Close(t.Context()))
 
-	a = startOn(t, store, storage.Options{Embedded: true}, limits)
+	a = startOn(t, store, storage.Options{}, limits)
 	require.Equal(t, "max_new_uids_per_metric_per_day max_new_uids_per_day ok ok", a.send(epoch, "a k=3", "c k=4", "b k=5", "a k=5"))
 	require.Equal(t, [3]uint64{2, 1, 3}, a.uidsUsed())
 	spending, err := a.guard.Spending(t.Context(), 2)
@@ -172,7 +175,7 @@ func TestCreateMetrics(t *testing.T) {
 }
 
 func TestTheEndOfAUIDSpace(t *testing.T) {
-	a := startOn(t, storagetest.Store(t), storage.Options{Format: storage.Format{TagValueWidth: new(1)}}, "")
+	a := startOn(t, storagetest.SharedStore(t), storage.Options{Settings: catalog.Settings{TagValueWidth: new(1)}}, "")
 	var series []string
 	for n := range 256 {
 		series = append(series, fmt.Sprint("a k=", n))
@@ -194,7 +197,7 @@ func TestRelabellingReachesCachedSeries(t *testing.T) {
 	for at := range int64(2) {
 		require.Equal(t, "ok ok ok", a.send(epoch+1+at, "debug k=1", "a id=1", "b id=1 j=1 k=1"))
 	}
-	contents, err := storagetest.Read(t.Context(), a.db, storage.Selector{Start: epoch + 1, End: format.MaxTime})
+	contents, err := storagetest.Read(t.Context(), a.db, read.Selector{Start: epoch + 1, End: format.MaxTime})
 	require.NoError(t, err)
 	require.Len(t, contents, 2)
 	require.Len(t, contents[`{__name__="a"}`], 2)
@@ -238,7 +241,7 @@ func TestConcurrentSendersGetExactlyTheLimit(t *testing.T) {
 }
 
 func TestLimitsHoldAcrossAdapters(t *testing.T) {
-	store, options, now := storagetest.Store(t), storage.Options{Lease: 100 * time.Millisecond}, time.Now().UnixMilli()
+	store, options, now := storagetest.SharedStore(t), storage.Options{Lease: 100 * time.Millisecond}, time.Now().UnixMilli()
 	first, second := startOn(t, store, options, "max_series: 3"), startOn(t, store, options, "max_series: 3")
 	require.Equal(t, "ok", second.send(now, "a"))
 	require.Equal(t, "ok ok", first.send(now, "b", "c"))
@@ -264,7 +267,7 @@ func TestAFloodLeavesABoundedRecord(t *testing.T) {
 
 func TestMetadataIsWrittenOnlyOnChange(t *testing.T) {
 	store := &storagetest.Faulty{Store: storagetest.Store(t)}
-	a := startOn(t, store, storage.Options{Embedded: true}, "")
+	a := startOn(t, store, storage.Options{}, "")
 	var writes atomic.Int64
 	store.SetHook(func(name string, write bool, call func() error) error {
 		if write && name == "tsdb-index" {
@@ -274,13 +277,13 @@ func TestMetadataIsWrittenOnlyOnChange(t *testing.T) {
 	})
 	for _, help := range []string{"old", "old", "new", strings.Repeat("x", 20_000)} {
 		request := a.dialect.Begin("sender")
-		request.AddMetadata(storage.Metadata{Family: "a", Help: help})
+		request.AddMetadata(metadata.Metadata{Family: "a", Help: help})
 		result, err := request.Commit(t.Context())
 		require.NoError(t, err)
 		require.Equal(t, len(help) > 3, result.Err() != nil)
 	}
 	require.EqualValues(t, 2, writes.Load())
-	all, err := a.db.Metadata(t.Context(), "", 0)
+	all, err := a.db.Metadata().List(t.Context(), "", 0)
 	require.NoError(t, err)
-	require.Equal(t, []storage.Metadata{{Family: "a", Help: "new"}}, all)
+	require.Equal(t, []metadata.Metadata{{Family: "a", Help: "new"}}, all)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/promtsd/promtsd/adapter/ingest"
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/metadata"
 	"github.com/promtsd/promtsd/storage/storagetest"
 )
 
@@ -27,7 +28,7 @@ func TestARequestThatCannotFitStoresNothing(t *testing.T) {
 			r.Add(fmt.Append(nil, "m k=", long, n), format.FloatPoint(epoch, 1), nil)
 		},
 		"metadata": func(r *ingest.Request, n int) {
-			r.AddMetadata(storage.Metadata{Family: fmt.Sprint("m", n), Help: long})
+			r.AddMetadata(metadata.Metadata{Family: fmt.Sprint("m", n), Help: long})
 		},
 	} {
 		ctx, _ := httpio.NewMemory(1 << 20).Open(t.Context())
@@ -48,7 +49,7 @@ func TestARequestThatCannotFitStoresNothing(t *testing.T) {
 // The counts have room for a few of the hours, so each is read again while the request is not yet stored.
 func TestLimitsStayExactInARequestOfMoreHoursThanFit(t *testing.T) {
 	const hours, limit = 100, 300
-	options := storage.Options{Embedded: true, Memory: 4 << 20}
+	options := storage.Options{Memory: 4 << 20}
 	a := startOn(t, storagetest.Store(t), options, fmt.Sprint("max_series: ", limit))
 	request := a.dialect.Begin("sender")
 	for _, series := range manySeries(limit + 100) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/promtsd/promtsd/adapter/guard"
 	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/metadata"
 )
 
 const (
@@ -33,12 +34,12 @@ type metadataCache struct {
 	since   time.Time
 }
 
-func (c *metadataCache) store(ctx context.Context, db *storage.DB, all []storage.Metadata) ([]*guard.Refusal, error) {
+func (c *metadataCache) store(ctx context.Context, db *storage.DB, all []metadata.Metadata) ([]*guard.Refusal, error) {
 	changed, refusals := c.sift(all)
 	if len(changed) == 0 {
 		return refusals, nil
 	}
-	if err := db.PutMetadata(ctx, slices.Collect(maps.Values(changed))); err != nil {
+	if err := db.Metadata().Put(ctx, slices.Collect(maps.Values(changed))); err != nil {
 		return nil, err
 	}
 	c.mu.Lock()
@@ -49,13 +50,13 @@ func (c *metadataCache) store(ctx context.Context, db *storage.DB, all []storage
 	return refusals, nil
 }
 
-func (c *metadataCache) sift(all []storage.Metadata) (changed map[string]storage.Metadata, refusals []*guard.Refusal) {
+func (c *metadataCache) sift(all []metadata.Metadata) (changed map[string]metadata.Metadata, refusals []*guard.Refusal) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if time.Since(c.since) > metadataLife {
 		c.written, c.since = map[uint64]uint64{}, time.Now()
 	}
-	changed = map[string]storage.Metadata{}
+	changed = map[string]metadata.Metadata{}
 	for _, m := range all {
 		old, known := c.written[maphash.String(metadataSeed, m.Family)]
 		var fault string
@@ -70,7 +71,7 @@ func (c *metadataCache) sift(all []storage.Metadata) (changed map[string]storage
 		case !known && len(c.written)+len(changed) >= mostFamilies:
 			fault = fmt.Sprintf("the limit is %d families in %v", mostFamilies, metadataLife)
 		default:
-			m = storage.Metadata{Family: strings.Clone(m.Family), Type: strings.Clone(m.Type), Help: strings.Clone(m.Help), Unit: strings.Clone(m.Unit)}
+			m = metadata.Metadata{Family: strings.Clone(m.Family), Type: strings.Clone(m.Type), Help: strings.Clone(m.Help), Unit: strings.Clone(m.Unit)}
 			changed[m.Family] = m
 			continue
 		}

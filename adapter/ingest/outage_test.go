@@ -11,7 +11,7 @@ import (
 
 func TestRetriesDuringAnOutageSpendNoBudget(t *testing.T) {
 	store := &storagetest.Faulty{Store: storagetest.Store(t)}
-	a := startOn(t, store, storage.Options{Embedded: true}, "max_new_uids_per_day: 4")
+	a := startOn(t, store, storage.Options{}, "max_new_uids_per_day: 4")
 	store.SetHook(func(_ string, write bool, call func() error) error { // as on a full disk
 		if write {
 			return storagetest.ErrInjected

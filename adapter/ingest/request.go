@@ -9,8 +9,11 @@ import (
 	"github.com/prometheus/prometheus/model/labels"
 
 	"github.com/promtsd/promtsd/adapter/guard"
-	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/head"
+	"github.com/promtsd/promtsd/storage/health"
+	"github.com/promtsd/promtsd/storage/journal"
+	"github.com/promtsd/promtsd/storage/metadata"
 )
 
 // Request is entries that are stored and answered together.
@@ -21,7 +24,7 @@ type Request struct {
 	run      format.Run
 	entries  []entry
 	keys     []byte
-	metadata []storage.Metadata
+	metadata []metadata.Metadata
 
 	lastRefusal entry
 	misses      []miss
@@ -32,7 +35,7 @@ type Request struct {
 type entry struct {
 	key string
 	// An entry with neither of these is not yet resolved, or is dropped.
-	series  storage.Series
+	series  head.Series
 	refusal *guard.Refusal
 }
 
@@ -124,7 +127,7 @@ func (r *Request) Refuse(refusal *guard.Refusal) {
 }
 
 // AddMetadata describes a metric family. Its strings are borrowed until the request ends.
-func (r *Request) AddMetadata(m storage.Metadata) {
+func (r *Request) AddMetadata(m metadata.Metadata) {
 	if last := len(r.metadata) - 1; r.meter.err != nil || last >= 0 && r.metadata[last] == m {
 		return
 	}
@@ -159,7 +162,7 @@ func (r Result) Err() error {
 // durable. With one, some may be stored, and sending them all again is safe.
 func (r *Request) Commit(ctx context.Context) (Result, error) {
 	dialect, sender, in := r.dialect, r.sender, r.dialect.ingester
-	batch := in.batches.Get().(*storage.Batch)
+	batch := in.batches.Get().(*journal.Batch)
 	pooled := r.meter.held <= mostPooledBytes
 	claim := in.guard.NewClaim()
 	defer func() {
@@ -175,7 +178,7 @@ func (r *Request) Commit(ctx context.Context) (Result, error) {
 	if err == nil {
 		err = in.db.Append(batch)
 	}
-	if errors.Is(err, storage.ErrReadOnly) {
+	if errors.Is(err, health.ErrReadOnly) {
 		dialect.report(sender, entries, guard.ReadOnly, err)
 	}
 	if err != nil {
@@ -199,7 +202,7 @@ func (r *Request) Commit(ctx context.Context) (Result, error) {
 // resolve adds the valid entries to batch. It also returns the time spent on
 // series that the guard refused.
 func (r *Request) resolve(
-	ctx context.Context, batch *storage.Batch, claim *guard.Claim,
+	ctx context.Context, batch *journal.Batch, claim *guard.Claim,
 ) (result Result, wasted time.Duration, err error) {
 	in := r.dialect.ingester
 	if r.meter.err != nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/query"
 	"github.com/promtsd/promtsd/query/tsdquery"
-	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/annotation"
 	"github.com/promtsd/promtsd/storage/format"
 )
 
@@ -29,7 +29,7 @@ func (n *noteRequest) setsNothing() bool {
 }
 
 func (n *noteRequest) start() int64 {
-	return storage.Annotation{StartTime: int64(n.StartTime)}.Start()
+	return annotation.Annotation{StartTime: int64(n.StartTime)}.Start()
 }
 
 // readNote takes a request's body if it has one, and else its parameters.
@@ -80,7 +80,7 @@ func (a *API) annotation(w http.ResponseWriter, r *http.Request) error {
 	}
 	switch {
 	case r.Method == http.MethodGet:
-		notes, err := a.options.DB.Annotations(r.Context(), id, n.start(), n.start())
+		notes, err := a.options.DB.Annotations().List(r.Context(), id, n.start(), n.start())
 		if err != nil {
 			return err
 		} else if len(notes) == 0 {
@@ -88,7 +88,7 @@ func (a *API) annotation(w http.ResponseWriter, r *http.Request) error {
 		}
 		return writeJSON(w, http.StatusOK, notes[0])
 	case r.Method == http.MethodDelete:
-		if _, err := a.options.DB.DeleteAnnotations(r.Context(), id, n.start(), n.start()); err != nil {
+		if _, err := a.options.DB.Annotations().Delete(r.Context(), id, n.start(), n.start()); err != nil {
 			return err
 		}
 		w.WriteHeader(http.StatusNoContent)
@@ -105,10 +105,10 @@ func (a *API) annotation(w http.ResponseWriter, r *http.Request) error {
 }
 
 // storeNote replaces every field for a PUT, and else only those that are set.
-func (a *API) storeNote(r *http.Request, id format.TSUID, n noteRequest) (storage.Annotation, error) {
-	return a.options.DB.EditAnnotation(r.Context(), id, int64(n.StartTime), func(note *storage.Annotation) {
+func (a *API) storeNote(r *http.Request, id format.TSUID, n noteRequest) (annotation.Annotation, error) {
+	return a.options.DB.Annotations().Edit(r.Context(), id, int64(n.StartTime), func(note *annotation.Annotation) {
 		if r.Method == http.MethodPut {
-			*note = storage.Annotation{TSUID: note.TSUID, StartTime: note.StartTime}
+			*note = annotation.Annotation{TSUID: note.TSUID, StartTime: note.StartTime}
 		}
 		note.EndTime = cmp.Or(int64(n.EndTime), note.EndTime)
 		note.Description = cmp.Or(string(n.Description), note.Description)
@@ -129,9 +129,9 @@ func (a *API) globalAnnotations(w http.ResponseWriter, r *http.Request) error {
 	} else if n.StartTime < 1 {
 		return badRequest("Missing start time")
 	}
-	end := storage.Annotation{StartTime: cmp.Or(int64(n.EndTime), time.Now().UnixMilli())}.Start()
+	end := annotation.Annotation{StartTime: cmp.Or(int64(n.EndTime), time.Now().UnixMilli())}.Start()
 	return a.options.Budgets.Run(r.Context(), func(ctx context.Context, budget *query.Budget) error {
-		notes, err := a.options.DB.Annotations(ctx, "", n.start(), end)
+		notes, err := a.options.DB.Annotations().List(ctx, "", n.start(), end)
 		if err != nil {
 			return err
 		}
@@ -153,7 +153,7 @@ func (a *API) bulkAnnotations(w http.ResponseWriter, r *http.Request) (err error
 			return err
 		}
 	}
-	reply := []storage.Annotation{}
+	reply := []annotation.Annotation{}
 	for i, n := range requests {
 		if n.setsNothing() {
 			continue
@@ -207,7 +207,7 @@ func (a *API) deleteAnnotations(w http.ResponseWriter, r *http.Request) error {
 	}
 	total := 0
 	for _, id := range ids {
-		deleted, err := a.options.DB.DeleteAnnotations(r.Context(), id, start, end)
+		deleted, err := a.options.DB.Annotations().Delete(r.Context(), id, start, end)
 		if err != nil {
 			return err
 		}

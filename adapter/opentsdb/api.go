@@ -14,6 +14,7 @@ import (
 	"github.com/promtsd/promtsd/query"
 	"github.com/promtsd/promtsd/query/tsdquery"
 	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/health"
 )
 
 // Options is what an API works with.
@@ -166,7 +167,7 @@ func (a *API) findRoute(path string) (route, error) {
 // requireAdmin refuses what only an operator may do.
 func (a *API) requireAdmin(what string) error {
 	if a.options.DB.Status().ReadOnly {
-		return storage.ErrReadOnly
+		return health.ErrReadOnly
 	}
 	if !a.options.AdminAPI {
 		return &apiError{Code: http.StatusForbidden, Message: what + " is not enabled", Details: "Start promtsd with --web.enable-admin-api"}

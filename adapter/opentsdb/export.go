@@ -15,8 +15,8 @@ import (
 
 	"github.com/promtsd/promtsd/query"
 	"github.com/promtsd/promtsd/query/tsdquery"
-	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/read"
 	"github.com/promtsd/promtsd/translate"
 )
 
@@ -26,7 +26,7 @@ func (a *API) export(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return badRequest("%v", err)
 	}
-	selector := storage.Selector{End: format.MaxTime, Matchers: matchers}
+	selector := read.Selector{End: format.MaxTime, Matchers: matchers}
 	for name, bound := range map[string]*int64{"start": &selector.Start, "end": &selector.End} {
 		if text := tsdquery.Last(r.Form, name); text != "" {
 			if *bound, err = tsdquery.ParseTime(text, time.Now()); err != nil {
@@ -65,7 +65,7 @@ type lineWriter struct {
 	example  string
 }
 
-func (l *lineWriter) write(match storage.Match, run *format.Run) error {
+func (l *lineWriter) write(match read.Match, run *format.Run) error {
 	metric, tags, spelt := l.spell(match.Labels)
 	for _, p := range run.Points {
 		if p.Kind == format.Double && p.Bits == value.StaleNaN {

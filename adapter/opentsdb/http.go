@@ -18,7 +18,7 @@ import (
 	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/query"
 	"github.com/promtsd/promtsd/query/tsdquery"
-	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/annotation"
 )
 
 // apiError is a failure in the shape that OpenTSDB's clients expect.
@@ -51,7 +51,7 @@ func writeError(w http.ResponseWriter, err error) {
 }
 
 func statusOf(err error) int {
-	if _, ok := errors.AsType[*tsdquery.RequestError](err); ok || errors.Is(err, storage.ErrBadAnnotation) {
+	if _, ok := errors.AsType[*tsdquery.RequestError](err); ok || errors.Is(err, annotation.ErrInvalid) {
 		return http.StatusBadRequest
 	}
 	if overdrawn, ok := errors.AsType[*query.BudgetError](err); ok && !overdrawn.Temporary() {

@@ -25,7 +25,7 @@ import (
 
 func startFaulty(t *testing.T) (*adaptertest.Server, *storagetest.Faulty) {
 	store := &storagetest.Faulty{Store: storagetest.Store(t)}
-	s := adaptertest.Serve(t, storagetest.OpenOn(t, store, storage.Options{Embedded: true}))
+	s := adaptertest.Serve(t, storagetest.OpenOn(t, store, storage.Options{}))
 	t.Cleanup(func() { store.SetHook(nil) })
 	return s, store
 }

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/stock"
 )
 
 // TakeOverProgress is a line of the reply of /api/promtsd/take-over.
@@ -24,7 +24,7 @@ func (a *API) takeOver(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	if r.Method == http.MethodDelete {
-		if err := a.options.DB.UndoTakeOver(r.Context()); err != nil {
+		if err := a.options.DB.Ownership().UndoTakeOver(r.Context()); err != nil {
 			return err
 		}
 		w.WriteHeader(http.StatusNoContent)
@@ -38,15 +38,15 @@ func (a *API) takeOver(w http.ResponseWriter, r *http.Request) error {
 		mu     sync.Mutex
 		latest TakeOverProgress
 	)
-	options := storage.TakeOverOptions{RowsPerSecond: rate, Expire: r.Form.Get("expire") == "true"}
-	options.Progress = func(p storage.TakeOverProgress) {
+	options := stock.TakeOverOptions{RowsPerSecond: rate, Expire: r.Form.Get("expire") == "true"}
+	options.Progress = func(p stock.TakeOverProgress) {
 		mu.Lock()
 		defer mu.Unlock()
 		latest.Rows, latest.Fraction = p.Rows, p.Fraction
 	}
 	outcome := make(chan error, 1)
 	go func() {
-		outcome <- a.options.DB.TakeOver(r.Context(), options)
+		outcome <- a.options.DB.Ownership().TakeOver(r.Context(), options)
 	}()
 	// Lines go out by the clock, so that a slow stretch does not look like a dead server.
 	finish, ticker := startStream(w, "application/x-ndjson"), time.NewTicker(250*time.Millisecond)

@@ -14,7 +14,7 @@ import (
 	"github.com/promtsd/promtsd/adapter/guard"
 	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/adapter/ingest"
-	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/health"
 )
 
 const (
@@ -200,7 +200,7 @@ func (s *telnetSession) store(ctx context.Context) bool {
 				s.replyRefusal(refused)
 			}
 			return true
-		case errors.Is(err, storage.ErrReadOnly):
+		case errors.Is(err, health.ErrReadOnly):
 			s.reply("put: %v", err)
 			return true
 		case lastTry:

@@ -9,9 +9,9 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/promtsd/promtsd/internal/sets"
 	"github.com/promtsd/promtsd/query"
 	"github.com/promtsd/promtsd/query/tsdquery"
-	"github.com/promtsd/promtsd/storage/dense"
 	"github.com/promtsd/promtsd/storage/uid"
 )
 
@@ -68,7 +68,7 @@ func (a *API) assign(w http.ResponseWriter, r *http.Request) error {
 	}
 	reply, status := map[string]map[string]string{}, http.StatusOK
 	for field, names := range asked {
-		uids, err := a.assignNames(r.Context(), kinds[field], dense.Set(names))
+		uids, err := a.assignNames(r.Context(), kinds[field], sets.Sorted(names))
 		if err != nil {
 			return err
 		}

@@ -11,8 +11,8 @@ import (
 	promstorage "github.com/prometheus/prometheus/storage"
 
 	"github.com/promtsd/promtsd/adapter/ingest"
-	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/metadata"
 )
 
 // Appender is Prometheus's AppenderV2 over one request to the append path, for
@@ -22,7 +22,7 @@ type Appender struct {
 	request    *ingest.Request
 	maxEntries int
 	overflowed bool
-	described  storage.Metadata
+	described  metadata.Metadata
 }
 
 // NewAppender returns an appender that owns request, which must be of a labels dialect.
@@ -61,7 +61,7 @@ func (a *Appender) Append(_ promstorage.SeriesRef, series labels.Labels, _, t in
 	}
 
 	m := options.Metadata
-	metadata := storage.Metadata{Family: options.MetricFamilyName, Type: string(m.Type), Help: m.Help, Unit: m.Unit}
+	metadata := metadata.Metadata{Family: options.MetricFamilyName, Type: string(m.Type), Help: m.Help, Unit: m.Unit}
 	if metadata.Family != "" && metadata != a.described && !m.IsEmpty() {
 		a.described = metadata
 		a.request.AddMetadata(metadata)

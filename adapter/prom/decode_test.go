@@ -15,9 +15,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/promtsd/promtsd/adapter/guard"
-	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/internal/wire"
 	"github.com/promtsd/promtsd/storage/format"
-	"github.com/promtsd/promtsd/storage/wire"
+	"github.com/promtsd/promtsd/storage/metadata"
 )
 
 // recorder is a sink that notes samples as text, and counts the other entries.
@@ -45,8 +45,8 @@ func (r *recorder) Add(key []byte, p format.Point, _ []byte) {
 	}
 }
 
-func (r *recorder) Refuse(*guard.Refusal)      { r.others++ }
-func (*recorder) AddMetadata(storage.Metadata) {}
+func (r *recorder) Refuse(*guard.Refusal)       { r.others++ }
+func (*recorder) AddMetadata(metadata.Metadata) {}
 
 func decodeV1(body []byte) (recorder, bool) {
 	r := recorder{parse: parseKeyV1}
@@ -167,7 +167,7 @@ type discard struct{}
 
 func (discard) Add([]byte, format.Point, []byte) {}
 func (discard) Refuse(*guard.Refusal)            {}
-func (discard) AddMetadata(storage.Metadata)     {}
+func (discard) AddMetadata(metadata.Metadata)    {}
 
 // scrape is a batch of the size and shape that Prometheus sends.
 func scrape(t testing.TB) (v1, v2 []byte) {

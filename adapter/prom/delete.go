@@ -9,7 +9,8 @@ import (
 
 	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/query"
-	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/read"
+	"github.com/promtsd/promtsd/storage/write"
 )
 
 // deleteSeries answers 204, as Prometheus does. With dry_run=true it deletes
@@ -28,17 +29,17 @@ func (a *API) deleteSeries(ctx context.Context, c *call) error {
 	if c.err != nil {
 		return c.err
 	}
-	var total storage.Deleted
+	var total write.Deleted
 	// A deletion must not end half done for its length, but its memory is a query's.
 	err = a.options.Budgets.Stream(ctx, func(ctx context.Context, _ *query.Budget) error {
 		for _, matchers := range selectors {
-			deleted, err := a.options.DB.Delete(ctx, storage.Selector{Start: start, End: end, Matchers: matchers}, dryRun)
+			deleted, err := a.options.DB.Delete(ctx, read.Selector{Start: start, End: end, Matchers: matchers}, dryRun)
 			if err != nil {
 				return httpio.Errorf(httpio.WriteStatus(err), "deleting: %v", err)
 			}
 			total.Series += deleted.Series
 			total.Samples += deleted.Samples
-			total.Some = append(total.Some, deleted.Some[:min(len(deleted.Some), storage.MaxDeletedShown-len(total.Some))]...)
+			total.Some = append(total.Some, deleted.Some[:min(len(deleted.Some), write.MaxDeletedShown-len(total.Some))]...)
 		}
 		return nil
 	})

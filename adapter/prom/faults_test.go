@@ -70,7 +70,7 @@ func (t faultyTable) Scan(ctx context.Context, ranges []table.Range, filter tabl
 // startFaulty serves flushed data: the series "small", and a large metric "m".
 func startFaulty(t *testing.T, limits query.Limits) (*server, *faultyStore) {
 	store := &faultyStore{Store: storagetest.Store(t)}
-	db := storagetest.OpenOn(t, store, storage.Options{Embedded: true})
+	db := storagetest.OpenOn(t, store, storage.Options{})
 	t.Cleanup(func() { store.fault.Store(nil) })
 	s := startWith(t, db, limits)
 	batch := []prompb.TimeSeries{series("small", 1)}

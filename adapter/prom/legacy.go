@@ -11,6 +11,7 @@ import (
 
 	"github.com/promtsd/promtsd/query"
 	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/read"
 )
 
 // Prometheus 2.54 and older throw away a whole reply that holds one name with a
@@ -89,7 +90,7 @@ func legacyLabels(set labels.Labels, b *labels.ScratchBuilder) labels.Labels {
 }
 
 // realMatchers rewrites an old client's selector to be about real names.
-func realMatchers(ctx context.Context, db *storage.DB, selector storage.Selector) ([]*labels.Matcher, error) {
+func realMatchers(ctx context.Context, db *storage.DB, selector read.Selector) ([]*labels.Matcher, error) {
 	matchers := make([]*labels.Matcher, len(selector.Matchers))
 	for i, m := range selector.Matchers {
 		kind, value := m.Type, m.Value
@@ -99,7 +100,7 @@ func realMatchers(ctx context.Context, db *storage.DB, selector storage.Selector
 			value = metricName.unescape(value)
 		default:
 			// The expression is about the names as shown: list those that it accepts.
-			names, err := db.LabelValues(ctx, model.MetricNameLabel, storage.Selector{Start: selector.Start, End: selector.End})
+			names, err := db.LabelValues(ctx, model.MetricNameLabel, read.Selector{Start: selector.Start, End: selector.End})
 			if err != nil {
 				return nil, query.StorageError(ctx, err)
 			}

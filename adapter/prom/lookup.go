@@ -11,8 +11,8 @@ import (
 	promstorage "github.com/prometheus/prometheus/storage"
 	"github.com/prometheus/prometheus/util/annotations"
 
+	"github.com/promtsd/promtsd/internal/sets"
 	"github.com/promtsd/promtsd/query"
-	"github.com/promtsd/promtsd/storage/dense"
 )
 
 // prometheusVersion is the version whose API and PromQL are served. Clients
@@ -97,7 +97,7 @@ func (a *API) lookUp(c *call, find func(promstorage.Querier, []*labels.Matcher) 
 		union = append(union, found...)
 	}
 	if len(l.selectors) > 1 {
-		union = dense.Set(union)
+		union = sets.Sorted(union)
 	}
 	list(c.reply, limited(c.reply, union, l.limit), c.text)
 	return nil
@@ -117,7 +117,7 @@ func (a *API) metadata(ctx context.Context, c *call) error {
 		c.raw(`{}`)
 		return nil
 	}
-	families, err := a.options.DB.Metadata(ctx, c.parameter("metric"), limit)
+	families, err := a.options.DB.Metadata().List(ctx, c.parameter("metric"), limit)
 	if err != nil {
 		return query.StorageError(ctx, err)
 	}

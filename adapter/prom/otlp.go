@@ -15,7 +15,7 @@ import (
 
 	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/adapter/ingest"
-	"github.com/promtsd/promtsd/storage/wire"
+	"github.com/promtsd/promtsd/internal/wire"
 )
 
 const (

@@ -93,7 +93,7 @@ func TestOTLPPartialSuccess(t *testing.T) {
 }
 
 func TestOTLPPointOlderThanRetentionSparesTheRest(t *testing.T) {
-	db := storagetest.OpenOn(t, storagetest.Store(t), storage.Options{Embedded: true, Retention: 24 * time.Hour})
+	db := storagetest.OpenOn(t, storagetest.Store(t), storage.Options{Retention: 24 * time.Hour})
 	// Retention starts only once a sample has confirmed the clock.
 	storagetest.Write(t, db, labels.FromStrings("__name__", "up"), format.FloatPoint(time.Now().UnixMilli(), 1))
 	require.NoError(t, db.Flush(t.Context()))

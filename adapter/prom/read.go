@@ -12,8 +12,8 @@ import (
 
 	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/query"
-	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/read"
 )
 
 // A readEncoder writes the answer to a remote read in one of its two forms.
@@ -107,12 +107,12 @@ type reader struct {
 	builder labels.ScratchBuilder
 }
 
-func (r *reader) selector(ctx context.Context, q *prompb.Query) (storage.Selector, error) {
+func (r *reader) selector(ctx context.Context, q *prompb.Query) (read.Selector, error) {
 	matchers, err := remote.FromLabelMatchers(q.Matchers)
 	if err != nil {
-		return storage.Selector{}, badRequest("invalid matcher: %.200v", err)
+		return read.Selector{}, badRequest("invalid matcher: %.200v", err)
 	}
-	selector := storage.Selector{Start: q.StartTimestampMs, End: q.EndTimestampMs, Matchers: matchers, Charge: r.charge}
+	selector := read.Selector{Start: q.StartTimestampMs, End: q.EndTimestampMs, Matchers: matchers, Charge: r.charge}
 	if hints := q.Hints; hints != nil {
 		// The query's range is that of the whole expression, and the hints' that of this selector.
 		if hints.EndMs != 0 {
@@ -135,7 +135,7 @@ func (r *reader) answer(ctx context.Context, index int, q *prompb.Query) error {
 	if err != nil {
 		return query.StorageError(ctx, err)
 	}
-	encode := func(m storage.Match, run *format.Run) error {
+	encode := func(m read.Match, run *format.Run) error {
 		if r.legacy {
 			m.Labels = legacyLabels(m.Labels, &r.builder)
 		}

@@ -16,9 +16,9 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/promtsd/promtsd/internal/memlimit"
+	"github.com/promtsd/promtsd/internal/wire"
 	"github.com/promtsd/promtsd/query"
 	"github.com/promtsd/promtsd/storage/format"
-	"github.com/promtsd/promtsd/storage/wire"
 )
 
 const (

@@ -13,9 +13,9 @@ import (
 	"github.com/promtsd/promtsd/adapter/guard"
 	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/adapter/ingest"
-	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/internal/wire"
 	"github.com/promtsd/promtsd/storage/format"
-	"github.com/promtsd/promtsd/storage/wire"
+	"github.com/promtsd/promtsd/storage/metadata"
 )
 
 const (
@@ -43,7 +43,7 @@ func tooLarge(message string, limit int) error {
 type sink interface {
 	Add(key []byte, p format.Point, blob []byte)
 	Refuse(refusal *guard.Refusal)
-	AddMetadata(metadata storage.Metadata)
+	AddMetadata(metadata metadata.Metadata)
 }
 
 // decoder walks a remote write request in place and hands its entries to a sink.

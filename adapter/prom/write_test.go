@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/promtsd/promtsd/adapter/ingest"
-	"github.com/promtsd/promtsd/storage/wire"
+	"github.com/promtsd/promtsd/internal/wire"
 )
 
 func written(a answer) []string {

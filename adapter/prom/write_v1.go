@@ -10,9 +10,9 @@ import (
 	"github.com/prometheus/prometheus/prompb"
 
 	"github.com/promtsd/promtsd/adapter/ingest"
-	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/internal/wire"
 	"github.com/promtsd/promtsd/storage/format"
-	"github.com/promtsd/promtsd/storage/wire"
+	"github.com/promtsd/promtsd/storage/metadata"
 )
 
 // The fields of a 1.0 WriteRequest, and of its TimeSeries.
@@ -54,7 +54,7 @@ func (d *decoder) requestFieldV1(f wire.Field) error {
 			return err
 		}
 		if m.MetricFamilyName != "" {
-			d.sink.AddMetadata(storage.Metadata{Family: m.MetricFamilyName, Type: typeName(m.Type), Help: m.Help, Unit: m.Unit})
+			d.sink.AddMetadata(metadata.Metadata{Family: m.MetricFamilyName, Type: typeName(m.Type), Help: m.Help, Unit: m.Unit})
 		}
 		return d.count()
 	case symbolV2, seriesV2:

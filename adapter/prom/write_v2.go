@@ -13,9 +13,9 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/promtsd/promtsd/adapter/ingest"
-	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/internal/wire"
 	"github.com/promtsd/promtsd/storage/format"
-	"github.com/promtsd/promtsd/storage/wire"
+	"github.com/promtsd/promtsd/storage/metadata"
 )
 
 // The fields of a 2.0 Request, and of its TimeSeries.
@@ -220,21 +220,21 @@ func (d *decoder) keyV2(metadata description, native bool) ([]byte, error) {
 	return key, d.describe(metadata, native)
 }
 
-func (d *decoder) describe(metadata description, native bool) error {
+func (d *decoder) describe(sent description, native bool) error {
 	for i := 0; i < len(d.refs); i += 2 {
 		name := &d.symbols[d.refs[i+1]]
-		if string(d.symbols[d.refs[i]].text) != model.MetricNameLabel || name.described == metadata {
+		if string(d.symbols[d.refs[i]].text) != model.MetricNameLabel || name.described == sent {
 			continue
 		}
-		if err := d.checkRefs(metadata.help, metadata.unit); err != nil {
+		if err := d.checkRefs(sent.help, sent.unit); err != nil {
 			return err
 		}
-		name.described = metadata
-		m := storage.Metadata{
+		name.described = sent
+		m := metadata.Metadata{
 			Family: ingest.Borrow(name.text),
-			Type:   typeName(prompb.MetricMetadata_MetricType(metadata.metricType)),
-			Help:   ingest.Borrow(d.symbols[metadata.help].text),
-			Unit:   ingest.Borrow(d.symbols[metadata.unit].text),
+			Type:   typeName(prompb.MetricMetadata_MetricType(sent.metricType)),
+			Help:   ingest.Borrow(d.symbols[sent.help].text),
+			Unit:   ingest.Borrow(d.symbols[sent.unit].text),
 		}
 		if !native {
 			m.Family = familyOf(m.Family, m.Type)

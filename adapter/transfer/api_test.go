@@ -13,10 +13,12 @@ import (
 	"github.com/promtsd/promtsd/adapter"
 	"github.com/promtsd/promtsd/adapter/adaptertest"
 	"github.com/promtsd/promtsd/adapter/transfer"
+	"github.com/promtsd/promtsd/internal/wire"
 	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/annotation"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/read"
 	"github.com/promtsd/promtsd/storage/storagetest"
-	"github.com/promtsd/promtsd/storage/wire"
 )
 
 // batchOf lays out, as the documentation says, a batch with one field for the series m.
@@ -33,7 +35,7 @@ func pointBatch(p format.Point, blob string) string {
 
 func TestWriteRefuses(t *testing.T) {
 	server := adaptertest.Start(t)
-	hugeNote := `{"startTime":1,"notes":"` + strings.Repeat("x", storage.MaxAnnotationBytes) + `"}`
+	hugeNote := `{"startTime":1,"notes":"` + strings.Repeat("x", annotation.MaxBytes) + `"}`
 	for want, body := range map[string]string{
 		"a deletion is not a sample": pointBatch(format.Point{T: 1, Bits: 2, Kind: format.Deletion}, ""),
 		"has a fraction":             pointBatch(format.Point{T: 1, Origin: format.Seconds}, ""),
@@ -51,13 +53,13 @@ func TestWriteRefuses(t *testing.T) {
 		require.Equal(t, http.StatusBadRequest, status, want)
 		require.Contains(t, reply, want)
 	}
-	selection, err := server.DB.Select(t.Context(), storage.Selector{End: format.MaxTime})
+	selection, err := server.DB.Select(t.Context(), read.Selector{End: format.MaxTime})
 	require.NoError(t, err)
 	require.Empty(t, selection.Series)
 }
 
 func TestReadOnlyServerTakesNoBatch(t *testing.T) {
-	store := storagetest.Store(t)
+	store := storagetest.SharedStore(t)
 	storagetest.OpenOn(t, store, storage.Options{})
 	server := adaptertest.StartOn(t, store, storage.Options{ReadOnly: true})
 	status, reply := server.Do(t, http.MethodPost, transfer.WritePath, batchOf(3, []byte(`{"startTime":1}`)))

@@ -9,9 +9,10 @@ import (
 	"github.com/prometheus/prometheus/model/labels"
 
 	"github.com/promtsd/promtsd/adapter/ingest"
-	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/internal/wire"
+	"github.com/promtsd/promtsd/storage/annotation"
 	"github.com/promtsd/promtsd/storage/format"
-	"github.com/promtsd/promtsd/storage/wire"
+	"github.com/promtsd/promtsd/storage/metadata"
 )
 
 // A batch is a protobuf message with these fields, in any order and number.
@@ -98,7 +99,7 @@ type Batch struct {
 	Run         format.Run
 	Series      []Series
 	Annotations []Annotation
-	Metadata    []storage.Metadata
+	Metadata    []metadata.Metadata
 }
 
 // Series is one series' share of a batch: Run.Points[From:To].
@@ -110,7 +111,7 @@ type Series struct {
 // Annotation is an annotation with its series.
 type Annotation struct {
 	Key  Key
-	Note storage.Annotation
+	Note annotation.Annotation
 }
 
 // Decode replaces the batch's content.
@@ -177,7 +178,7 @@ func (b *Batch) decodeAnnotation(key Key, encoded []byte) error {
 }
 
 // metadataTexts lists the strings of metadata in the order of their fields.
-func metadataTexts(m *storage.Metadata) [4]*string {
+func metadataTexts(m *metadata.Metadata) [4]*string {
 	return [4]*string{&m.Family, &m.Type, &m.Help, &m.Unit}
 }
 
@@ -185,7 +186,7 @@ func (b *Batch) decodeMetadata(encoded []byte) error {
 	if len(b.Metadata) == maxMetadata {
 		return overLimit(maxMetadata, "families")
 	}
-	var m storage.Metadata
+	var m metadata.Metadata
 	texts := metadataTexts(&m)
 	err := fourByteFields.Each(encoded, func(f wire.Field) error {
 		if int(f.Number) > len(texts) {
@@ -228,7 +229,7 @@ func (e *encoder) addPoints(series labels.Labels, run *format.Run) error {
 	return nil
 }
 
-func (e *encoder) addAnnotation(series labels.Labels, note storage.Annotation) error {
+func (e *encoder) addAnnotation(series labels.Labels, note annotation.Annotation) error {
 	note.TSUID = ""
 	encoded, err := json.Marshal(note)
 	if err != nil {
@@ -241,7 +242,7 @@ func (e *encoder) addAnnotation(series labels.Labels, note storage.Annotation) e
 	return e.flushIfFull()
 }
 
-func (e *encoder) addMetadata(m storage.Metadata) error {
+func (e *encoder) addMetadata(m metadata.Metadata) error {
 	e.field = e.field[:0]
 	for i, text := range metadataTexts(&m) {
 		e.field = wire.Append(e.field, byte(i+1), []byte(*text))

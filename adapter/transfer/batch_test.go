@@ -13,9 +13,10 @@ import (
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/stretchr/testify/require"
 
-	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/internal/wire"
+	"github.com/promtsd/promtsd/storage/annotation"
 	"github.com/promtsd/promtsd/storage/format"
-	"github.com/promtsd/promtsd/storage/wire"
+	"github.com/promtsd/promtsd/storage/metadata"
 )
 
 // listing is entries as text, by their type, so that two sides can be compared.
@@ -32,11 +33,11 @@ func (l *listing) addPoints(series labels.Labels, run *format.Run, points []form
 	}
 }
 
-func (l *listing) addAnnotation(series labels.Labels, note storage.Annotation) {
+func (l *listing) addAnnotation(series labels.Labels, note annotation.Annotation) {
 	l.annotations = append(l.annotations, fmt.Sprintf("%s %#v", series, note))
 }
 
-func (l *listing) addMetadata(m storage.Metadata) {
+func (l *listing) addMetadata(m metadata.Metadata) {
 	l.metadata = append(l.metadata, fmt.Sprintf("%q", m))
 }
 
@@ -92,13 +93,13 @@ func (g generator) reply(t testing.TB, scale float64) ([]byte, listing) {
 	}
 	for range upTo(3 * maxAnnotations) {
 		series := []labels.Labels{labels.EmptyLabels(), g.series()}[g.IntN(2)]
-		note := storage.Annotation{StartTime: g.Int64(), EndTime: g.Int64(), Description: g.text(), Notes: g.text()}
+		note := annotation.Annotation{StartTime: g.Int64(), EndTime: g.Int64(), Description: g.text(), Notes: g.text()}
 		note.Custom = []map[string]string{nil, {}, {g.text(): g.text()}}[g.IntN(3)]
 		require.NoError(t, batches.addAnnotation(series, note))
 		sent.addAnnotation(series, note)
 	}
 	for range upTo(3 * maxMetadata) {
-		m := storage.Metadata{Family: g.text(), Type: "gauge", Help: g.text(), Unit: "bytes"}
+		m := metadata.Metadata{Family: g.text(), Type: "gauge", Help: g.text(), Unit: "bytes"}
 		require.NoError(t, batches.addMetadata(m))
 		sent.addMetadata(m)
 	}

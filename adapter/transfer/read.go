@@ -14,8 +14,10 @@ import (
 
 	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/query"
-	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/annotation"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/metadata"
+	"github.com/promtsd/promtsd/storage/read"
 	"github.com/promtsd/promtsd/translate"
 )
 
@@ -24,19 +26,19 @@ func ParseMatch(match string) ([]*labels.Matcher, error) {
 	return parser.NewParser(parser.Options{EnableUnquotedUTF8Names: true}).ParseMetricSelector(match)
 }
 
-func selectorOf(r *http.Request) (storage.Selector, error) {
+func selectorOf(r *http.Request) (read.Selector, error) {
 	form := r.URL.Query()
 	matchers, err := ParseMatch(form.Get("match"))
 	if err != nil {
-		return storage.Selector{}, httpio.Errorf(http.StatusBadRequest, "match: %.200v", err)
+		return read.Selector{}, httpio.Errorf(http.StatusBadRequest, "match: %.200v", err)
 	}
 	start, startErr := strconv.ParseInt(form.Get("start"), 10, 64)
 	end, endErr := strconv.ParseInt(form.Get("end"), 10, 64)
 	if startErr != nil || endErr != nil || start < 0 || start > end || end > format.MaxTime {
 		const message = "start and end must be milliseconds from 0 to %d, in that order"
-		return storage.Selector{}, httpio.Errorf(http.StatusBadRequest, message, format.MaxTime)
+		return read.Selector{}, httpio.Errorf(http.StatusBadRequest, message, format.MaxTime)
 	}
-	return storage.Selector{Start: start, End: end, Matchers: matchers}, nil
+	return read.Selector{Start: start, End: end, Matchers: matchers}, nil
 }
 
 func failRead(w http.ResponseWriter, err error) {
@@ -88,15 +90,15 @@ func (a *API) serveRead(w http.ResponseWriter, r *http.Request) {
 	_ = frames.end(err) // It fails only when the client has left.
 }
 
-func (a *API) read(ctx context.Context, part Part, selector storage.Selector, frames *frameWriter) error {
+func (a *API) read(ctx context.Context, part Part, selector read.Selector, frames *frameWriter) error {
 	batches := &encoder{send: frames.batch}
 	var err error
 	switch part {
 	case Points:
 		err = a.readPoints(ctx, selector, batches, frames)
 	case Annotations:
-		err = a.db.EachAnnotation(ctx, selector, storage.AnnotationVisitor{
-			Found: func(series storage.Match, note storage.Annotation) error {
+		err = a.db.Annotations().Each(ctx, selector, annotation.Visitor{
+			Found: func(series read.Match, note annotation.Annotation) error {
 				return batches.addAnnotation(series.Labels, note)
 			},
 			Damaged: frames.warn,
@@ -113,12 +115,12 @@ func (a *API) read(ctx context.Context, part Part, selector storage.Selector, fr
 	return batches.flush()
 }
 
-func (a *API) readPoints(ctx context.Context, selector storage.Selector, batches *encoder, frames *frameWriter) error {
+func (a *API) readPoints(ctx context.Context, selector read.Selector, batches *encoder, frames *frameWriter) error {
 	selection, err := a.db.Select(ctx, selector)
 	if err != nil {
 		return err
 	}
-	err = selection.EachWithExemplars(ctx, func(series storage.Match, run *format.Run) error {
+	err = selection.EachWithExemplars(ctx, func(series read.Match, run *format.Run) error {
 		return batches.addPoints(series.Labels, run)
 	})
 	if err != nil {
@@ -135,9 +137,9 @@ func (a *API) readPoints(ctx context.Context, selector storage.Selector, batches
 // familySuffixes turn the name of a family into those of its series.
 var familySuffixes = []string{"", "_total", "_bucket", "_sum", "_count", "_created", "_info", "_gsum", "_gcount"}
 
-func (a *API) readMetadata(ctx context.Context, selector storage.Selector, batches *encoder) error {
+func (a *API) readMetadata(ctx context.Context, selector read.Selector, batches *encoder) error {
 	name, _ := translate.Conditions(selector.Matchers)
-	return a.db.EachMetadata(ctx, func(m storage.Metadata) error {
+	return a.db.Metadata().Each(ctx, func(m metadata.Metadata) error {
 		if !slices.ContainsFunc(familySuffixes, func(suffix string) bool { return name.Accepts(m.Family + suffix) }) {
 			return nil
 		}

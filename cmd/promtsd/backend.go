@@ -91,7 +91,6 @@ func (b *backend) openEmbedded(context.Context) (*openStorage, error) {
 	if err != nil {
 		return nil, err
 	}
-	b.options.Embedded = true
 	snapshot := func() (string, error) {
 		if b.options.ReadOnly {
 			return "", errors.New("a read-only store does not change, so copy its folder")

@@ -19,7 +19,11 @@ import (
 	"github.com/promtsd/promtsd/adapter/adaptertest"
 	"github.com/promtsd/promtsd/adapter/transfer"
 	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/annotation"
+	"github.com/promtsd/promtsd/storage/catalog"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/metadata"
+	"github.com/promtsd/promtsd/storage/read"
 	"github.com/promtsd/promtsd/storage/storagetest"
 	"github.com/promtsd/promtsd/storage/table"
 )
@@ -30,26 +34,26 @@ var diskSeries = labels.FromStrings("__name__", "disk", "host", "a")
 var tableKinds = map[string]func(t *testing.T) *adaptertest.Server{
 	"embedded": func(t *testing.T) *adaptertest.Server { return adaptertest.Start(t, adaptertest.AnyDate) },
 	"own": func(t *testing.T) *adaptertest.Server {
-		wide := storage.Format{MetricWidth: new(5), TagValueWidth: new(6)}
-		return adaptertest.StartOn(t, storagetest.Store(t), storage.Options{Format: wide}, adaptertest.AnyDate)
+		wide := catalog.Settings{MetricWidth: new(5), TagValueWidth: new(6)}
+		return adaptertest.StartOn(t, storagetest.SharedStore(t), storage.Options{Settings: wide}, adaptertest.AnyDate)
 	},
 	"shared": func(t *testing.T) *adaptertest.Server {
-		salted := storage.Format{SaltWidth: new(1), SaltBuckets: new(4)}
-		server := adaptertest.StartOn(t, storagetest.Store(t), storage.Options{Format: salted}, adaptertest.AnyDate)
-		require.NoError(t, server.DB.UndoTakeOver(t.Context()))
+		salted := catalog.Settings{SaltWidth: new(1), SaltBuckets: new(4)}
+		server := adaptertest.StartOn(t, storagetest.SharedStore(t), storage.Options{Settings: salted}, adaptertest.AnyDate)
+		require.NoError(t, server.DB.Ownership().UndoTakeOver(t.Context()))
 		require.True(t, server.DB.Status().Shared)
 		return server
 	},
 }
 
-func selectAll(t *testing.T, db *storage.DB, exemplars bool) *storage.Selection {
-	selection, err := db.Select(t.Context(), storage.Selector{End: format.MaxTime, Exemplars: exemplars})
+func selectAll(t *testing.T, db *storage.DB, exemplars bool) *read.Selection {
+	selection, err := db.Select(t.Context(), read.Selector{End: format.MaxTime, Exemplars: exemplars})
 	require.NoError(t, err)
 	return selection
 }
 
 func annotate(t *testing.T, db *storage.DB, id format.TSUID, startTime int64, description string) {
-	_, err := db.EditAnnotation(t.Context(), id, startTime, func(note *storage.Annotation) {
+	_, err := db.Annotations().Edit(t.Context(), id, startTime, func(note *annotation.Annotation) {
 		note.Description = description
 		note.Notes = "é\n"
 		note.EndTime = startTime + 5
@@ -86,7 +90,7 @@ func fill(t *testing.T, server *adaptertest.Server) {
 	}
 	remoteWrite(t, server.URL, latency, seriesAt("m", math.NaN(), 0, format.MaxTime), seriesAt("m", 0.1, copyBase),
 		seriesAt("m", math.Float64frombits(value.StaleNaN), copyBase+1))
-	require.NoError(t, server.DB.PutMetadata(t.Context(), []storage.Metadata{
+	require.NoError(t, server.DB.Metadata().Put(t.Context(), []metadata.Metadata{
 		{Family: "disk", Type: "gauge", Help: "Used space.", Unit: "bytes"},
 		{Family: "latency", Type: "histogram"},
 	}))
@@ -95,7 +99,7 @@ func fill(t *testing.T, server *adaptertest.Server) {
 // contents lists what a database holds, by other means than a copy's.
 func contents(t *testing.T, db *storage.DB) []string {
 	var lines []string
-	listPoints := func(m storage.Match, run *format.Run) error {
+	listPoints := func(m read.Match, run *format.Run) error {
 		for _, p := range run.Points {
 			bits := fmt.Sprint(p.Bits)
 			if p.HasBlob() {
@@ -109,9 +113,9 @@ func contents(t *testing.T, db *storage.DB) []string {
 	require.NoError(t, samples.Each(t.Context(), listPoints))
 	require.NoError(t, selectAll(t, db, true).Each(t.Context(), listPoints))
 
-	global := storage.Match{}
+	global := read.Match{}
 	for _, series := range append(samples.Series, global) {
-		notes, err := db.Annotations(t.Context(), series.ID, 0, format.MaxTime)
+		notes, err := db.Annotations().List(t.Context(), series.ID, 0, format.MaxTime)
 		require.NoError(t, err)
 		for _, note := range notes {
 			require.Equal(t, series.ID.String(), note.TSUID)
@@ -119,7 +123,7 @@ func contents(t *testing.T, db *storage.DB) []string {
 			lines = append(lines, fmt.Sprintln(series.Labels, note))
 		}
 	}
-	metadata, err := db.Metadata(t.Context(), "", 0)
+	metadata, err := db.Metadata().List(t.Context(), "", 0)
 	require.NoError(t, err)
 	return append(lines, fmt.Sprintln(metadata))
 }
@@ -198,7 +202,7 @@ func TestCopyVerifiesAllThatItCopies(t *testing.T) {
 		}},
 		{"the annotation at 2001-09-09", func(db *storage.DB) { annotate(t, db, "", 1_000_000_001, "changed") }},
 		{"the metadata of disk", func(db *storage.DB) {
-			require.NoError(t, db.PutMetadata(t.Context(), []storage.Metadata{{Family: "disk", Type: "counter"}}))
+			require.NoError(t, db.Metadata().Put(t.Context(), []metadata.Metadata{{Family: "disk", Type: "counter"}}))
 		}},
 	}
 	source := filledServer(t)
@@ -221,7 +225,7 @@ func TestCopyAllowsForWhatElseTheTargetHolds(t *testing.T) {
 	target := adaptertest.Start(t, adaptertest.AnyDate)
 	storagetest.Write(t, target.DB, labels.FromStrings("__name__", "other"), format.FloatPoint(copyBase, 1))
 	annotate(t, target.DB, "", 1_500_000_001, "the target's own")
-	require.NoError(t, target.DB.PutMetadata(t.Context(), []storage.Metadata{{Family: "other", Type: "gauge"}}))
+	require.NoError(t, target.DB.Metadata().Put(t.Context(), []metadata.Metadata{{Family: "other", Type: "gauge"}}))
 
 	stdout, _, err := runCLI(t, "", copyArgs(t, filledServer(t).URL, target.URL)...)
 	require.NoError(t, err)
@@ -242,7 +246,7 @@ func TestCopyReportsWhatTheGuardRefuses(t *testing.T) {
 }
 
 func TestCopyReportsDamageInTheSource(t *testing.T) {
-	store := storagetest.Store(t)
+	store := storagetest.SharedStore(t)
 	source := adaptertest.StartOn(t, store, storage.Options{}, adaptertest.AnyDate)
 	fill(t, source)
 	key := source.DB.Layout().RowKey(nil, selectAll(t, source.DB, false).Series[0].ID, copyBase)

@@ -22,8 +22,8 @@ import (
 
 	"github.com/promtsd/promtsd/adapter/prom"
 	"github.com/promtsd/promtsd/adapter/transfer"
+	"github.com/promtsd/promtsd/internal/wire"
 	"github.com/promtsd/promtsd/query"
-	"github.com/promtsd/promtsd/storage/wire"
 )
 
 const (

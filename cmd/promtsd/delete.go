@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/write"
 )
 
 const deleteSeriesPath = "/api/v1/admin/tsdb/delete_series"
@@ -21,7 +21,7 @@ func (c *cli) addDelete() {
 		query := span.query()
 		query.Set("match[]", *selector)
 		query.Set("dry_run", "true")
-		var found struct{ Data storage.Deleted }
+		var found struct{ Data write.Deleted }
 		if err := server.call(ctx, http.MethodPost, deleteSeriesPath, query, &found); err != nil {
 			return err
 		}

@@ -8,7 +8,7 @@ import (
 	"net/url"
 
 	"github.com/promtsd/promtsd/adapter/admin"
-	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/repair"
 )
 
 func (c *cli) addRepair() {
@@ -42,8 +42,8 @@ func (c *cli) addRepair() {
 	})
 }
 
-func fetchSetAside(ctx context.Context, server *client) ([]storage.SetAside, error) {
-	var reply admin.Reply[[]storage.SetAside]
+func fetchSetAside(ctx context.Context, server *client) ([]repair.Item, error) {
+	var reply admin.Reply[[]repair.Item]
 	err := server.call(ctx, http.MethodGet, admin.RepairPath, nil, &reply)
 	return reply.Data, err
 }

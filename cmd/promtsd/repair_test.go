@@ -14,7 +14,7 @@ import (
 
 func TestRepairListsRetriesAndDrops(t *testing.T) {
 	const id = "0180000000000000010000000000000001"
-	store := storagetest.Store(t)
+	store := storagetest.SharedStore(t)
 	s := adaptertest.StartOn(t, store, storage.Options{}, func(o *adapter.Options) { o.AdminAPI = true })
 	s.MustPut(t, adaptertest.Explosion("m", "host", 0, 1)...)
 	_, err := control.Swap(t.Context(), store.Table("tsdb-journal"), "\x01\x80\x00\x00\x00\x00\x00\x00\x01\x00\x00\x00\x00\x00\x00\x00\x01", nil, []byte("x"))

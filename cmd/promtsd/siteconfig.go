@@ -7,7 +7,7 @@ import (
 	"os"
 
 	"github.com/promtsd/promtsd/adapter/opentsdb"
-	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/catalog"
 	"github.com/promtsd/promtsd/storage/hbase/kerberos"
 )
 
@@ -48,7 +48,7 @@ func (o *serveOptions) applySiteConfig(logger *slog.Logger) error {
 	if !b.modeChosen {
 		adopt(&b.options.ReadOnly, site.ReadOnly)
 	}
-	b.options.Format = storage.Format{
+	b.options.Settings = catalog.Settings{
 		MetricWidth: site.MetricWidth, TagKeyWidth: site.TagKeyWidth, TagValueWidth: site.TagValueWidth,
 		SaltWidth: site.SaltWidth, SaltBuckets: site.SaltBuckets,
 		RandomMetrics: site.RandomMetrics, SpecialChars: site.SpecialChars, PointTimestamps: site.PointTimestamps,

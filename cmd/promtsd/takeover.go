@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/promtsd/promtsd/adapter/opentsdb"
-	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/stock"
 )
 
 func (c *cli) addTakeOver() {
@@ -43,7 +43,7 @@ func (c *cli) addTakeOver() {
 		if _, refused := errors.AsType[*statusError](err); refused {
 			return err
 		}
-		if err != nil && strings.Contains(err.Error(), storage.ErrWouldExpire.Error()) {
+		if err != nil && strings.Contains(err.Error(), stock.ErrWouldExpire.Error()) {
 			return err
 		}
 		if !last.Done {

@@ -15,7 +15,9 @@ import (
 	"github.com/promtsd/promtsd/internal/memlimit"
 	"github.com/promtsd/promtsd/query"
 	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/annotation"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/read"
 	"github.com/promtsd/promtsd/storage/uid"
 )
 
@@ -53,11 +55,11 @@ func (a *account) hold(ctx context.Context, points float64) error {
 // series is one selected series after downsampling and rate. Of the margins it
 // keeps only the two points next to the range.
 type series struct {
-	storage.Match
+	read.Match
 	rowKey      []byte
 	points      []format.Point
 	hasFloats   bool
-	annotations []storage.Annotation
+	annotations []annotation.Annotation
 }
 
 // Run evaluates a request and, if it says so, deletes what it selected.
@@ -85,7 +87,7 @@ func (e *Engine) Run(ctx context.Context, budget *query.Budget, request *Request
 	}
 	reply := &Reply{request: request, answers: answers}
 	if request.GlobalAnnotations && !request.NoAnnotations {
-		if reply.globals, err = e.db.Annotations(ctx, "", plans[0].start, plans[0].end); err != nil {
+		if reply.globals, err = e.db.Annotations().List(ctx, "", plans[0].start, plans[0].end); err != nil {
 			return nil, err
 		}
 	}
@@ -149,9 +151,9 @@ func (e *Engine) requireNames(ctx context.Context, metrics, keys, values []strin
 	return nil
 }
 
-func (e *Engine) choose(ctx context.Context, budget *query.Budget, a *answer) (*storage.Selection, error) {
+func (e *Engine) choose(ctx context.Context, budget *query.Budget, a *answer) (*read.Selection, error) {
 	var fault atomic.Pointer[error]
-	selector := storage.Selector{Start: a.scanStart, End: a.scanEnd - 1, Matchers: a.matchers, TSUIDs: a.ids, Charge: budget.Charge}
+	selector := read.Selector{Start: a.scanStart, End: a.scanEnd - 1, Matchers: a.matchers, TSUIDs: a.ids, Charge: budget.Charge}
 	// Storage can remember what matchers alone select.
 	if a.labelCount != 0 || len(a.patterns) > 0 || len(a.checks) > 0 {
 		selector.Keep = func(series labels.Labels) bool {
@@ -205,7 +207,7 @@ func (e *Engine) evaluate(ctx context.Context, spent *account, a *answer) error 
 		}
 		s := &series{Match: selection.Series[i], points: a.transform(points, scratch)}
 		s.hasFloats = slices.ContainsFunc(s.points, func(p format.Point) bool { return p.Kind != format.Integer })
-		s.annotations, all[i] = storage.DecodeAnnotations(stored[i].Annotations(), a.start, a.end), s
+		s.annotations, all[i] = annotation.Decode(stored[i].Annotations(), a.start, a.end), s
 		if a.downsampler.fills() {
 			return nil
 		}
@@ -263,7 +265,7 @@ func (e *Engine) delete(ctx context.Context, answers []answer) error {
 		if len(ids) == 0 {
 			continue
 		}
-		if _, err := e.db.Delete(ctx, storage.Selector{Start: a.start, End: a.end, TSUIDs: ids}, false); err != nil {
+		if _, err := e.db.Delete(ctx, read.Selector{Start: a.start, End: a.end, TSUIDs: ids}, false); err != nil {
 			return err
 		}
 	}

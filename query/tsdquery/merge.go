@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/promtsd/promtsd/internal/memlimit"
-	"github.com/promtsd/promtsd/storage/dense"
+	"github.com/promtsd/promtsd/internal/sets"
 	"github.com/promtsd/promtsd/storage/format"
 )
 
@@ -17,7 +17,7 @@ func instants(ctx context.Context, members []*series, start, end int64) ([]forma
 	var known, extra []int64
 	fold := func() {
 		known, extra = append(known, extra...), extra[:0]
-		known = dense.Set(known)
+		known = sets.Sorted(known)
 	}
 	for _, member := range members {
 		rest := known

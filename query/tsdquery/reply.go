@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/annotation"
 	"github.com/promtsd/promtsd/storage/format"
 )
 
@@ -19,7 +19,7 @@ import (
 type Reply struct {
 	request *Request
 	answers []answer
-	globals []storage.Annotation
+	globals []annotation.Annotation
 	took    time.Duration
 }
 
@@ -153,7 +153,7 @@ func (r *Reply) appendHead(dst []byte, p piece) []byte {
 		dst = appendField(dst, "query", p.echo())
 	}
 	var tsuids []string
-	var annotations []storage.Annotation
+	var annotations []annotation.Annotation
 	for _, member := range p.result.members {
 		if annotations = append(annotations, member.annotations...); r.request.ShowTSUIDs {
 			tsuids = append(tsuids, FormatTSUID(member.ID))
@@ -163,7 +163,7 @@ func (r *Reply) appendHead(dst []byte, p piece) []byte {
 		dst = appendField(dst, "tsuids", tsuids)
 	}
 	if len(annotations) > 0 && !r.request.NoAnnotations {
-		dst = appendField(dst, "annotations", storage.SortAnnotations(annotations))
+		dst = appendField(dst, "annotations", annotation.Sort(annotations))
 	}
 	if len(r.globals) > 0 {
 		dst = appendField(dst, "globalAnnotations", r.globals)

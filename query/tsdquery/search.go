@@ -13,8 +13,8 @@ import (
 	"github.com/prometheus/prometheus/model/labels"
 
 	"github.com/promtsd/promtsd/query"
-	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/read"
 )
 
 // backwards yields ranges that cover the time from earliest to latest, newest
@@ -34,17 +34,17 @@ func backwards(earliest, latest int64, now time.Time) iter.Seq2[int64, int64] {
 // Lookup returns, in TSUID order, up to limit series (0 is any number), and
 // prefers those written lately. Pairs on one key are alternatives. An empty or
 // "*" metric, key or value stands for any.
-func (e *Engine) Lookup(ctx context.Context, budget *query.Budget, metric string, pairs []Pair, limit int) ([]storage.Match, error) {
+func (e *Engine) Lookup(ctx context.Context, budget *query.Budget, metric string, pairs []Pair, limit int) ([]read.Match, error) {
 	matchers, anyKeyValues, err := e.lookupMatchers(ctx, metric, pairs)
 	if err != nil {
 		return nil, err
 	}
-	found := map[format.TSUID]storage.Match{}
+	found := map[format.TSUID]read.Match{}
 	for start, end := range backwards(0, format.MaxTime, time.Now()) {
 		if limit == 0 {
 			start = 0
 		}
-		selection, err := e.db.Select(ctx, storage.Selector{Start: start, End: end, Matchers: matchers, LabelsOnly: true, Charge: chargeBeyond(budget, len(found))})
+		selection, err := e.db.Select(ctx, read.Selector{Start: start, End: end, Matchers: matchers, LabelsOnly: true, Charge: chargeBeyond(budget, len(found))})
 		if err != nil {
 			return nil, err
 		}
@@ -69,7 +69,7 @@ func chargeBeyond(budget *query.Budget, paid int) func(series, samples int) erro
 	}
 }
 
-func byID(x, y storage.Match) int { return cmp.Compare(x.ID, y.ID) }
+func byID(x, y read.Match) int { return cmp.Compare(x.ID, y.ID) }
 
 func (e *Engine) lookupMatchers(ctx context.Context, metric string, pairs []Pair) (matchers []*labels.Matcher, anyKeyValues []string, err error) {
 	isAny := func(text string) bool { return text == "" || text == "*" }
@@ -127,7 +127,7 @@ type LastQuery struct {
 
 // LastPoint is the newest point of a series.
 type LastPoint struct {
-	storage.Match
+	read.Match
 	Point format.Point
 }
 
@@ -141,7 +141,7 @@ func (e *Engine) LastPoints(ctx context.Context, budget *query.Budget, q LastQue
 		thisHour := now.UnixMilli() / hour
 		earliest, latest = max(0, thisHour-int64(backScan))*hour, (thisHour+1)*hour-1
 	}
-	ids, err := e.lastSeries(ctx, budget, q, storage.Selector{Start: earliest, End: latest}, backScan > 0)
+	ids, err := e.lastSeries(ctx, budget, q, read.Selector{Start: earliest, End: latest}, backScan > 0)
 	if err != nil {
 		return nil, err
 	}
@@ -150,11 +150,11 @@ func (e *Engine) LastPoints(ctx context.Context, budget *query.Budget, q LastQue
 		if ids = slices.DeleteFunc(ids, func(id format.TSUID) bool { return found[id].ID == id }); len(ids) == 0 {
 			break
 		}
-		selection, err := e.db.Select(ctx, storage.Selector{Start: start, End: end, TSUIDs: ids})
+		selection, err := e.db.Select(ctx, read.Selector{Start: start, End: end, TSUIDs: ids})
 		if err != nil {
 			return nil, err
 		}
-		err = selection.Each(ctx, func(match storage.Match, run *format.Run) error {
+		err = selection.Each(ctx, func(match read.Match, run *format.Run) error {
 			if points := slices.DeleteFunc(run.Points, isNotNumber); len(points) > 0 {
 				found[match.ID] = LastPoint{Match: match, Point: points[len(points)-1]}
 			}
@@ -167,7 +167,7 @@ func (e *Engine) LastPoints(ctx context.Context, budget *query.Budget, q LastQue
 	return slices.SortedFunc(maps.Values(found), func(x, y LastPoint) int { return byID(x.Match, y.Match) }), nil
 }
 
-func (e *Engine) lastSeries(ctx context.Context, budget *query.Budget, q LastQuery, selector storage.Selector, exact bool) ([]format.TSUID, error) {
+func (e *Engine) lastSeries(ctx context.Context, budget *query.Budget, q LastQuery, selector read.Selector, exact bool) ([]format.TSUID, error) {
 	if len(q.TSUIDs) > 0 {
 		if err := budget.Charge(len(q.TSUIDs), 0); err != nil {
 			return nil, err

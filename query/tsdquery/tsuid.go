@@ -4,7 +4,7 @@ import (
 	"encoding/hex"
 	"strings"
 
-	"github.com/promtsd/promtsd/storage/dense"
+	"github.com/promtsd/promtsd/internal/sets"
 	"github.com/promtsd/promtsd/storage/format"
 )
 
@@ -19,7 +19,7 @@ func ParseTSUIDs(layout format.Layout, texts []string) ([]format.TSUID, error) {
 		}
 		ids[i] = format.TSUID(raw)
 	}
-	return dense.Set(ids), nil
+	return sets.Sorted(ids), nil
 }
 
 // FormatTSUID spells a TSUID as the API shows it.

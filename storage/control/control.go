@@ -20,7 +20,7 @@ const Family = "j"
 const (
 	SchemaRow    = "\xf0"
 	PeerPrefix   = "\xf1"
-	WatchRow     = "\xf2"
+	CheckedRow   = "\xf2"
 	ExemptRow    = "\xf2x"
 	RetentionRow = "\xf3"
 	TicketRow    = "\xf4"

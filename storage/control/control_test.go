@@ -17,7 +17,7 @@ func counter(t *testing.T, clock func() time.Time) control.Record[int] {
 	t.Helper()
 	store := memory.New(memory.Options{Clock: clock})
 	require.NoError(t, store.Create(t.Context(), table.Spec{Name: "journal"}))
-	return control.Record[int]{Rows: store.Table("journal"), Key: control.WatchRow}
+	return control.Record[int]{Rows: store.Table("journal"), Key: control.CheckedRow}
 }
 
 func addOne(n *int) error {

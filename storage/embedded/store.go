@@ -245,6 +245,9 @@ func (s *Store) Create(ctx context.Context, spec table.Spec) error {
 	return nil
 }
 
+// Traits implements table.Store.
+func (s *Store) Traits() table.Traits { return table.Local() }
+
 // Table implements table.Store.
 func (s *Store) Table(name string) table.Table { return &rows{store: s, name: name} }
 

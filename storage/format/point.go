@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"time"
 )
 
 // Times are Unix milliseconds.
@@ -19,6 +20,15 @@ const (
 
 // Base returns the first instant of the row that holds t.
 func Base(t int64) int64 { return t - t%Hour }
+
+// DayStart returns the first instant of the day that holds t.
+func DayStart(t int64) int64 { return t - t%Day }
+
+// DayEnd returns the last instant of the day that holds t.
+func DayEnd(t int64) int64 { return DayStart(t) + Day - 1 }
+
+// TimeText spells an instant for a message.
+func TimeText(t int64) string { return time.UnixMilli(t).UTC().Format(time.RFC3339) }
 
 // Kind says what a point holds.
 type Kind uint8
@@ -74,6 +84,9 @@ func (p Point) Float() float64 {
 	}
 	return math.Float64frombits(p.Bits)
 }
+
+// IsDeletion reports a point that removes others.
+func (p Point) IsDeletion() bool { return p.Kind == Deletion }
 
 // HasBlob reports whether Bits locates a blob.
 func (p Point) HasBlob() bool { return p.Kind >= Histogram }

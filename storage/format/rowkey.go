@@ -128,3 +128,6 @@ func (l Layout) ParseKey(dst, key []byte) (id []byte, base int64, ok bool) {
 	id = append(append(dst, key[:l.MetricWidth]...), key[l.MetricWidth+baseTimeWidth:]...)
 	return id, 1000 * int64(binary.BigEndian.Uint32(key[l.MetricWidth:])), true
 }
+
+// GlobalMetric is the metric UID of the rows that hold the global annotations. They have no tags.
+const GlobalMetric = 0

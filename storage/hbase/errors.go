@@ -22,8 +22,8 @@ type exception struct {
 
 func (e exception) Error() string { return e.class + ": " + e.message }
 
-// Is makes table.ErrRefused of the exceptions that may be about one row. Those
-// about a table, a user or a quota are not among them.
+// Is maps exceptions to the contract's errors. Those that may be about one row are
+// table.ErrRefused; those about a table, a user or a quota are not.
 func (e exception) Is(target error) bool {
 	switch e.class {
 	case "FailedSanityCheckException":
@@ -31,6 +31,8 @@ func (e exception) Is(target error) bool {
 	case "DoNotRetryIOException", "RequestTooBigException", "RowTooBigException", "ConstraintException",
 		"IllegalArgumentException", "CorruptHFileException", "CoprocessorException":
 		return target == table.ErrRefused
+	case "NoSuchColumnFamilyException":
+		return target == table.ErrNoFamily
 	}
 	return false
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/tsuna/gohbase/filter"
 	"github.com/tsuna/gohbase/pb"
 
+	"github.com/promtsd/promtsd/internal/wire"
 	"github.com/promtsd/promtsd/storage/table"
-	"github.com/promtsd/promtsd/storage/wire"
 )
 
 // A server caps a reply only for clients that announce a version, which we do

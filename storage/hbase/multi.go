@@ -11,7 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/promtsd/promtsd/storage/wire"
+	"github.com/promtsd/promtsd/internal/wire"
 )
 
 // multi builds one Multi request, for any regions of one server, and tells what

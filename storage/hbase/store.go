@@ -124,6 +124,9 @@ func (s *Store) checkVersion(ctx context.Context) error {
 	return nil
 }
 
+// Traits implements table.Store.
+func (s *Store) Traits() table.Traits { return table.Traits{} }
+
 // Table names a table, as NAME or NAMESPACE:NAME.
 func (s *Store) Table(name string) table.Table { return s.table(name) }
 

@@ -6,8 +6,8 @@ import (
 
 	"github.com/tsuna/gohbase/pb"
 
+	"github.com/promtsd/promtsd/internal/wire"
 	"github.com/promtsd/promtsd/storage/table"
-	"github.com/promtsd/promtsd/storage/wire"
 )
 
 // swapsPerCall is small because a server syncs its log for each swap in turn.

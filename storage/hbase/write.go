@@ -9,8 +9,8 @@ import (
 	"github.com/tsuna/gohbase/pb"
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/promtsd/promtsd/internal/wire"
 	"github.com/promtsd/promtsd/storage/table"
-	"github.com/promtsd/promtsd/storage/wire"
 )
 
 // mutationsPerCall keeps a request, at two actions a row, under the 5000 from

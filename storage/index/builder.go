@@ -10,7 +10,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/promtsd/promtsd/storage/dense"
+	"github.com/promtsd/promtsd/internal/sets"
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/table"
 )
@@ -115,7 +115,7 @@ func (b *Builder) Write(ctx context.Context) error {
 		b.put(Row(daysRow), []table.Cell{{Family: Family, Qualifier: dayPrefix(day)}})
 	}
 	for row, uids := range b.names {
-		b.put(Row(row), b.uidCells(dense.Set(uids)))
+		b.put(Row(row), b.uidCells(sets.Sorted(uids)))
 	}
 	now := b.index.now().UnixMilli()
 	for _, m := range b.batch {
@@ -150,7 +150,7 @@ func (b *Builder) eachPeriod(list []listing, visit func(start int64, series []st
 	}
 	for i, l := range list {
 		if b.series = append(b.series, l.tags); i+1 == len(list) || list[i+1].start != l.start {
-			visit(l.start, dense.Set(b.series))
+			visit(l.start, sets.Sorted(b.series))
 			b.series = b.series[:0]
 		}
 	}
@@ -191,7 +191,7 @@ func (b *Builder) putDay(day int64, series []string) {
 			b.addNames(tagMetrics(day, list.key, list.value), metric)
 		}
 		if groupEnds && len(rare) > 0 {
-			putSome(rareTagSeries(day, metric, list.key, list.value), dense.Set(rare))
+			putSome(rareTagSeries(day, metric, list.key, list.value), sets.Sorted(rare))
 			rare = rare[:0]
 		}
 		if values = append(values, list.value); keyEnds {

@@ -1,5 +1,5 @@
 // Package index keeps the dimension index, which finds series by their tags
-// without reading data rows, and the small records that live beside it.
+// without reading data rows. It also lays out the keys of the other rows of its table.
 //
 // The index is cut by day, so series that have ended cost nothing once they are
 // out of range. Each row is a set that only grows: a flush adds a cell with the
@@ -18,7 +18,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/promtsd/promtsd/storage/dense"
+	"github.com/promtsd/promtsd/internal/sets"
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/table"
 )
@@ -60,6 +60,12 @@ func row(t int64, letter byte, numbers ...uint64) Row {
 	}
 	return key
 }
+
+// MetadataRow is the key of a metric family's metadata. With no family it is the prefix of all.
+func MetadataRow(family string) Row { return Row(metadataRow + family) }
+
+// SpendingPrefix begins the keys of the new UIDs that were counted in the day of t.
+func SpendingPrefix(t int64, numbers ...uint64) Row { return row(t, spendingRow, numbers...) }
 
 // DaySeries is a metric's series in the day of t.
 func DaySeries(t int64, metric uint64) Row { return row(t, daySeriesRow, metric) }
@@ -208,11 +214,11 @@ func (x *Index) UIDs(ctx context.Context, rows []Row) ([]uint64, error) {
 	var uids []uint64
 	err := x.EachUID(ctx, rows, func(_ int, uid uint64) {
 		if len(uids) == cap(uids) && len(uids) > 1<<16 { // days repeat each other
-			uids = slices.Grow(dense.Set(uids), len(uids)/2)
+			uids = slices.Grow(sets.Sorted(uids), len(uids)/2)
 		}
 		uids = append(uids, uid)
 	})
-	return dense.Set(uids), err
+	return sets.Sorted(uids), err
 }
 
 // Days returns the start of each day that has series and meets the range.

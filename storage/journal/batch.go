@@ -1,57 +1,42 @@
 package journal
 
-import "github.com/promtsd/promtsd/storage/format"
+import (
+	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/head"
+)
 
-// Series is a series that points can be appended to. It stays valid for ever.
-type Series struct {
-	id format.TSUID
-	// place is where its partition's registry had it. Another series may be there
-	// by now, so every user of it compares the TSUID.
-	place     uint32
-	partition uint8
-}
-
-// IsZero reports that s stands for no series.
-func (s Series) IsZero() bool { return s.id == "" }
-
-// ID returns the series' TSUID.
-func (s Series) ID() format.TSUID { return s.id }
-
-// is compares the places first, which spares reading the TSUIDs of two series.
-func (s *Series) is(other *Series) bool { return s.place == other.place && s.id == other.id }
+// A block is closed once it may take this many bytes.
+const blockBytes = 1 << 20
 
 // Batch is points to append together. The zero value is ready.
 type Batch struct {
-	byPartition [][]entry
+	byPartition [][]head.Entry
 	size        int
 	blobs       format.Run
 
-	blocks  []block
+	blocks []block
+	// encoded holds the points of all the blocks.
 	encoded []byte
 }
 
-type entry struct {
-	series Series
-	point  format.Point
-}
-
-// block is a run of one partition's entries of a batch.
+// block is a run of one partition's entries of a batch, with their points encoded.
 type block struct {
 	partition int
-	entries   []entry
+	entries   []head.Entry
 	points    []byte
 }
 
 // Add appends a point. Of two for one instant, the later wins.
-func (b *Batch) Add(s Series, p format.Point, blob []byte) {
-	for len(b.byPartition) <= int(s.partition) {
+func (b *Batch) Add(s head.Series, p format.Point, blob []byte) {
+	for len(b.byPartition) <= s.Partition() {
 		b.byPartition = append(b.byPartition, nil)
 	}
 	// Filling the entry in place is faster than building one and copying it.
-	entries := &b.byPartition[s.partition]
-	*entries = append(*entries, entry{})
-	e := &(*entries)[len(*entries)-1]
-	e.series, e.point = s, b.blobs.Adopt(p, blob)
+	entries := &b.byPartition[s.Partition()]
+	*entries = append(*entries, head.Entry{})
+	added := &(*entries)[len(*entries)-1]
+	added.Series = s
+	added.Point = b.blobs.Adopt(p, blob)
 	b.size++
 }
 
@@ -71,7 +56,8 @@ func (b *Batch) Reset() {
 
 // encode fills b.blocks. Their series are left to the writer, who numbers them.
 func (b *Batch) encode() {
-	b.blocks, b.encoded = b.blocks[:0], b.encoded[:0]
+	b.blocks = b.blocks[:0]
+	b.encoded = b.encoded[:0]
 	for partition, entries := range b.byPartition {
 		for len(entries) > 0 {
 			start := len(b.encoded)
@@ -83,16 +69,18 @@ func (b *Batch) encode() {
 }
 
 // encodePoints appends one block's worth of points to b.encoded, and returns how many.
-func (b *Batch) encodePoints(entries []entry) (count int) {
+func (b *Batch) encodePoints(entries []head.Entry) (count int) {
 	var stream format.Stream
-	out, full := b.encoded, len(b.encoded)+blockBytes
-	for ; count < len(entries) && len(out) < full; count++ {
+	out := b.encoded
+	full := len(out) + blockBytes
+	for count < len(entries) && len(out) < full {
 		e := &entries[count]
-		if count == 0 || !e.series.is(&entries[count-1].series) {
+		if count == 0 || !e.Series.Is(entries[count-1].Series) {
 			stream.Unrelated()
-			full -= mostNameBytes(e.series.id)
+			full -= maxNameBytes(e.Series.ID())
 		}
-		out = stream.Append(out, &b.blobs, e.point)
+		out = stream.Append(out, &b.blobs, e.Point)
+		count++
 	}
 	b.encoded = out
 	return count

@@ -11,9 +11,8 @@ import (
 )
 
 // RefusedRow is a row that the store would not let the last flush write. That
-// flush carried the row's points into new records, with its horizon as their
-// ticket. So they stay in the view, in their place among later writes, and every
-// flush tries the row again.
+// flush carried the row's points into new records, with its own ticket. So they stay
+// in the head, in their turn among later writes, and every flush tries the row again.
 type RefusedRow struct {
 	Key []byte `json:"key"`
 	Why string `json:"why"`
@@ -25,10 +24,10 @@ func (plan *Plan) Refuse(key []byte, why error) error {
 	case plan.IsRefused(key):
 	case plan.options.drops(key):
 		plan.dropped = append(plan.dropped, bytes.Clone(key))
-	case plan.checkpoint.Plan.Horizon == 0:
+	case plan.checkpoint.Plan.isFormat1():
 		return errors.Join(why, errFormat1)
-	case len(plan.refused) == MostSetAside:
-		return fmt.Errorf("more than %d rows are refused: %w", MostSetAside, why)
+	case len(plan.refused) == MaxSetAside:
+		return fmt.Errorf("more than %d rows are refused: %w", MaxSetAside, why)
 	default:
 		plan.refused = append(plan.refused, RefusedRow{Key: bytes.Clone(key), Why: why.Error()})
 	}
@@ -38,39 +37,39 @@ func (plan *Plan) Refuse(key []byte, why error) error {
 // IsRefused reports a row that Refuse has noted. One that is being dropped counts, since its old cells must stay.
 func (plan *Plan) IsRefused(key []byte) bool {
 	carried := slices.ContainsFunc(plan.refused, func(row RefusedRow) bool { return bytes.Equal(row.Key, key) })
-	return carried || slices.ContainsFunc(plan.dropped, func(dropped []byte) bool { return bytes.Equal(dropped, key) })
+	return carried || containsKey(plan.dropped, key)
 }
 
-// carry commits the planned points of the refused rows again.
-func (plan *Plan) carry(ctx context.Context) error {
-	p, j := plan.partition, plan.partition.journal
+// carryRefused commits the planned points of the refused rows again.
+func (plan *Plan) carryRefused(ctx context.Context) error {
+	batch, err := plan.refusedPoints()
+	if err != nil {
+		return err
+	}
+	defer plan.partition.follower.applyCommitted()
+	carrier := newWriter(plan.partition.journal, carriers)
+	if err := carrier.writeAlone(ctx, batch, plan.checkpoint.Plan.Fence); err != nil {
+		return fmt.Errorf("carry the points of refused rows: %w", err)
+	}
+	return nil
+}
+
+func (plan *Plan) refusedPoints() (*Batch, error) {
+	options := &plan.partition.journal.options
 	var batch Batch
 	var run format.Run
 	for _, row := range plan.refused {
-		id, base, _ := j.options.Layout.ParseKey(nil, row.Key)
-		unflushed := j.Unflushed(format.TSUID(id))
-		// The plan numbers the records as they were under its checkpoint.
-		if p.current().version() != plan.checkpoint.version() {
-			return ErrSuperseded
-		}
+		id, base, _ := options.Layout.ParseKey(nil, row.Key)
 		run.Reset()
-		unflushed.read(&run, plan.included)
-		series := j.Series(nil, unflushed.ID)[0]
+		if ok := plan.points.ReadSeries(format.TSUID(id), &run); !ok {
+			return nil, ErrSuperseded
+		}
+		series := options.Head.Series(nil, format.TSUID(id))[0]
 		for _, point := range run.Points {
 			if format.Base(point.T) == base {
 				batch.Add(series, point, run.BlobOf(point))
 			}
 		}
 	}
-	batch.encode()
-	defer p.applyCommitted()
-	carrier := &writer{journal: j, id: newWriterID(carriers), records: make([]draft, len(j.partitions))}
-	for rest := (&waiter{batch: &batch, blocks: batch.blocks}); len(rest.blocks) > 0; {
-		carrier.draft([]*waiter{rest})
-		if err := carrier.put(ctx, plan.checkpoint.Plan.Horizon); err != nil {
-			return fmt.Errorf("carry the points of refused rows: %w", err)
-		}
-		carrier.records[p.number].parts = nil
-	}
-	return nil
+	return &batch, nil
 }

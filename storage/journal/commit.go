@@ -2,14 +2,12 @@ package journal
 
 import (
 	"context"
-	"encoding/binary"
-	"errors"
 	"fmt"
-	"runtime"
-	"sync"
+	"math/rand/v2"
 	"time"
 
-	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/control"
+	"github.com/promtsd/promtsd/storage/head"
 	"github.com/promtsd/promtsd/storage/table"
 )
 
@@ -21,225 +19,168 @@ const (
 	commitTimeout = 25 * time.Second
 )
 
-var errClosed = errors.New("the server is shutting down")
+// The top three bits of a writer's ID say what kind it is. Records sort before their
+// checkpoint, whose second byte is 0xff.
+const (
+	// Writers of format 1 have the top bit clear. They read no fence, so their records are never void.
+	fencedWriters = 0b100 << 61
+	// A carrier writes once, for a flush that could not write some rows.
+	carriers = 0b110 << 61
+)
 
-// queue holds the batches that wait for a commit. Those that arrive during one
-// share the next.
-type queue struct {
-	mu      sync.Mutex
-	arrived sync.Cond
-	waiting []*waiter
-	closed  bool
-	writing sync.WaitGroup
-}
+func obeysFences(writer uint64) bool { return writer >= fencedWriters }
+
+func isCarrier(writer uint64) bool { return writer >= carriers }
 
 // writer commits records under one ID. It keeps one commit in flight, with at
-// most one record a partition, so its records appear in sequence. After a failure
-// a record may still land, so it takes a new ID: no key is ever given other bytes.
+// most one record a partition, so its records appear in sequence.
+//
+// A commit that fails may still land. If the next one reused its keys, adapters would see
+// different bytes under one key. So after a failure the writer takes a new ID.
 type writer struct {
 	journal *Journal
-	// turn holds a token from the draft of a commit until its records are on their way into the view.
-	turn    chan struct{}
-	id      uint64
-	records []draft // by partition
+	kind    uint64
+	// turn holds a token from the draft of a commit until its records are on their way into the head.
+	turn   chan struct{}
+	id     uint64
+	drafts []draft // by partition
 }
 
-type waiter struct {
-	batch  *Batch
-	blocks []block // those not yet in a commit
-	done   chan error
-}
-
-// draft is the next record of one partition.
+// draft is the next record of one partition. It is empty while it has no parts.
 type draft struct {
 	sequence uint64
-	value    []byte
-	parts    []part
-	names    nameWriter
+	parts    []head.Part
+	encoder  recordEncoder
 }
 
-type part struct {
-	blobs   *format.Run
-	entries []entry
+func newWriter(j *Journal, kind uint64) *writer {
+	w := &writer{journal: j, kind: kind, turn: make(chan struct{}, 1)}
+	w.takeNewID()
+	return w
 }
 
-// Append returns nil once the batch is durable and in the view. After an error
-// any part of it may be stored. It takes no context, since a commit serves many
-// callers and has a deadline of its own.
-func (j *Journal) Append(b *Batch) error {
-	if b.Len() == 0 {
-		return nil
-	}
-	if err := j.checkRoom(b); err != nil {
-		return err
-	}
-	b.encode()
-	w := &waiter{batch: b, blocks: b.blocks, done: make(chan error, 1)}
-	if !j.queue.push(w) {
-		return errClosed
-	}
-	err := <-w.done
-	// Each caller does this work, so that the writer is free for the next commit.
-	for _, block := range b.blocks {
-		j.partitions[block.partition].applyCommitted()
-	}
-	return err
-}
-
-func (q *queue) start(j *Journal) {
-	q.arrived.L = &q.mu
-	j.writer = newWriter(j)
-	q.writing.Go(j.writer.run)
-}
-
-func (q *queue) stop() {
-	q.mu.Lock()
-	q.closed = true
-	q.mu.Unlock()
-	q.arrived.Signal()
-	q.writing.Wait()
-}
-
-func (q *queue) push(w *waiter) bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if !q.closed {
-		q.waiting = append(q.waiting, w)
-		q.arrived.Signal()
-	}
-	return !q.closed
-}
-
-// take adds the waiting batches to those in hand. It returns none only once closed.
-func (q *queue) take(inHand []*waiter) []*waiter {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	for len(inHand) == 0 && len(q.waiting) == 0 && !q.closed {
-		q.arrived.Wait()
-	}
-	// A sync costs about as much as a request, so those that are ready to run get
-	// the chance to share it. On an idle server this takes no time.
-	q.mu.Unlock()
-	runtime.Gosched()
-	q.mu.Lock()
-	inHand, q.waiting = append(inHand, q.waiting...), nil
-	return inHand
-}
-
-func newWriter(j *Journal) *writer {
-	c := &writer{journal: j, turn: make(chan struct{}, 1)}
-	c.renew()
-	return c
-}
-
-func (c *writer) renew() {
-	c.id = newWriterID(fencedWriters)
-	c.records = make([]draft, len(c.journal.partitions))
-}
-
-func (c *writer) run() {
-	queue := &c.journal.queue
-	for waiting := queue.take(nil); len(waiting) > 0; {
-		whole, err := c.write(waiting)
-		for _, w := range waiting[:whole] {
-			w.done <- err
-		}
-		waiting = queue.take(waiting[whole:])
-	}
+func (w *writer) takeNewID() {
+	w.id = w.kind | rand.Uint64()>>3
+	w.drafts = make([]draft, len(w.journal.partitions))
 }
 
 // write makes one commit, and returns how many of the waiters it answers.
-func (c *writer) write(waiting []*waiter) (int, error) {
-	defer c.takeTurn()()
-	whole := c.draft(waiting)
-	if err := c.commit(); err != nil {
-		c.renew()
+func (w *writer) write(waiting []*waiter) (answered int, err error) {
+	w.turn <- struct{}{}
+	defer func() { <-w.turn }()
+	answered = w.fillDrafts(waiting)
+	if err := w.commit(); err != nil {
+		w.takeNewID()
 		return len(waiting), fmt.Errorf("write the journal: %w", err)
 	}
-	return whole, nil
+	return answered, nil
 }
 
-// pause holds commits back until resume, with all of a partition's earlier ones
-// in the view. No later record depends on those, so a flush may take them.
-func (c *writer) pause(p *Partition) (resume func()) {
-	resume = c.takeTurn()
-	c.records[p.number].names.forget()
-	p.applyCommitted()
-	return resume
-}
-
-func (c *writer) takeTurn() (release func()) {
-	c.turn <- struct{}{}
-	return func() { <-c.turn }
-}
-
-// draft moves blocks into records, in order, until a record is full. It returns
-// how many waiters have none left.
-func (c *writer) draft(waiting []*waiter) int {
-	for i, w := range waiting {
-		for ; len(w.blocks) > 0; w.blocks = w.blocks[1:] {
-			block := w.blocks[0]
-			record := &c.records[block.partition]
-			if len(record.parts) == 0 {
-				record.value = binary.BigEndian.AppendUint64(record.value[:0], 0) // room for the ticket
-				record.value = binary.AppendUvarint(record.value, record.names.begin(c.journal.options.Exclusive))
-			} else if len(record.value) >= recordBytes {
-				return i
-			}
-			record.value = appendSized(appendSized(record.value, record.names.list(block.entries)), block.points)
-			record.parts = append(record.parts, part{&w.batch.blobs, block.entries})
-		}
-	}
-	return len(waiting)
-}
-
-// commit stores the drafts, and stores again those that a flush has overtaken.
-func (c *writer) commit() error {
-	ctx, cancel := context.WithTimeout(table.WithPatience(context.Background(), commitPatience), commitTimeout)
-	defer cancel()
-	for overtaken := true; overtaken; {
-		ticket, err := c.journal.nextTicket(ctx)
-		if err != nil {
+// writeAlone stores a batch with a given ticket, and heeds no fence.
+func (w *writer) writeAlone(ctx context.Context, batch *Batch, ticket head.Ticket) error {
+	rest := newWaiter(batch)
+	for len(rest.blocks) > 0 {
+		w.fillDrafts([]*waiter{rest})
+		if err := w.put(ctx, ticket); err != nil {
 			return err
 		}
-		if err := c.put(ctx, ticket); err != nil {
-			return err
-		}
-		fences, err := c.journal.readFences(ctx)
-		if err != nil {
-			return err
-		}
-		overtaken = false
-		for i := range c.records {
-			horizon := fences[byte(i)].Horizon
-			c.journal.sawTicket(horizon)
-			if ticket > horizon {
-				c.records[i].parts = nil
-			}
-			overtaken = overtaken || len(c.records[i].parts) > 0
+		for i := range w.drafts {
+			w.drafts[i].parts = nil
 		}
 	}
 	return nil
 }
 
-// put stores the drafts as the next records, and starts them on their way into the view.
-func (c *writer) put(ctx context.Context, ticket int64) error {
-	mutations := make([]table.Mutation, 0, len(c.records))
-	cells := make([]table.Cell, len(c.records))
-	for i := range c.records {
-		if record := &c.records[i]; len(record.parts) > 0 {
-			record.sequence++
-			binary.BigEndian.PutUint64(record.value, uint64(ticket))
-			cells[i] = table.Cell{Family: Family, Value: record.value}
-			mutations = append(mutations, table.Mutation{Key: recordKey(byte(i), c.id, record.sequence), Put: cells[i : i+1]})
+// whilePaused holds commits back during work, with all of a partition's earlier ones in
+// the head. No later record depends on those, so a flush may take them.
+func (w *writer) whilePaused(p *Partition, work func() error) error {
+	w.turn <- struct{}{}
+	defer func() { <-w.turn }()
+	w.drafts[p.table.number].encoder.names.forget()
+	p.follower.applyCommitted()
+	return work()
+}
+
+// fillDrafts moves blocks into drafts, in order, until one is full. It returns
+// how many waiters have no block left.
+func (w *writer) fillDrafts(waiting []*waiter) int {
+	for i, from := range waiting {
+		for len(from.blocks) > 0 {
+			next := from.blocks[0]
+			d := &w.drafts[next.partition]
+			switch {
+			case len(d.parts) == 0:
+				d.encoder.begin(w.journal.options.Traits.SingleProcess)
+			case d.encoder.full():
+				return i
+			}
+			d.encoder.add(next)
+			d.parts = append(d.parts, head.Part{Blobs: &from.batch.blobs, Entries: next.entries})
+			from.blocks = from.blocks[1:]
 		}
 	}
-	if err := c.journal.rows.Mutate(ctx, mutations); err != nil {
+	return len(waiting)
+}
+
+// commit stores the drafts, and stores again those that a flush may have made void.
+func (w *writer) commit() error {
+	ctx, cancel := context.WithTimeout(table.WithPatience(context.Background(), commitPatience), commitTimeout)
+	defer cancel()
+	order := w.journal.order
+	for done := false; !done; {
+		ticket, err := order.nextTicket(ctx)
+		if err != nil {
+			return err
+		}
+		if err := w.put(ctx, ticket); err != nil {
+			return err
+		}
+		raised, err := order.readFences(ctx)
+		if err != nil {
+			return err
+		}
+		done = w.keepFencedDrafts(ticket, raised)
+	}
+	return nil
+}
+
+// keepFencedDrafts empties the drafts whose ticket is above their fence, and reports whether all are empty.
+func (w *writer) keepFencedDrafts(ticket head.Ticket, raised fences) (allEmpty bool) {
+	allEmpty = true
+	for i := range w.drafts {
+		fenceTicket := raised[byte(i)].Ticket
+		w.journal.order.saw(fenceTicket)
+		if ticket > fenceTicket {
+			w.drafts[i].parts = nil
+		}
+		if len(w.drafts[i].parts) > 0 {
+			allEmpty = false
+		}
+	}
+	return allEmpty
+}
+
+// put stores the drafts as the next records, and starts them on their way into the head.
+func (w *writer) put(ctx context.Context, ticket head.Ticket) error {
+	mutations := make([]table.Mutation, 0, len(w.drafts))
+	cells := make([]table.Cell, len(w.drafts))
+	for i := range w.drafts {
+		d := &w.drafts[i]
+		if len(d.parts) == 0 {
+			continue
+		}
+		d.sequence++
+		cells[i] = table.Cell{Family: control.Family, Value: d.encoder.withTicket(ticket)}
+		mutations = append(mutations, table.Mutation{Key: recordKey(byte(i), w.id, d.sequence), Put: cells[i : i+1]})
+	}
+	if err := w.journal.rows.Mutate(ctx, mutations); err != nil {
 		return err
 	}
-	for i := range c.records {
-		if record := &c.records[i]; len(record.parts) > 0 {
-			c.journal.partitions[i].addCommitted(committed{recordID{c.id, record.sequence, ticket}, record.parts})
+	for i := range w.drafts {
+		d := &w.drafts[i]
+		if len(d.parts) > 0 {
+			id := head.RecordID{Writer: w.id, Sequence: d.sequence, Ticket: ticket}
+			w.journal.partitions[i].follower.addCommitted(committed{id: id, parts: d.parts})
 		}
 	}
 	return nil

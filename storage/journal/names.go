@@ -4,8 +4,9 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/promtsd/promtsd/storage/dense"
+	"github.com/promtsd/promtsd/internal/dense"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/head"
 )
 
 // A block's list of series is steps: each a uvarint, with its kind in the low two
@@ -20,21 +21,25 @@ const (
 	stepSame          // count more points of the series before
 	stepOnward        // count series, each numbered one past the one before
 	stepJump          // the series whose number is count
+
+	kindBits = 2
+	kindMask = 1<<kindBits - 1
 )
 
-// mostNameBytes bounds what a series adds to a list.
-func mostNameBytes(id format.TSUID) int { return 2*len(id) + 16 }
+// maxNameBytes bounds what a series adds to a list.
+func maxNameBytes(id format.TSUID) int { return 2*len(id) + 16 }
 
 // nameWriter lists the series of one writer's records of one partition.
 type nameWriter struct {
-	remember bool
-	known    dense.List[numbered] // by place
-	count    uint32
-	ids      idCoder
+	keepNumbers bool
+	known       dense.List[numbered] // by ref
+	count       uint32
+	ids         idCoder
 
+	steps []byte
 	// The open step is not yet in steps, nor are its TSUIDs.
-	kind, length uint64
-	steps, named []byte
+	openKind, openCount uint64
+	openIDs             []byte
 }
 
 type numbered struct {
@@ -43,8 +48,9 @@ type numbered struct {
 }
 
 // begin starts a record, and returns how many series are already named for it.
-func (w *nameWriter) begin(remember bool) uint64 {
-	if w.remember = remember; !remember {
+func (w *nameWriter) begin(keepNumbers bool) uint64 {
+	w.keepNumbers = keepNumbers
+	if !keepNumbers {
 		w.forget()
 	}
 	w.ids.reset()
@@ -58,58 +64,69 @@ func (w *nameWriter) forget() {
 }
 
 // list returns the steps for a block, which are valid until the next call.
-func (w *nameWriter) list(entries []entry) []byte {
-	if w.steps = w.steps[:0]; !w.remember {
-		for i := range entries {
-			touchID(entries[i].series.id)
-		}
-	}
-	next := uint32(0)
+func (w *nameWriter) list(entries []head.Entry) []byte {
+	w.steps = w.steps[:0]
+	onward := uint32(0)
 	for i := range entries {
-		s := &entries[i].series
-		switch {
-		case i > 0 && s.is(&entries[i-1].series):
+		s := entries[i].Series
+		if i > 0 && s.Is(entries[i-1].Series) {
 			w.extend(stepSame)
-		case s.place >= w.known.Len() || w.known.At(s.place).id != s.id:
+			continue
+		}
+		number, isNamed := w.numberOf(s)
+		switch {
+		case !isNamed:
 			w.extend(stepNamed)
-			w.name(s)
-			next = w.count
-		case w.known.At(s.place).number == next:
+			number = w.name(s)
+		case number == onward:
 			w.extend(stepOnward)
-			next++
 		default:
 			w.closeStep()
-			next = w.known.At(s.place).number + 1
-			w.steps = binary.AppendUvarint(w.steps, uint64(next-1)<<2|stepJump)
+			w.steps = binary.AppendUvarint(w.steps, uint64(number)<<kindBits|stepJump)
 		}
+		onward = number + 1
 	}
 	w.closeStep()
 	return w.steps
 }
 
-func (w *nameWriter) name(s *Series) {
-	w.named = w.ids.append(w.named, s.id)
-	if w.remember {
-		for w.known.Len() <= s.place {
+func (w *nameWriter) numberOf(s head.Series) (number uint32, isNamed bool) {
+	if s.Ref() >= w.known.Len() {
+		return 0, false
+	}
+	known := w.known.At(s.Ref())
+	return known.number, known.id == s.ID()
+}
+
+func (w *nameWriter) name(s head.Series) (number uint32) {
+	w.openIDs = w.ids.append(w.openIDs, s.ID())
+	number = w.count
+	w.count++
+	if w.keepNumbers {
+		for w.known.Len() <= s.Ref() {
 			w.known.Add()
 		}
-		*w.known.At(s.place) = numbered{s.id, w.count}
+		*w.known.At(s.Ref()) = numbered{id: s.ID(), number: number}
 	}
-	w.count++
+	return number
 }
 
 func (w *nameWriter) extend(kind uint64) {
-	if kind != w.kind {
+	if kind != w.openKind {
 		w.closeStep()
 	}
-	w.kind, w.length = kind, w.length+1
+	w.openKind = kind
+	w.openCount++
 }
 
 func (w *nameWriter) closeStep() {
-	if w.length > 0 {
-		w.steps = append(binary.AppendUvarint(w.steps, w.length<<2|w.kind), w.named...)
-		w.length, w.named = 0, w.named[:0]
+	if w.openCount == 0 {
+		return
 	}
+	w.steps = binary.AppendUvarint(w.steps, w.openCount<<kindBits|w.openKind)
+	w.steps = append(w.steps, w.openIDs...)
+	w.openCount = 0
+	w.openIDs = w.openIDs[:0]
 }
 
 // nameReader reads the lists of records in the order of their keys.
@@ -118,12 +135,16 @@ type nameReader struct {
 	known  [][]byte // by number
 	ids    idCoder
 	arena  []byte
+	// onward is the number after that of the block's last series, and 0 before its first.
+	onward uint64
 }
 
 // begin starts a record, and reports whether the series named for it are known.
 func (r *nameReader) begin(writer, named uint64) bool {
 	if named == 0 || writer != r.writer {
-		r.writer, r.known, r.arena = writer, r.known[:0], nil
+		r.writer = writer
+		r.known = r.known[:0]
+		r.arena = nil
 	}
 	r.ids.reset()
 	return named == uint64(len(r.known))
@@ -132,36 +153,51 @@ func (r *nameReader) begin(writer, named uint64) bool {
 // read visits the TSUID of each point of a block, or nil where the series
 // repeats. It reports whether the steps were sound and every visit agreed.
 func (r *nameReader) read(steps []byte, visit func(id []byte) bool) bool {
-	next := uint64(0)
+	r.onward = 0
 	for len(steps) > 0 {
 		step, size := binary.Uvarint(steps)
-		kind, count := step&3, step>>2
-		if size <= 0 || kind == stepSame && next == 0 {
+		if size <= 0 {
 			return false
 		}
-		if steps = steps[size:]; kind == stepJump {
-			next, count = count, 1
+		steps = steps[size:]
+		kind, count := step&kindMask, step>>kindBits
+		if kind == stepSame && r.onward == 0 {
+			return false
+		}
+		if kind == stepJump {
+			r.onward = count
+			count = 1
 		}
 		for range count {
-			var id []byte
-			if kind == stepNamed {
-				var ok bool
-				if id, steps, ok = r.ids.read(steps); !ok {
-					return false
-				}
-				r.arena = append(r.arena, id...)
-				next, r.known = uint64(len(r.known)), append(r.known, slices.Clip(r.arena[len(r.arena)-len(id):]))
-			}
-			if kind != stepSame {
-				if next >= uint64(len(r.known)) {
-					return false
-				}
-				id, next = r.known[next], next+1
-			}
-			if !visit(id) {
+			id, rest, ok := r.next(kind, steps)
+			if !ok || !visit(id) {
 				return false
 			}
+			steps = rest
 		}
 	}
 	return true
+}
+
+// next returns the series of a step's next point.
+func (r *nameReader) next(kind uint64, steps []byte) (id, rest []byte, ok bool) {
+	if kind == stepSame {
+		return nil, steps, true
+	}
+	if kind == stepNamed {
+		id, steps, ok = r.ids.read(steps)
+		if !ok {
+			return nil, nil, false
+		}
+		start := len(r.arena)
+		r.arena = append(r.arena, id...)
+		r.onward = uint64(len(r.known))
+		r.known = append(r.known, slices.Clip(r.arena[start:]))
+	}
+	if r.onward >= uint64(len(r.known)) {
+		return nil, nil, false
+	}
+	id = r.known[r.onward]
+	r.onward++
+	return id, steps, true
 }

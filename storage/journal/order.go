@@ -3,130 +3,152 @@ package journal
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/promtsd/promtsd/storage/control"
+	"github.com/promtsd/promtsd/storage/head"
+	"github.com/promtsd/promtsd/storage/table"
 )
 
-// Writes are ordered by tickets, which one counter in the table hands out. A
-// commit that begins after another was acknowledged has a higher ticket,
-// whatever any clock says.
+// Writes are ordered by tickets. A commit that begins after another was
+// acknowledged has a higher ticket, whatever any clock says.
 //
-// Tickets order only the records in the view. A commit that lands after a flush
+// Tickets order only the records in the head. A commit that lands after a flush
 // has moved later ones to rows would override them. So a flush first takes a
-// ticket of its own, its horizon, and raises the partition's fence to it. A
-// record below the horizon that the flush did not take is void. A writer reads
-// the fence after each commit, and commits again if it may be void.
+// ticket of its own, and raises the partition's fence to it. A record below the
+// fence that the flush did not take is void. A writer reads the fence after each
+// commit, and commits again if it may be void.
 
-// mostTicket leaves the counter room. A record with a higher ticket is damaged.
-const mostTicket = 1 << 62
-
-// The top bits of a writer's ID say what kind it is. Records sort before their
-// checkpoint, whose second byte is 0xff.
-const (
-	// Writers of format 1 have the top bit clear. They read no fence, so their records are never void.
-	fencedWriters = 0b100 << 61
-	// A carrier writes once, for a flush that could not write some rows.
-	carriers = 0b110 << 61
-)
-
-func newWriterID(kind uint64) uint64 { return kind | rand.Uint64()>>3 }
-
-func isCarrier(writer uint64) bool { return writer >= carriers }
+// maxTicket leaves the counter room. A record with a higher ticket is damaged.
+const maxTicket head.Ticket = 1 << 62
 
 // fence is what a partition's flushes tell those who come after them.
 type fence struct {
-	Horizon  int64    `json:"horizon,omitempty"`
-	Reserved reserved `json:"reserved,omitzero"`
+	Ticket   head.Ticket `json:"horizon,omitempty"`
+	Reserved reservation `json:"reserved,omitzero"`
 }
 
 type fences map[byte]fence // by partition
 
-func (j *Journal) fences() control.Record[fences] {
-	return control.Record[fences]{Rows: j.rows, Key: control.FenceRow}
+// order hands out tickets and keeps the fences.
+type order interface {
+	// nextTicket returns one above every one that was handed out or seen.
+	nextTicket(ctx context.Context) (head.Ticket, error)
+	// saw notes a ticket that was read from the table, and highest returns the highest known.
+	saw(ticket head.Ticket)
+	highest() head.Ticket
+	readFences(ctx context.Context) (fences, error)
+	// changeFence returns the fence as it is after the change.
+	changeFence(ctx context.Context, partition byte, change func(*fence)) (fence, error)
+	leaveFormat1(ctx context.Context) error
 }
 
-// readFences finds none where one process has the table, since a flush pauses its writer.
-func (j *Journal) readFences(ctx context.Context) (fences, error) {
-	if j.options.Exclusive {
-		return fences{}, nil
+func newOrder(rows table.Table, options Options) order {
+	if options.Traits.SingleProcess {
+		return &localOrder{}
 	}
-	return j.fences().Read(ctx)
+	return &sharedOrder{
+		rows: rows, fences: control.Record[fences]{Rows: rows, Key: control.FenceRow},
+		clock: options.Clock, format1: options.Format1,
+	}
 }
 
-func (p *Partition) changeFence(ctx context.Context, change func(*fence)) (fence, error) {
-	if p.journal.options.Exclusive {
-		return fence{}, nil
+// highestTicket is the highest that this adapter knows of.
+type highestTicket struct{ value atomic.Int64 }
+
+func (h *highestTicket) highest() head.Ticket { return head.Ticket(h.value.Load()) }
+
+func (h *highestTicket) next() head.Ticket { return head.Ticket(h.value.Add(1)) }
+
+func (h *highestTicket) saw(ticket head.Ticket) {
+	for raised := false; !raised; {
+		known := h.highest()
+		raised = known >= ticket || h.value.CompareAndSwap(int64(known), int64(ticket))
 	}
-	all, err := p.journal.fences().Update(ctx, func(all *fences) error {
+}
+
+// localOrder serves a store that one process has to itself. It counts in memory, and
+// needs no fence, since a flush pauses the only writer while it makes its cut.
+type localOrder struct{ highestTicket }
+
+func (o *localOrder) nextTicket(context.Context) (head.Ticket, error) { return o.next(), nil }
+
+func (o *localOrder) readFences(context.Context) (fences, error) { return nil, nil }
+
+func (o *localOrder) changeFence(context.Context, byte, func(*fence)) (fence, error) {
+	return fence{}, nil
+}
+
+func (o *localOrder) leaveFormat1(context.Context) error { return nil }
+
+// sharedOrder keeps the counter and the fences in the journal table, for all adapters.
+type sharedOrder struct {
+	highestTicket
+	rows    table.Table
+	fences  control.Record[fences]
+	clock   func() time.Time
+	format1 func() bool
+}
+
+// format1Ticket is the ticket that an adapter of format 1 gives a record at that time.
+func format1Ticket(t time.Time) head.Ticket { return head.Ticket(t.UnixMicro()) }
+
+func (o *sharedOrder) nextTicket(ctx context.Context) (head.Ticket, error) {
+	if !o.format1() {
+		return o.ticketAbove(ctx, o.highest())
+	}
+	// Adapters of format 1 order their records by the clock, so ours must keep up with it.
+	counted, err := o.increment(ctx, 1)
+	if err != nil {
+		return 0, err
+	}
+	o.saw(max(counted, format1Ticket(o.clock())) - 1)
+	return o.next(), nil
+}
+
+// ticketAbove lifts the counter if it is behind, as after an upgrade or a restore.
+func (o *sharedOrder) ticketAbove(ctx context.Context, floor head.Ticket) (head.Ticket, error) {
+	ticket, err := o.increment(ctx, 1)
+	if err == nil && ticket <= floor {
+		ticket, err = o.increment(ctx, floor-ticket+1)
+	}
+	o.saw(ticket)
+	return ticket, err
+}
+
+func (o *sharedOrder) increment(ctx context.Context, by head.Ticket) (head.Ticket, error) {
+	sum, err := o.rows.Increment(ctx, []byte(control.TicketRow), control.Family, nil, int64(by))
+	if err != nil {
+		return 0, fmt.Errorf("take a ticket: %w", err)
+	}
+	return head.Ticket(sum), nil
+}
+
+func (o *sharedOrder) readFences(ctx context.Context) (fences, error) { return o.fences.Read(ctx) }
+
+func (o *sharedOrder) changeFence(ctx context.Context, partition byte, change func(*fence)) (fence, error) {
+	all, err := o.fences.Update(ctx, func(all *fences) error {
 		if *all == nil {
 			*all = fences{}
 		}
-		f := (*all)[p.number]
+		f := (*all)[partition]
 		change(&f)
-		(*all)[p.number] = f
+		(*all)[partition] = f
 		return nil
 	})
 	if err != nil {
 		return fence{}, fmt.Errorf("write the fence: %w", err)
 	}
-	return all[p.number], nil
+	return all[partition], nil
 }
 
-// nextTicket returns a ticket above every one that was handed out or seen.
-func (j *Journal) nextTicket(ctx context.Context) (int64, error) {
-	if j.options.Exclusive {
-		return j.highestTicket.Add(1), nil
-	}
-	if !j.options.Format1() {
-		return j.ticketAbove(ctx, j.highestTicket.Load())
-	}
-	// Adapters of format 1 order their records by the clock, so ours must keep up with it.
-	ticket, err := j.increment(ctx, 1)
-	if err != nil {
-		return 0, err
-	}
-	j.sawTicket(max(ticket, j.options.Clock().UnixMicro()) - 1)
-	return j.highestTicket.Add(1), nil
-}
-
-// ticketAbove lifts the counter if it is behind, as after an upgrade or a restore.
-func (j *Journal) ticketAbove(ctx context.Context, floor int64) (int64, error) {
-	ticket, err := j.increment(ctx, 1)
-	if err == nil && ticket <= floor {
-		ticket, err = j.increment(ctx, floor-ticket+1)
-	}
-	j.sawTicket(ticket)
-	return ticket, err
-}
-
-func (j *Journal) increment(ctx context.Context, by int64) (int64, error) {
-	ticket, err := j.rows.Increment(ctx, []byte(control.TicketRow), Family, nil, by)
-	if err != nil {
-		return 0, fmt.Errorf("take a ticket: %w", err)
-	}
-	return ticket, nil
-}
-
-// LeaveFormat1 lifts the counter above all that clocks have given or will soon
-// give. Call it before the format is raised, since adapters learn of that one by one.
-func (j *Journal) LeaveFormat1(ctx context.Context) error {
-	if j.options.Exclusive {
-		return nil
-	}
+// leaveFormat1 lifts the counter above all that clocks have given or will soon give.
+func (o *sharedOrder) leaveFormat1(ctx context.Context) error {
 	// This covers a lease and the difference of two sound clocks. It is no longer, because
 	// an adapter of format 1 that wakes from a pause within it would order its writes too early.
 	const margin = 90 * time.Second
-	_, err := j.ticketAbove(ctx, max(j.highestTicket.Load(), j.options.Clock().UnixMicro())+margin.Microseconds())
+	latest := max(o.highest(), format1Ticket(o.clock()))
+	_, err := o.ticketAbove(ctx, latest+head.Ticket(margin.Microseconds()))
 	return err
-}
-
-func (j *Journal) sawTicket(ticket int64) {
-	for {
-		seen := j.highestTicket.Load()
-		if seen >= ticket || j.highestTicket.CompareAndSwap(seen, ticket) {
-			return
-		}
-	}
 }

@@ -1,264 +1,169 @@
 package journal
 
 import (
-	"slices"
-	"sync"
+	"bytes"
+	"context"
+	"fmt"
 	"sync/atomic"
 	"time"
-	"unsafe"
 
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/head"
+	"github.com/promtsd/promtsd/storage/table"
 )
 
-// Partition is the records of some of the metrics, and the view of them.
+// Partition is the records of some of the metrics, and their checkpoint.
 type Partition struct {
-	journal *Journal
-	number  byte
+	journal  *Journal
+	table    *partitionTable
+	follower *follower
 
-	// following holds a token during a follow. followsBegun and lastFollow let
-	// callers who wait for the token share one.
-	following    chan struct{}
+	// following holds a token during a follow, and guards lastFollow.
+	following chan struct{}
+	// Follows are numbered as they begin. lastFollow is the last that succeeded.
 	followsBegun atomic.Uint64
 	lastFollow   uint64
-
-	// swept is the checkpoint whose records are known to be deleted.
-	swept atomic.Uint32
-
-	// committed is this adapter's records on their way into the view. It borrows
-	// their batches, whose callers wait until it is empty.
-	committedMu sync.Mutex
-	committed   []committed
-
-	mu         sync.RWMutex
-	checkpoint *checkpoint
-	stamps     [32]int64         // of the last flushes
-	seen       map[uint64]uint64 // by writer: every record up to here is flushed or in the view
-	history    history
-	series     registry
-	metrics    map[uint64]*metric
-	hours      hourLists
-	bytes      atomic.Int64
-	// unknown is the instants that rows may hold beyond what series remember.
-	unknown  times
-	window   window
-	arrivals []Arrival
-
-	// unreadable is the stretches that the checkpoint does not list yet.
-	unreadable        []Unreadable
-	strays            [][]byte
-	damagedCheckpoint []byte
-}
-
-// metric lists the places of one metric's series.
-type metric struct {
-	all       []uint32
-	unindexed []uint32
-	unsorted  bool
-}
-
-// window is the stretch of writes since the last flush.
-type window struct {
-	opened time.Time // zero while there is nothing to flush
-	// from and to are the newest sample times at its start and now.
-	from, to int64
-	// previous is where the window before it ended.
-	previous int64
-	// share shortens the first window, so that partitions take turns.
-	share float64
 }
 
 func newPartition(j *Journal, number byte) *Partition {
 	return &Partition{
-		journal: j, number: number,
-		following:  make(chan struct{}, 1),
-		checkpoint: &checkpoint{Newest: none},
-		seen:       map[uint64]uint64{},
-		metrics:    map[uint64]*metric{},
-		hours:      hourLists{},
-		unknown:    times{Through: none},
-		window:     window{to: none, share: float64(int(number)+1) / float64(j.options.Partitions)},
+		journal:   j,
+		table:     &partitionTable{rows: j.rows, number: number},
+		follower:  newFollower(j, number),
+		following: make(chan struct{}, 1),
 	}
 }
 
-// Series appends the series with each TSUID, or a zero one for an empty TSUID.
-func (j *Journal) Series(dst []Series, ids ...format.TSUID) []Series {
-	dst = slices.Grow(dst, len(ids))
-	found := dst[len(dst):][:len(ids)]
-	// Each partition has a chain of TSUIDs, by their places plus one.
-	type link struct{ hash, next uint32 }
-	first, links := make([]uint32, len(j.partitions)), make([]link, len(ids))
-	for i, id := range slices.Backward(ids) {
-		if found[i] = (Series{}); id != "" {
-			head := &first[j.PartitionOf(j.options.Layout.Metric(id)).number]
-			links[i], *head = link{hashID(id), *head}, uint32(i+1)
+// Backlog measures what the partition has yet to flush against a flush interval.
+func (p *Partition) Backlog(interval time.Duration) Backlog { return p.follower.backlog(interval) }
+
+// SetAside lists what the partition's flushes pass over. It answers from memory.
+func (p *Partition) SetAside() SetAside { return p.follower.setAside() }
+
+// FlushedAt reports whether a cell timestamp is that of one of the partition's recent flushes.
+func (p *Partition) FlushedAt(timestamp int64) bool { return p.follower.flushedAt(timestamp) }
+
+// Keys returns the rows of a stretch of this partition.
+func (p *Partition) Keys(u Unreadable) table.Range { return p.table.keys(u.Writer, u.From, u.Through) }
+
+// DeleteRows removes rows of the journal table that were set aside.
+func (p *Partition) DeleteRows(ctx context.Context, keys []table.Range) error {
+	return p.table.rows.DeleteRanges(ctx, keys)
+}
+
+// Refresh reads the partition again, even where no other process writes the table.
+func (p *Partition) Refresh(ctx context.Context) error {
+	return p.betweenCommits(func() error { return p.follow(ctx) })
+}
+
+// betweenCommits runs work that reads or cuts the partition's records.
+//
+// In a single process, a record may know a series only by a number that an earlier
+// record gave it. Read alone, or left behind by a flush, it would be unreadable. So there the
+// writer is paused meanwhile, with all of its records in the head, and then numbers anew.
+func (p *Partition) betweenCommits(work func() error) error {
+	if !p.journal.options.Traits.SingleProcess {
+		return work()
+	}
+	return p.journal.writer.whilePaused(p, work)
+}
+
+// follow brings the head up to all that was stored before the call.
+func (p *Partition) follow(ctx context.Context) error {
+	begunBefore := p.followsBegun.Load()
+	select {
+	case p.following <- struct{}{}:
+		defer func() { <-p.following }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	// A follow that began while this call waited has done its work too.
+	if p.lastFollow > begunBefore {
+		return nil
+	}
+	number := p.followsBegun.Add(1)
+	found, err := p.scan(ctx)
+	if err != nil {
+		return err
+	}
+	p.follower.applyScan(found)
+	p.lastFollow = number
+	return nil
+}
+
+// scan reads the records that the head lacks, and then the checkpoint.
+//
+// A flush writes the records that carry refused points just before its checkpoint. A scan can
+// pass their keys first and still reach that checkpoint, and the points would leave the
+// head. So it scans again after any such flush.
+func (p *Partition) scan(ctx context.Context) (*scanned, error) {
+	flushesKnown := p.follower.current().Flushes
+	for {
+		found, err := p.table.scan(ctx, p.follower.cursors(), p.follower.current())
+		if err != nil {
+			return nil, err
 		}
-	}
-	for _, p := range j.partitions {
-		if first[p.number] == 0 {
-			continue
+		stored := found.checkpoint
+		hasJustCarried := stored != nil && stored.Flushes > flushesKnown && len(stored.Refused) > 0
+		if !hasJustCarried {
+			return found, nil
 		}
-		p.mu.Lock()
-		for n := first[p.number]; n > 0; n = links[n-1].next {
-			p.series.places.Touch(links[n-1].hash)
+		flushesKnown = stored.Flushes
+	}
+}
+
+// replaceCheckpoint stores next in place of old, and adopts it.
+func (p *Partition) replaceCheckpoint(ctx context.Context, old []byte, next *checkpoint) error {
+	if err := p.table.swapCheckpoint(ctx, old, next); err != nil {
+		return err
+	}
+	p.follower.adopt(next)
+	return nil
+}
+
+// mendCheckpoint replaces a damaged checkpoint with the last one that this adapter saw, or
+// else an empty one. Records that were flushed or void, and not yet deleted, may
+// then be flushed again.
+func (p *Partition) mendCheckpoint(ctx context.Context) error {
+	damaged := p.follower.damagedCheckpoint()
+	if damaged == nil {
+		return nil
+	}
+	next := *p.follower.current()
+	// Other adapters adopt only a count above theirs, which is far below the clock's seconds.
+	now := p.journal.options.Clock()
+	next.Flushes = max(next.Flushes+2, uint32(now.Unix()))
+	next.Newest = max(next.Newest, now.UnixMilli())
+	next.Plan = nil
+	return p.replaceCheckpoint(ctx, damaged, &next)
+}
+
+// Recover appends the points of a stretch as a new write, if all of it can now be read.
+func (p *Partition) Recover(ctx context.Context, stretch Unreadable) error {
+	var batch Batch
+	decoder := recordDecoder{layout: p.journal.options.Layout}
+	missing := stretch.Count()
+	err := p.table.rows.Scan(ctx, []table.Range{p.Keys(stretch)}, table.Filter{}, func(row table.Row) error {
+		id, _ := parseRecordKey(row.Key)
+		record, err := decoder.decode(storedRecord{id: id, value: bytes.Clone(row.Cells[0].Value)})
+		if err != nil {
+			return fmt.Errorf("row %X: %w", row.Key, err)
 		}
-		for n := first[p.number]; n > 0; n = links[n-1].next {
-			place := p.find(ids[n-1], links[n-1].hash)
-			found[n-1] = Series{id: p.series.id(place), place: place, partition: p.number}
-		}
-		p.mu.Unlock()
-	}
-	return dst[:len(dst)+len(ids)]
-}
-
-// find adds the series if need be, with a copy of its TSUID.
-func (p *Partition) find(id format.TSUID, hash uint32) uint32 {
-	place, found := p.series.lookUp(id, hash)
-	if found {
-		return place
-	}
-	place, uid := p.series.add(id, hash), p.journal.options.Layout.Metric(id)
-	m := p.metrics[uid]
-	if m == nil {
-		m = &metric{}
-		p.metrics[uid] = m
-	}
-	p.journal.series.Add(1)
-	p.journal.seriesBytes.Add(seriesSize(id))
-	m.all, m.unsorted = append(m.all, place), true
-	return place
-}
-
-// apply lets fill add the points of a record, unless the view has it already.
-// fill returns the bytes that it added and the newest time among its points. A
-// void record, or one with no fill, is only listed, so that a flush deletes it.
-// The caller holds the lock.
-func (p *Partition) apply(id recordID, fill func(record uint32) (int, int64)) {
-	if id.sequence <= p.seen[id.writer] {
-		return
-	}
-	p.seen[id.writer] = id.sequence
-	p.history.records = append(p.history.records, id)
-	size, newest := 0, int64(none)
-	if fill != nil && !p.checkpoint.voids(id) {
-		size, newest = fill(uint32(len(p.history.records) - 1))
-	}
-	p.setBytes(p.bytes.Load() + int64(size) + int64(unsafe.Sizeof(id)))
-	if p.window.opened.IsZero() {
-		p.window.opened = time.Now()
-	}
-	if p.window.to == none {
-		p.window.from = max(newest, p.window.previous)
-	}
-	p.window.to = max(p.window.to, newest)
-}
-
-func (p *Partition) add(place, record uint32, run *format.Run, point format.Point) int {
-	s := p.series.at(place)
-	sameHour := s.last != none && point.T/format.Hour == s.last/format.Hour
-	size := p.history.add(s, record, run, point)
-	if !sameHour && point.Kind != format.Deletion {
-		size += p.hours.add(format.Base(point.T), place)
-	}
-	if !s.unindexed {
-		p.noteUnindexed(place, s)
-	}
-	return size
-}
-
-func (p *Partition) noteUnindexed(place uint32, s *series) {
-	if s.needsIndex() {
-		m := p.metrics[p.journal.options.Layout.Metric(p.series.id(place))]
-		s.unindexed, m.unindexed = true, append(m.unindexed, place)
-	}
-}
-
-type committed struct {
-	id    recordID
-	parts []part
-}
-
-func (p *Partition) addCommitted(c committed) {
-	p.committedMu.Lock()
-	defer p.committedMu.Unlock()
-	p.committed = append(p.committed, c)
-}
-
-// applyCommitted returns once every record committed so far is in the view.
-func (p *Partition) applyCommitted() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.committedMu.Lock()
-	records := p.committed
-	p.committed = nil
-	p.committedMu.Unlock()
-	for _, c := range records {
-		p.applyOwn(c.id, c.parts)
-	}
-}
-
-func (p *Partition) applyOwn(id recordID, parts []part) {
-	p.apply(id, func(record uint32) (size int, newest int64) {
-		for _, part := range parts {
-			for i := range part.entries {
-				p.series.touch(part.entries[i].series.place)
+		var series head.Series
+		for i, point := range record.Run.Points {
+			if record.Series[i] != nil {
+				series = p.journal.options.Head.Series(nil, format.BorrowID(record.Series[i]))[0]
 			}
-			for i := range part.entries {
-				e := &part.entries[i]
-				place := e.series.place
-				if p.series.id(place) != e.series.id { // it was evicted, as idle
-					place = p.find(e.series.id, hashID(e.series.id))
-				}
-				size += p.add(place, record, part.blobs, e.point)
-				newest = max(newest, e.point.T)
-			}
+			batch.Add(series, point, record.Run.BlobOf(point))
 		}
-		return size, newest
+		missing--
+		return nil
 	})
-}
-
-func (p *Partition) applyFollowed(d *decoded) {
-	listening := p.journal.listening.Load()
-	p.journal.sawTicket(d.id.ticket)
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.apply(d.id, func(record uint32) (size int, newest int64) {
-		var place uint32
-		for i, point := range d.run.Points {
-			if id := format.BorrowID(d.series[i]); id != "" {
-				place = p.find(id, hashID(id))
-			}
-			size += p.add(place, record, &d.run, point)
-			newest = max(newest, point.T)
-			s := p.series.at(place)
-			if hour := int32(point.T / format.Hour); listening && hour != s.heardHour && point.Kind != format.Deletion {
-				s.heardHour = hour
-				p.journal.seriesBytes.Add(arrivalBytes)
-				p.arrivals = append(p.arrivals, Arrival{ID: p.series.id(place), Base: format.Base(point.T)})
-			}
-		}
-		return size, newest
-	})
-}
-
-// Backlog describes what a partition has yet to flush.
-type Backlog struct {
-	Bytes int64
-	// Age is how long the oldest record has waited.
-	Age time.Duration
-	// Due reports that an interval has passed, of the clock or of sample time,
-	// or that a flush was begun and not finished.
-	Due bool
-}
-
-// Backlog measures the partition against a flush interval.
-func (p *Partition) Backlog(interval time.Duration) Backlog {
-	p.mu.RLock()
-	defer p.mu.RUnlock()
-	if p.window.opened.IsZero() {
-		return Backlog{}
+	if err != nil {
+		return err
 	}
-	age := time.Since(p.window.opened)
-	quota := time.Duration(float64(interval) * p.window.share)
-	due := age >= quota || p.window.to-p.window.from >= quota.Milliseconds() || p.checkpoint.Plan != nil
-	return Backlog{Bytes: p.bytes.Load(), Age: age, Due: due}
+	if missing > 0 {
+		return fmt.Errorf("%d of its records are missing", missing)
+	}
+	return p.journal.Append(&batch)
 }

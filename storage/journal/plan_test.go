@@ -6,59 +6,65 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/table/memory"
 )
 
-// planOf commits a point for each of some series, and begins a plan of them.
-func planOf(t *testing.T, count int) (p *Partition, plan *Plan, commit func(sequence uint64)) {
+// plannedTimes returns the times of all the points of a plan.
+func plannedTimes(t *testing.T, plan *Plan) []int64 {
 	t.Helper()
-	j := newTestJournal()
-	p = j.partitions[0]
-	commit = func(sequence uint64) {
-		var entries []entry
-		for n := range count * int(sequence) {
-			id := format.TSUID([]byte{'a', byte(n), byte(n >> 8)})
-			entries = append(entries, entry{j.Series(nil, id)[0], format.FloatPoint(int64(sequence), 1)})
-		}
-		p.addCommitted(committed{recordID{j.writer.id, sequence, int64(sequence)}, []part{{&format.Run{}, entries}}})
-		p.applyCommitted()
-	}
-	commit(1)
-	at := &checkpoint{Newest: none, Plan: &planned{Cut: map[uint64]uint64{j.writer.id: 1}}}
-	p.adopt(at)
-	plan, err := p.begin(t.Context(), at, false, PlanOptions{})
+	series, err := plan.Next(nil)
 	require.NoError(t, err)
-	return p, plan, commit
-}
-
-func TestAPlanHasItsCutAndNoWriteThatFollows(t *testing.T) {
-	const count = 700
-	_, plan, commit := planOf(t, count)
 	var run format.Run
-	for sequence := uint64(2); ; sequence++ {
-		commit(sequence)
-		series, err := plan.Next(nil)
-		require.NoError(t, err)
-		if len(series) == 0 {
-			break
-		}
-		for i := range series {
-			plan.Read(&series[i], &run)
-		}
+	for i := range series {
+		plan.Read(&series[i], &run)
 	}
-	require.Len(t, run.Points, count)
-	for _, point := range run.Points {
-		require.Equal(t, int64(1), point.T)
+	var times []int64
+	for _, p := range run.Points {
+		times = append(times, p.T)
 	}
-	require.Positive(t, plan.newest)
+	return times
 }
 
-// The view's records have other numbers by then, so the plan would take the wrong points.
-func TestAPlanEndsOnceAnotherAdapterFinishesIt(t *testing.T) {
-	p, plan, commit := planOf(t, 700)
-	_, err := plan.Next(nil)
+func makePlan(t *testing.T, j *Journal) *Plan {
+	t.Helper()
+	plan, err := j.partitions[0].Plan(t.Context(), PlanOptions{})
 	require.NoError(t, err)
-	commit(2)
-	p.adopt(&checkpoint{Flushes: 1, Cursors: map[uint64]cursor{p.journal.writer.id: {Through: 1}}})
-	_, err = plan.Next(nil)
+	require.NotNil(t, plan)
+	return plan
+}
+
+func TestAnotherAdapterResumesAPlanWithTheSamePointsAndTimestamp(t *testing.T) {
+	store := memory.New(memory.Options{})
+	first := openJournal(t, store)
+	require.NoError(t, first.Append(batchOf(first, 1)))
+	plan := makePlan(t, first)
+	require.NoError(t, first.Append(batchOf(first, 2)))
+	require.False(t, plan.Resumed)
+	require.Equal(t, []int64{1}, plannedTimes(t, plan))
+
+	second := openJournal(t, store)
+	resumed := makePlan(t, second)
+	require.True(t, resumed.Resumed)
+	require.Equal(t, []int64{1}, plannedTimes(t, resumed))
+	require.Equal(t, plan.Timestamp(0), resumed.Timestamp(0))
+
+	require.NoError(t, resumed.Finish(t.Context()))
+	next := makePlan(t, second)
+	require.Equal(t, []int64{2}, plannedTimes(t, next))
+	require.Greater(t, next.Timestamp(0)-1, plan.Timestamp(0), "its deletes must hide the earlier cells")
+}
+
+func TestAPlanEndsOnceAnotherAdapterFinishesIt(t *testing.T) {
+	store := memory.New(memory.Options{})
+	paused := openJournal(t, store)
+	require.NoError(t, paused.Append(batchOf(paused, 1)))
+	plan := makePlan(t, paused)
+	require.NoError(t, plan.PrepareWrite(t.Context()))
+
+	require.NoError(t, makePlan(t, openJournal(t, store)).Finish(t.Context()))
+	require.ErrorIs(t, plan.PrepareWrite(t.Context()), ErrSuperseded)
+
+	require.NoError(t, paused.Follow(t.Context()))
+	_, err := plan.Next(nil)
 	require.ErrorIs(t, err, ErrSuperseded)
 }

@@ -35,9 +35,9 @@ func (f *Faulty) SetHook(hook Hook) {
 func (f *Faulty) Cut() { f.SetHook(func(string, bool, func() error) error { return ErrInjected }) }
 
 // LoseCommitReplies stores the next commit's records, and fails that write and all after it.
-func (f *Faulty) LoseCommitReplies(embedded bool) {
+func (f *Faulty) LoseCommitReplies() {
 	var hasTicket atomic.Bool
-	hasTicket.Store(embedded) // Elsewhere a commit's first write takes its ticket.
+	hasTicket.Store(f.Traits().SingleProcess) // Elsewhere a commit's first write takes its ticket.
 	f.SetHook(func(name string, write bool, call func() error) error {
 		if err := call(); err != nil || !write || !strings.HasSuffix(name, "-journal") || !hasTicket.Swap(true) {
 			return err

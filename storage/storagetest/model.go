@@ -15,6 +15,8 @@ import (
 
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/journal"
+	"github.com/promtsd/promtsd/storage/read"
 	"github.com/promtsd/promtsd/storage/table"
 )
 
@@ -82,8 +84,8 @@ func (m Model) Run(t *testing.T, store table.Store) {
 	}
 	require.NoError(t, r.adapters[0].Flush(t.Context()))
 	for _, a := range r.adapters {
-		r.check(a, storage.Selector{Start: math.MinInt64, End: math.MaxInt64})
-		require.Zero(t, a.Status().ViewBytes, "a flush must empty every view")
+		r.check(a, read.Selector{Start: math.MinInt64, End: math.MaxInt64})
+		require.Zero(t, a.Status().HeadBytes, "a flush must empty every view")
 	}
 	r.checkStockRows()
 }
@@ -175,7 +177,7 @@ func (r *modelRun) pauseFlush(paused, other *modelAdapter) {
 func (r *modelRun) writeWithLostReply(a *modelAdapter) {
 	writes := r.newWrites()
 	batch := r.batch(a, writes)
-	a.store.LoseCommitReplies(r.Options.Embedded)
+	a.store.LoseCommitReplies()
 	require.ErrorIs(r.t, a.Append(batch), ErrInjected)
 	a.store.SetHook(nil)
 	r.write(a, writes)
@@ -226,14 +228,14 @@ func (r *modelRun) point(t int64) (format.Point, []byte) {
 	return format.FloatPoint(t, float64(r.random.IntN(1000))/100), nil
 }
 
-func (r *modelRun) batch(a *modelAdapter, writes []modelWrite) *storage.Batch {
+func (r *modelRun) batch(a *modelAdapter, writes []modelWrite) *journal.Batch {
 	wanted := make([]labels.Labels, len(writes))
 	for i, w := range writes {
 		wanted[i] = r.series[w.series]
 	}
 	series, err := Resolve(r.t.Context(), a.DB, wanted...)
 	require.NoError(r.t, err)
-	var batch storage.Batch
+	var batch journal.Batch
 	for i, w := range writes {
 		batch.Add(series[i], w.point, w.blob)
 	}
@@ -249,14 +251,14 @@ func (r *modelRun) write(a *modelAdapter, writes []modelWrite) {
 	r.sent = r.sent[max(0, len(r.sent)-200):]
 }
 
-func (r *modelRun) selector() storage.Selector {
+func (r *modelRun) selector() read.Selector {
 	pool := [][3]string{
 		{"__name__", "=", "cpu"}, {"__name__", "=", "job:up"}, {"__name__", "=~", "cpu|sys.mem"}, {"__name__", "!=", "cpu"}, {"__name__", "=", "absent"},
 		{"host", "=", "h1:90"}, {"host", "=~", "h[02]:90"}, {"host", "=~", "h.*"}, {"host", "!~", "h3.*"}, {"host", "=", ""},
 		{"zone", "=", "wést 日\n"}, {"zone", "!=", ""}, {"zone", "=~", "east|"}, {"rack", "=", ""},
 	}
 	types := map[string]labels.MatchType{"=": labels.MatchEqual, "!=": labels.MatchNotEqual, "=~": labels.MatchRegexp, "!~": labels.MatchNotRegexp}
-	selector := storage.Selector{Start: math.MinInt64, End: math.MaxInt64, Exemplars: r.random.IntN(8) == 0}
+	selector := read.Selector{Start: math.MinInt64, End: math.MaxInt64, Exemplars: r.random.IntN(8) == 0}
 	for range 1 + r.random.IntN(3) {
 		m := pool[r.random.IntN(len(pool))]
 		selector.Matchers = append(selector.Matchers, labels.MustNewMatcher(types[m[1]], m[0], m[2]))
@@ -268,7 +270,7 @@ func (r *modelRun) selector() storage.Selector {
 	return selector
 }
 
-func (r *modelRun) check(a *modelAdapter, selector storage.Selector) {
+func (r *modelRun) check(a *modelAdapter, selector read.Selector) {
 	ctx := r.t.Context()
 	want := r.oracle.read(selector)
 	got, err := Read(ctx, a.DB, selector)
@@ -278,13 +280,13 @@ func (r *modelRun) check(a *modelAdapter, selector storage.Selector) {
 	selection, err := a.Select(ctx, selector)
 	require.NoError(r.t, err)
 	streamed := Contents{}
-	require.NoError(r.t, selection.Each(ctx, func(m storage.Match, run *format.Run) error {
+	require.NoError(r.t, selection.Each(ctx, func(m read.Match, run *format.Run) error {
 		streamed.add(m.Labels, run)
 		return nil
 	}))
 	require.Equal(r.t, want, streamed, "%+v", selector)
 	require.Empty(r.t, selection.Warnings())
-	require.True(r.t, slices.IsSortedFunc(selection.Series, func(a, b storage.Match) int { return labels.Compare(a.Labels, b.Labels) }))
+	require.True(r.t, slices.IsSortedFunc(selection.Series, func(a, b read.Match) int { return labels.Compare(a.Labels, b.Labels) }))
 
 	// Label calls may name series with no point in range, but may miss none that has one.
 	names, err := a.LabelNames(ctx, selector)
@@ -304,7 +306,7 @@ func (r *modelRun) check(a *modelAdapter, selector storage.Selector) {
 
 // checkStockRows checks what a stock TSD needs: points that it can read, and no instant twice.
 func (r *modelRun) checkStockRows() {
-	if r.Options.Embedded {
+	if r.store.Traits().SingleProcess {
 		return
 	}
 	name, layout, points := r.Options.DataTable, r.adapters[0].Layout(), 0

@@ -9,10 +9,13 @@ import (
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/stretchr/testify/require"
 
+	"github.com/promtsd/promtsd/internal/labelset"
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/embedded"
 	"github.com/promtsd/promtsd/storage/format"
-	"github.com/promtsd/promtsd/storage/labelset"
+	"github.com/promtsd/promtsd/storage/head"
+	"github.com/promtsd/promtsd/storage/journal"
+	"github.com/promtsd/promtsd/storage/naming"
 	"github.com/promtsd/promtsd/storage/table"
 )
 
@@ -25,10 +28,27 @@ func Store(t testing.TB) *embedded.Store {
 	return store
 }
 
+// LikeHBase returns a store that claims HBase's traits, so that several databases may
+// share it and its new tables get stock cells.
+func LikeHBase(store table.Store) table.Store { return withTraits{store, table.Traits{}} }
+
+// SharedStore returns a Store that is LikeHBase.
+func SharedStore(t testing.TB) table.Store {
+	t.Helper()
+	return LikeHBase(Store(t))
+}
+
+type withTraits struct {
+	table.Store
+	traits table.Traits
+}
+
+func (s withTraits) Traits() table.Traits { return s.traits }
+
 // Open returns an embedded database in memory, which closes with the test.
 func Open(t testing.TB) *storage.DB {
 	t.Helper()
-	return OpenOn(t, Store(t), storage.Options{Embedded: true})
+	return OpenOn(t, Store(t), storage.Options{})
 }
 
 // OpenOn returns a database on a store. It closes with the test.
@@ -41,14 +61,14 @@ func OpenOn(t testing.TB, store table.Store, options storage.Options) *storage.D
 }
 
 // Resolve returns the series for the labels, past any guard.
-func Resolve(ctx context.Context, db *storage.DB, series ...labels.Labels) ([]storage.Series, error) {
+func Resolve(ctx context.Context, db *storage.DB, series ...labels.Labels) ([]head.Series, error) {
 	var table labelset.Table
 	var sets []labelset.Set
 	for _, ls := range series {
 		sets = append(sets, table.Of(ls))
 	}
-	var resolution storage.Resolution
-	if err := db.Resolve(ctx, &resolution, &table, sets); err != nil {
+	var resolution naming.Resolution
+	if err := db.Resolver().Resolve(ctx, &resolution, &table, sets); err != nil {
 		return nil, err
 	}
 	defer resolution.Close()
@@ -60,7 +80,7 @@ func Write(t testing.TB, db *storage.DB, ls labels.Labels, points ...format.Poin
 	t.Helper()
 	series, err := Resolve(t.Context(), db, ls)
 	require.NoError(t, err)
-	var batch storage.Batch
+	var batch journal.Batch
 	for _, p := range points {
 		batch.Add(series[0], p, nil)
 	}

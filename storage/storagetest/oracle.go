@@ -10,6 +10,7 @@ import (
 
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/read"
 	"github.com/promtsd/promtsd/translate"
 )
 
@@ -41,7 +42,7 @@ func (c Contents) add(ls labels.Labels, run *format.Run) {
 }
 
 // Read returns what a selector finds, through Load.
-func Read(ctx context.Context, db *storage.DB, selector storage.Selector) (Contents, error) {
+func Read(ctx context.Context, db *storage.DB, selector read.Selector) (Contents, error) {
 	selection, err := db.Select(ctx, selector)
 	if err != nil {
 		return nil, err
@@ -88,7 +89,7 @@ func (o oracle) write(ls labels.Labels, p format.Point, blob []byte) {
 	s.entries[at] = EntryOf(p, blob)
 }
 
-func (o oracle) remove(selector storage.Selector) {
+func (o oracle) remove(selector read.Selector) {
 	for _, s := range o {
 		if translate.Matches(selector.Matchers, s.labels) {
 			maps.DeleteFunc(s.entries, func(at place, _ Entry) bool { return selector.Start <= at.t && at.t <= selector.End })
@@ -96,7 +97,7 @@ func (o oracle) remove(selector storage.Selector) {
 	}
 }
 
-func (o oracle) read(selector storage.Selector) Contents {
+func (o oracle) read(selector read.Selector) Contents {
 	contents := Contents{}
 	for name, s := range o {
 		if !translate.Matches(selector.Matchers, s.labels) {

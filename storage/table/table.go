@@ -33,6 +33,9 @@ var ErrRefused = errors.New("the store refuses the row")
 // ErrNoTable reports a table that does not exist.
 var ErrNoTable = errors.New("table does not exist")
 
+// ErrNoFamily reports a column family that the table does not have.
+var ErrNoFamily = errors.New("the table has no such column family")
+
 // ErrEnough is for a visitor to return when it has seen all that it needs. Like
 // any other error, it ends the call and comes back as it is.
 var ErrEnough = errors.New("enough")
@@ -46,6 +49,8 @@ type Store interface {
 	Create(ctx context.Context, spec Spec) error
 	// Table names a table without touching it.
 	Table(name string) Table
+	// Traits says how the store differs from HBase. It never changes.
+	Traits() Traits
 	// Close releases the store. Calls must have returned; later ones fail.
 	Close() error
 }
@@ -208,4 +213,9 @@ func Prefix(prefix []byte) Range {
 		}
 	}
 	return Range{Start: prefix}
+}
+
+// Single returns the range that holds one key.
+func Single(key []byte) Range {
+	return Range{Start: key, Stop: append(bytes.Clone(key), 0)}
 }

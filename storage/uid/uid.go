@@ -16,11 +16,11 @@ import (
 	"sync/atomic"
 	"unicode/utf8"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/text/encoding/charmap"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/promtsd/promtsd/internal/memlimit"
+	"github.com/promtsd/promtsd/internal/sets"
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/table"
 	"github.com/promtsd/promtsd/translate"
@@ -312,4 +312,16 @@ func (t *Table) LastUsage(kind Kind) Usage {
 		Used:   min(t.spaces[kind].used.Load(), capacity),
 		Random: kind == Metric && t.options.RandomMetrics,
 	}
+}
+
+// Matching returns the sorted UIDs of all names that accepts. It reads every name.
+func (t *Table) Matching(ctx context.Context, kind Kind, accepts func(name string) bool) ([]uint64, error) {
+	var ids []uint64
+	err := t.Search(ctx, kind, "", func(name string, id uint64) bool {
+		if accepts(name) {
+			ids = append(ids, id)
+		}
+		return true
+	})
+	return sets.Sorted(ids), err
 }

@@ -12,7 +12,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/promtsd/promtsd/storage/wire"
+	"github.com/promtsd/promtsd/internal/wire"
 )
 
 // Throttle is what a quota counts.

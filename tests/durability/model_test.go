@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/catalog"
 	"github.com/promtsd/promtsd/storage/hbase"
 	"github.com/promtsd/promtsd/storage/storagetest"
 	"github.com/promtsd/promtsd/tests/cluster"
@@ -20,10 +21,10 @@ func TestModelOnHBase(t *testing.T) {
 	store, err := hbase.Open(t.Context(), hbase.Options{Quorum: shared.Get(t).Quorum})
 	require.NoError(t, err)
 	defer store.Close()
-	salted := storage.Format{SaltWidth: new(1), SaltBuckets: new(3), TagValueWidth: new(5), RandomMetrics: new(true)}
+	salted := catalog.Settings{SaltWidth: new(1), SaltBuckets: new(3), TagValueWidth: new(5), RandomMetrics: new(true)}
 	for name, options := range map[string]storage.Options{
 		"own tables":    {DataTable: cluster.TableName()},
-		"salted tables": {DataTable: cluster.TableName(), Format: salted},
+		"salted tables": {DataTable: cluster.TableName(), Settings: salted},
 		"shared tables": {DataTable: shared.Stock(t, nil).Table},
 	} {
 		t.Run(name, func(t *testing.T) {

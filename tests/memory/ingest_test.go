@@ -22,7 +22,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/promtsd/promtsd/storage/wire"
+	"github.com/promtsd/promtsd/internal/wire"
 )
 
 const hourMillis = 3_600_000

@@ -13,7 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/annotation"
 	"github.com/promtsd/promtsd/tests/cluster"
 )
 
@@ -23,8 +23,8 @@ type element struct {
 	Tags              map[string]string
 	AggregateTags     []string
 	TSUIDs            []string
-	Annotations       []storage.Annotation
-	GlobalAnnotations []storage.Annotation
+	Annotations       []annotation.Annotation
+	GlobalAnnotations []annotation.Annotation
 	Query             struct {
 		Index      int
 		Aggregator string
@@ -68,8 +68,8 @@ func parseAnswer(t require.TestingT, body string) []element {
 		e := &elements[i]
 		slices.Sort(e.AggregateTags)
 		// Stock leaves an empty list where the only annotations lie in the margin.
-		e.Annotations = append([]storage.Annotation(nil), e.Annotations...)
-		e.GlobalAnnotations = append([]storage.Annotation(nil), e.GlobalAnnotations...)
+		e.Annotations = append([]annotation.Annotation(nil), e.Annotations...)
+		e.GlobalAnnotations = append([]annotation.Annotation(nil), e.GlobalAnnotations...)
 	}
 	return elements
 }

@@ -88,7 +88,7 @@ func (r scriptRun) run(t *testing.T, store table.Store, options storage.Options)
 func TestPromQLScriptsEmbedded(t *testing.T) {
 	for _, run := range []scriptRun{{false, query.DefaultShardCost}, {true, query.DefaultShardCost}, {false, 1}} {
 		t.Run(run.String(), func(t *testing.T) {
-			run.run(t, storagetest.Store(t), storage.Options{Embedded: true})
+			run.run(t, storagetest.Store(t), storage.Options{})
 		})
 	}
 }

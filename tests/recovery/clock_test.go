@@ -12,6 +12,7 @@ import (
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/clock"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/journal"
 	"github.com/promtsd/promtsd/storage/storagetest"
 	"github.com/promtsd/promtsd/tests/cluster"
 )
@@ -71,7 +72,7 @@ func TestAnAdapterWithAWrongClockRefusesWritesUntilItIsSetRight(t *testing.T) {
 
 	// The clock is wrong from the start, and later steps back.
 	for round, next := range []time.Duration{-3 * time.Hour, 0} {
-		var batch storage.Batch
+		var batch journal.Batch
 		batch.Add(series, format.FloatPoint(epoch, -1), nil)
 		require.ErrorIs(t, wrong.Append(&batch), clock.ErrInDoubt)
 		require.ErrorIs(t, wrong.Flush(t.Context()), clock.ErrInDoubt)

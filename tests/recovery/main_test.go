@@ -15,6 +15,9 @@ import (
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/hbase"
+	"github.com/promtsd/promtsd/storage/head"
+	"github.com/promtsd/promtsd/storage/journal"
+	"github.com/promtsd/promtsd/storage/read"
 	"github.com/promtsd/promtsd/storage/storagetest"
 	"github.com/promtsd/promtsd/tests/cluster"
 )
@@ -28,7 +31,7 @@ const (
 
 var (
 	shared     = cluster.SharedHBase{Options: cluster.HBaseOptions{JVM: cluster.JVM{Heap: "2g"}}}
-	everything = storage.Selector{Start: math.MinInt64, End: math.MaxInt64}
+	everything = read.Selector{Start: math.MinInt64, End: math.MaxInt64}
 )
 
 func TestMain(m *testing.M) { os.Exit(shared.Run(m)) }
@@ -48,7 +51,7 @@ func open(t *testing.T, on *cluster.HBase, options storage.Options) *storage.DB 
 
 func host(name string) labels.Labels { return labels.FromStrings("__name__", "cpu", "host", name) }
 
-func resolve(t *testing.T, db *storage.DB, ls labels.Labels) storage.Series {
+func resolve(t *testing.T, db *storage.DB, ls labels.Labels) head.Series {
 	t.Helper()
 	series, err := storagetest.Resolve(t.Context(), db, ls)
 	require.NoError(t, err)
@@ -57,14 +60,14 @@ func resolve(t *testing.T, db *storage.DB, ls labels.Labels) storage.Series {
 
 func writeHistogram(t *testing.T, db *storage.DB, ls labels.Labels, at int64, blob []byte) {
 	t.Helper()
-	var batch storage.Batch
+	var batch journal.Batch
 	batch.Add(resolve(t, db, ls), format.Point{T: at, Kind: format.Histogram}, blob)
 	require.NoError(t, db.Append(&batch))
 }
 
 func remove(t *testing.T, db *storage.DB, start, end int64, samples int) {
 	t.Helper()
-	deleted, err := db.Delete(t.Context(), storage.Selector{Start: start, End: end}, false)
+	deleted, err := db.Delete(t.Context(), read.Selector{Start: start, End: end}, false)
 	require.NoError(t, err)
 	require.Equal(t, samples, deleted.Samples)
 }
@@ -77,7 +80,7 @@ func flush(t *testing.T, db *storage.DB) {
 	require.Zero(t, db.Status().FlushLag)
 }
 
-func read(t *testing.T, db *storage.DB, ls labels.Labels) []storagetest.Entry {
+func contentsOf(t *testing.T, db *storage.DB, ls labels.Labels) []storagetest.Entry {
 	t.Helper()
 	contents, err := storagetest.Read(t.Context(), db, everything)
 	require.NoError(t, err)
@@ -87,7 +90,7 @@ func read(t *testing.T, db *storage.DB, ls labels.Labels) []storagetest.Entry {
 func floats(t *testing.T, db *storage.DB, ls labels.Labels) map[int64]float64 {
 	t.Helper()
 	values := map[int64]float64{}
-	for _, e := range read(t, db, ls) {
+	for _, e := range contentsOf(t, db, ls) {
 		values[e.T] = format.Point{Bits: e.Bits, Kind: e.Kind}.Float()
 	}
 	return values

@@ -16,6 +16,7 @@ import (
 
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/journal"
 	"github.com/promtsd/promtsd/storage/storagetest"
 	"github.com/promtsd/promtsd/tests/cluster"
 )
@@ -89,7 +90,7 @@ func roundTrip(t *testing.T, db *storage.DB, hosts int, hours int64) {
 	}
 	resolved, err := storagetest.Resolve(t.Context(), db, all...)
 	require.NoError(t, err)
-	var batch storage.Batch
+	var batch journal.Batch
 	want := storagetest.Contents{}
 	for i, series := range resolved {
 		name := all[i].String()

@@ -13,6 +13,8 @@ import (
 
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/read"
+	"github.com/promtsd/promtsd/storage/repair"
 	"github.com/promtsd/promtsd/storage/storagetest"
 	"github.com/promtsd/promtsd/tests/cluster"
 )
@@ -41,7 +43,7 @@ func TestARowLargerThanARequestIsCorrectedAndDeletedFrom(t *testing.T) {
 	flushAndCheck := func() {
 		flush(t, db)
 		got := map[int64]uint32{}
-		for _, e := range read(t, db, host("wide")) {
+		for _, e := range contentsOf(t, db, host("wide")) {
 			got[e.T] = crc32.ChecksumIEEE([]byte(e.Blob))
 		}
 		require.Equal(t, want, got)
@@ -62,7 +64,7 @@ func TestARowLargerThanARequestIsCorrectedAndDeletedFrom(t *testing.T) {
 	flushAndCheck()
 }
 
-func warnings(t *testing.T, db *storage.DB, selector storage.Selector) []string {
+func warnings(t *testing.T, db *storage.DB, selector read.Selector) []string {
 	t.Helper()
 	selection, err := db.Select(t.Context(), selector)
 	require.NoError(t, err)
@@ -87,26 +89,26 @@ func TestARefusedRowIsSetAsideUntilItIsRetriedOrDropped(t *testing.T) {
 	requireBlob := func(name string, blob []byte) {
 		t.Helper()
 		want := []storagetest.Entry{{T: epoch, Kind: format.Histogram, Blob: string(blob)}}
-		require.Equal(t, want, read(t, other, host(name)))
+		require.Equal(t, want, contentsOf(t, other, host(name)))
 	}
 
-	aside, err := other.SetAside(t.Context())
+	aside, err := other.Repairer().List(t.Context())
 	require.NoError(t, err)
 	require.Len(t, aside, 2)
-	slices.SortFunc(aside, func(a, b storage.SetAside) int { return strings.Compare(a.What, b.What) })
+	slices.SortFunc(aside, func(a, b repair.Item) int { return strings.Compare(a.What, b.What) })
 	dropped, retried := aside[0], aside[1]
 	require.Contains(t, dropped.What, `host="dropped"`)
 	require.Contains(t, retried.What, `host="retried"`)
 	require.Contains(t, retried.Why, "exceeds limit")
 	require.Len(t, warnings(t, other, everything), 2)
-	require.Empty(t, warnings(t, other, storage.Selector{Start: epoch + format.Hour, End: epoch + format.Day}))
+	require.Empty(t, warnings(t, other, read.Selector{Start: epoch + format.Hour, End: epoch + format.Day}))
 	requireBlob("dropped", large)
 	require.NoError(t, db.Status().NotReady)
 
-	require.ErrorContains(t, other.Retry(t.Context(), retried.ID), "exceeds limit")
-	require.NoError(t, other.Drop(t.Context(), dropped.ID))
+	require.ErrorContains(t, other.Repairer().Retry(t.Context(), retried.ID), "exceeds limit")
+	require.NoError(t, other.Repairer().Drop(t.Context(), dropped.ID))
 	require.NoError(t, hbase.Alter(options.DataTable+"-extra", cellLimit, "1000000"))
-	require.NoError(t, db.Retry(t.Context(), retried.ID))
+	require.NoError(t, db.Repairer().Retry(t.Context(), retried.ID))
 
 	flush(t, other)
 	require.Empty(t, warnings(t, other, everything))
@@ -134,11 +136,11 @@ func TestARefusedRewriteOfStockCellsIsDropped(t *testing.T) {
 			require.NoError(t, hbase.Alter(options.DataTable, limit, "10000"))
 			storagetest.Write(t, db, host("a"), format.FloatPoint(epoch, 0.2))
 			require.NoError(t, db.Flush(t.Context()))
-			aside, err := db.SetAside(t.Context())
+			aside, err := db.Repairer().List(t.Context())
 			require.NoError(t, err)
 			require.Len(t, aside, 1)
 			require.Contains(t, aside[0].Why, reason)
-			require.NoError(t, db.Drop(t.Context(), aside[0].ID))
+			require.NoError(t, db.Repairer().Drop(t.Context(), aside[0].ID))
 
 			require.NoError(t, hbase.Alter(options.DataTable, limit, "1000000"))
 			flush(t, db)

@@ -16,6 +16,7 @@ import (
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/clock"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/stock"
 	"github.com/promtsd/promtsd/storage/storagetest"
 	"github.com/promtsd/promtsd/tests/cluster"
 )
@@ -57,9 +58,9 @@ func stockQuery(t *testing.T, tsd *cluster.Server) map[int64]float64 {
 
 func TestAPointThatATSDWroteSinceTheLastFlushIsCorrected(t *testing.T) {
 	t.Parallel()
-	stock := shared.Stock(t, promptPuts)
-	tsd := stock.RunTSD(t)
-	db := open(t, stock.HBase, storage.Options{DataTable: stock.Table})
+	site := shared.Stock(t, promptPuts)
+	tsd := site.RunTSD(t)
+	db := open(t, site.HBase, storage.Options{DataTable: site.Table})
 	storagetest.Write(t, db, host("a"), format.FloatPoint(epoch, 0.5))
 	flush(t, db)
 	want := map[int64]float64{epoch: 0.5}
@@ -77,14 +78,14 @@ func TestAPointThatATSDWroteSinceTheLastFlushIsCorrected(t *testing.T) {
 
 func TestATSDsPutToAnIndexedRowMakesTablesSharedAgain(t *testing.T) {
 	t.Parallel()
-	stock := shared.Stock(t, promptPuts)
-	tsd := stock.RunTSD(t)
+	site := shared.Stock(t, promptPuts)
+	tsd := site.RunTSD(t)
 	stockPut(t, tsd, epoch, 0)
 	// Puts pass unnoticed for as long after a take-over as clocks may differ. A slow clock shortens the wait.
 	const wait = 3 * time.Second
 	slow := func() time.Time { return time.Now().Add(wait - clock.Tolerance) }
-	db := open(t, stock.HBase, storage.Options{DataTable: stock.Table, Lease: 200 * time.Millisecond, Clock: slow})
-	require.NoError(t, db.TakeOver(t.Context(), storage.TakeOverOptions{}))
+	db := open(t, site.HBase, storage.Options{DataTable: site.Table, Lease: 200 * time.Millisecond, Clock: slow})
+	require.NoError(t, db.Ownership().TakeOver(t.Context(), stock.TakeOverOptions{}))
 
 	time.Sleep(wait)
 	storagetest.Write(t, db, host("a"), format.FloatPoint(epoch+1000, 1))

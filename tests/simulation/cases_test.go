@@ -10,10 +10,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/catalog"
 	wall "github.com/promtsd/promtsd/storage/clock"
 	"github.com/promtsd/promtsd/storage/control"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/read"
+	"github.com/promtsd/promtsd/storage/stock"
 	"github.com/promtsd/promtsd/storage/table"
 )
 
@@ -86,7 +88,7 @@ func (s *site) reboot(offset time.Duration, retention time.Duration) {
 }
 
 func (s *site) warnings(a *adapter) []string {
-	selection, err := a.Select(s.t.Context(), storage.Selector{End: format.MaxTime})
+	selection, err := a.Select(s.t.Context(), read.Selector{End: format.MaxTime})
 	s.must(err)
 	return selection.Warnings()
 }
@@ -132,7 +134,7 @@ func TestRetentionCatchesUpAfterDowntime(t *testing.T) {
 		time.Sleep(3 * lease)
 		require.Equal(t, 10, s.countCells())
 		require.InDelta(t, 122, a.Status().Retention.Lag.Hours(), 0.1)
-		s.must(a.TrustClock(t.Context()))
+		s.must(a.Repairer().TrustClock(t.Context()))
 		time.Sleep(3 * lease)
 		require.Equal(t, 5, s.countCells())
 		require.NoError(t, a.Status().ClockDoubt)
@@ -190,12 +192,12 @@ func TestTakeOverSaysWhatRetentionWouldDelete(t *testing.T) {
 	play(t, 20*day+time.Hour, []form{sharedTables}, func(t *testing.T, s *site) {
 		s.writeDays(35)
 		a := s.adapters[0]
-		err := a.TakeOver(t.Context(), storage.TakeOverOptions{})
-		require.ErrorIs(t, err, storage.ErrWouldExpire)
+		err := a.Ownership().TakeOver(t.Context(), stock.TakeOverOptions{})
+		require.ErrorIs(t, err, stock.ErrWouldExpire)
 		require.ErrorContains(t, err, "about 14 rows")
 		time.Sleep(3 * lease)
 		require.Equal(t, 35, s.countCells())
-		s.must(a.TakeOver(t.Context(), storage.TakeOverOptions{Expire: true}))
+		s.must(a.Ownership().TakeOver(t.Context(), stock.TakeOverOptions{Expire: true}))
 		time.Sleep(3 * lease)
 		require.Equal(t, 21, s.countCells())
 	})
@@ -234,22 +236,22 @@ func TestARefusedRowHoldsUpNothingElse(t *testing.T) {
 		s.reboot(0, 0)
 		s.must(s.readRange(a, 0, format.MaxTime))
 		require.Contains(t, s.warnings(a)[0], "cannot be written")
-		items, err := a.SetAside(t.Context())
+		items, err := a.Repairer().List(t.Context())
 		require.NoError(t, err)
 		require.Len(t, items, 1)
 		require.Contains(t, items[0].What, `host="a"`)
-		require.ErrorContains(t, a.Retry(t.Context(), items[0].ID), table.ErrRefused.Error())
+		require.ErrorContains(t, a.Repairer().Retry(t.Context(), items[0].ID), table.ErrRefused.Error())
 
 		s.refusedRow.Store(nil)
-		s.must(a.Retry(t.Context(), items[0].ID))
+		s.must(a.Repairer().Retry(t.Context(), items[0].ID))
 		require.Equal(t, 3, s.countCells())
 		require.Empty(t, s.warnings(a))
 
 		s.refusedRow.Store(new(s.rowKey(at)))
 		s.must(s.write(a, s.pointsAt(place{0, at.t + 1000})))
 		s.must(a.Flush(t.Context()))
-		s.must(a.Drop(t.Context(), items[0].ID))
-		require.Zero(t, a.Status().ViewBytes)
+		s.must(a.Repairer().Drop(t.Context(), items[0].ID))
+		require.Zero(t, a.Status().HeadBytes)
 		require.Empty(t, s.warnings(a))
 	})
 }
@@ -276,10 +278,10 @@ func TestADamagedRecordIsKeptAndCanBeRecovered(t *testing.T) {
 		require.Contains(t, s.warnings(a)[0], "samples may be missing")
 		require.True(t, s.logged("set aside"))
 		id := fmt.Sprintf("%X", key)
-		require.ErrorContains(t, a.Retry(t.Context(), id), "damaged")
+		require.ErrorContains(t, a.Repairer().Retry(t.Context(), id), "damaged")
 
 		s.putInJournal(key, sound)
-		s.must(a.Retry(t.Context(), id))
+		s.must(a.Repairer().Retry(t.Context(), id))
 		require.Empty(t, s.warnings(a))
 		require.Empty(t, s.cells("tsdb-journal", table.Prefix(key)))
 		s.requireRecovery()
@@ -295,7 +297,7 @@ func TestADamagedCheckpointAndAStrayRowStopNothing(t *testing.T) {
 		s.must(s.write(a, s.pointsAt(s.written[0])))
 		s.reboot(0, 0)
 		require.Equal(t, 1, a.Status().SetAside)
-		s.must(a.Drop(t.Context(), "0107"))
+		s.must(a.Repairer().Drop(t.Context(), "0107"))
 		s.requireRecovery()
 	})
 }
@@ -311,10 +313,10 @@ func TestANewerFormatStopsWritesAndFlushes(t *testing.T) {
 		cells := s.countCells()
 		paused.link.setDown(false)
 		for _, a := range []*adapter{paused, a} {
-			require.ErrorIs(t, s.write(a, s.newPoints()), storage.ErrNewerFormat)
-			require.ErrorIs(t, a.Flush(t.Context()), storage.ErrNewerFormat)
-			require.ErrorIs(t, s.readRange(a, 0, format.MaxTime), storage.ErrNewerFormat)
-			require.ErrorIs(t, a.Status().NotReady, storage.ErrNewerFormat)
+			require.ErrorIs(t, s.write(a, s.newPoints()), catalog.ErrNewerFormat)
+			require.ErrorIs(t, a.Flush(t.Context()), catalog.ErrNewerFormat)
+			require.ErrorIs(t, s.readRange(a, 0, format.MaxTime), catalog.ErrNewerFormat)
+			require.ErrorIs(t, a.Status().NotReady, catalog.ErrNewerFormat)
 		}
 		time.Sleep(3 * flushInterval)
 		require.Equal(t, cells, s.countCells())

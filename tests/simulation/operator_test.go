@@ -5,8 +5,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/control"
+	"github.com/promtsd/promtsd/storage/stock"
 	"github.com/promtsd/promtsd/storage/table"
 )
 
@@ -35,11 +35,11 @@ func (s *site) damageRecord() {
 	s.workAWhile()
 	s.flushSeveralTimes()
 	a := s.anyAdapter()
-	items, err := a.SetAside(s.t.Context())
+	items, err := a.Repairer().List(s.t.Context())
 	s.must(err)
 	for _, item := range items {
 		if item.Why == "the record is damaged" {
-			s.must(a.Drop(s.t.Context(), item.ID))
+			s.must(a.Repairer().Drop(s.t.Context(), item.ID))
 			key = nil
 		}
 	}
@@ -65,7 +65,7 @@ func (s *site) putInJournal(key []byte, value string) {
 func (s *site) changeOwner() {
 	a := s.anyAdapter()
 	if !s.shared {
-		err := a.UndoTakeOver(s.t.Context())
+		err := a.Ownership().UndoTakeOver(s.t.Context())
 		s.note("%s shared the tables: %v", a.name, err)
 		time.Sleep(lease) // The operator starts the TSD.
 		s.updateExpiry()
@@ -74,10 +74,10 @@ func (s *site) changeOwner() {
 	}
 	time.Sleep(time.Minute) // The operator has stopped the TSD.
 	expire := s.random.IntN(2) == 0
-	err := a.TakeOver(s.t.Context(), storage.TakeOverOptions{Expire: expire})
+	err := a.Ownership().TakeOver(s.t.Context(), stock.TakeOverOptions{Expire: expire})
 	s.note("%s took over, with expire=%v: %v", a.name, expire, err)
 	if expire {
-		require.NotErrorIs(s.t, err, storage.ErrWouldExpire)
+		require.NotErrorIs(s.t, err, stock.ErrWouldExpire)
 	}
 	s.shared = err != nil
 }

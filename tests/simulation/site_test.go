@@ -17,6 +17,7 @@ import (
 
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/head"
 	"github.com/promtsd/promtsd/storage/table"
 	"github.com/promtsd/promtsd/storage/table/memory"
 )
@@ -56,7 +57,7 @@ type adapter struct {
 	link      *link
 	clock     *clock
 	retention time.Duration
-	series    []storage.Series
+	series    []head.Series
 }
 
 // site is everything that one seed runs. Only the test's goroutine uses the oracle.
@@ -93,7 +94,12 @@ func newSite(t *testing.T, seed uint64, form form, retention time.Duration) *sit
 	// The run soon crosses a midnight.
 	right := time.Until(time.Date(2030, 1, 1, 23, 57, 0, 0, time.UTC))
 	s.realClock, s.serverClock = &clock{right: right}, &clock{right: right}
-	s.store = memory.New(memory.Options{Clock: s.serverClock.now, ArrivalOrder: s.form == embeddedStore})
+	storeOptions := memory.Options{Clock: s.serverClock.now}
+	if s.form == embeddedStore {
+		storeOptions.ArrivalOrder = true
+		storeOptions.Traits = table.Local()
+	}
+	s.store = memory.New(storeOptions)
 	for _, metric := range []string{"cpu", "disk"} {
 		for _, host := range []string{"a", "b"} {
 			s.labels = append(s.labels, labels.FromStrings("__name__", metric, "host", host))
@@ -125,7 +131,7 @@ func (s *site) newAdapter(name string, retention time.Duration) *adapter {
 func (s *site) start(a *adapter) {
 	a.link = &link{Store: s.store, refuses: s.refuses, random: rand.New(rand.NewPCG(s.random.Uint64(), 0))}
 	db, err := storage.Open(s.t.Context(), a.link, storage.Options{
-		Embedded: s.form == embeddedStore, Retention: a.retention, Lease: lease, FlushInterval: flushInterval,
+		Retention: a.retention, Lease: lease, FlushInterval: flushInterval,
 		Clock: a.clock.now, Logger: slog.New(slog.NewTextHandler(s, nil)).With("adapter", a.name),
 	})
 	s.must(err)
@@ -207,7 +213,7 @@ func (s *site) requireRecovery() {
 
 // requireFlushes waits for the adapters' views to empty by themselves.
 func (s *site) requireFlushes(adapters ...*adapter) {
-	busy := func(a *adapter) bool { return a.Status().ViewBytes > 0 }
+	busy := func(a *adapter) bool { return a.Status().HeadBytes > 0 }
 	for waited := time.Duration(0); slices.ContainsFunc(adapters, busy); waited += time.Second {
 		require.Less(s.t, waited, 10*lease, "flushing has stopped")
 		time.Sleep(time.Second)

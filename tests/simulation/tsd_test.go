@@ -6,8 +6,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/read"
 	"github.com/promtsd/promtsd/storage/storagetest"
 	"github.com/promtsd/promtsd/storage/table"
 	"github.com/promtsd/promtsd/storage/uid"
@@ -106,7 +106,7 @@ func (s *site) requireReadableByTSD() {
 		}
 		return nil
 	}))
-	contents, err := storagetest.Read(s.t.Context(), s.adapters[0].DB, storage.Selector{Start: s.retainedFrom() + format.Hour, End: format.MaxTime})
+	contents, err := storagetest.Read(s.t.Context(), s.adapters[0].DB, read.Selector{Start: s.retainedFrom() + format.Hour, End: format.MaxTime})
 	s.must(err)
 	for series, ls := range s.labels {
 		for _, e := range contents[ls.String()] {

@@ -11,6 +11,8 @@ import (
 
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/journal"
+	"github.com/promtsd/promtsd/storage/read"
 	"github.com/promtsd/promtsd/storage/storagetest"
 )
 
@@ -127,7 +129,7 @@ func (s *site) startWrite(a *adapter, samples []sample) (wait func() error) {
 	oldest := a.Oldest()
 	require.LessOrEqual(s.t, oldest, s.retainedFrom(), "%s refuses samples that retention keeps", a.name)
 
-	var batch storage.Batch
+	var batch journal.Batch
 	request := s.oracle.begin()
 	for _, p := range samples {
 		if p.point.T >= oldest {
@@ -166,7 +168,7 @@ func (s *site) deleteAround(a *adapter, at place) {
 			s.oracle.propose(request, at, storagetest.Entry{})
 		}
 	}
-	selector := storage.Selector{Start: d.start, End: d.end}
+	selector := read.Selector{Start: d.start, End: d.end}
 	s.labels[at.series].Range(func(l labels.Label) {
 		selector.Matchers = append(selector.Matchers, labels.MustNewMatcher(labels.MatchEqual, l.Name, l.Value))
 	})
@@ -189,7 +191,7 @@ func (s *site) read(a *adapter) {
 }
 
 func (s *site) readRange(a *adapter, start, end int64) error {
-	contents, err := storagetest.Read(s.t.Context(), a.DB, storage.Selector{Start: start, End: end})
+	contents, err := storagetest.Read(s.t.Context(), a.DB, read.Selector{Start: start, End: end})
 	s.note("%s read %d to %d: %v", a.name, start, end, err)
 	if err != nil {
 		return err

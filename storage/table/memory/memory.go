@@ -22,6 +22,8 @@ type Options struct {
 	Clock func() time.Time
 	// ArrivalOrder applies writes as they come, as the embedded store does.
 	ArrivalOrder bool
+	// Traits are what the store claims of itself.
+	Traits table.Traits
 }
 
 // Store is a set of tables.
@@ -58,6 +60,9 @@ func (s *Store) Create(_ context.Context, spec table.Spec) error {
 
 // Table implements table.Store.
 func (s *Store) Table(name string) table.Table { return &handle{store: s, name: name} }
+
+// Traits implements table.Store.
+func (s *Store) Traits() table.Traits { return s.options.Traits }
 
 // Close implements table.Store.
 func (s *Store) Close() error {
