@@ -38,6 +38,7 @@ func (s *Server) Attach(store Storage) {
 	ingester := ingest.New(db, s.guard, s.registry)
 	budgets := query.NewBudgets(o.Query)
 	s.registerQueryMetrics(budgets)
+	engine := query.NewEngine(query.EngineOptions(budgets.Limits(), o.Logger), query.DefaultShardCost)
 
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(s.registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
@@ -45,7 +46,7 @@ func (s *Server) Attach(store Storage) {
 	mux.HandleFunc("/", serveUnknown)
 	mux.HandleFunc("GET /api/v1/write", serveWriteCheck)
 	prom.New(prom.Options{
-		DB: db, Ingester: ingester, Budgets: budgets, Logger: o.Logger, AdminAPI: o.AdminAPI, Version: o.Version,
+		DB: db, Ingester: ingester, Engine: engine, Budgets: budgets, Logger: o.Logger, AdminAPI: o.AdminAPI, Version: o.Version,
 		Lookback: s.lookback, OTLP: s.otlpConfig,
 	}).Register(mux)
 	s.opentsdb = opentsdb.New(opentsdb.Options{

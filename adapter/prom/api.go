@@ -18,6 +18,7 @@ import (
 type Options struct {
 	DB       *storage.DB
 	Ingester *ingest.Ingester
+	Engine   *query.Engine
 	Budgets  *query.Budgets
 	Logger   *slog.Logger // nil logs nothing
 	// Lookback returns the one in force. If it is nil, all series have Prometheus's.
@@ -33,7 +34,6 @@ type Options struct {
 // API serves Prometheus's protocols.
 type API struct {
 	options      Options
-	engine       *query.Engine
 	v1, v2, otlp *ingest.Dialect
 	decoders     sync.Pool // of *decoder
 	replies      sync.Pool // of *reply
@@ -44,7 +44,6 @@ func New(options Options) *API {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	return &API{
 		options:  options,
-		engine:   query.NewEngine(query.EngineOptions(options.Budgets.Limits(), options.Logger), query.DefaultShardCost),
 		v1:       options.Ingester.Dialect("remote_write", parseKeyV1).WithoutForecasts(),
 		v2:       options.Ingester.Dialect("remote_write_2", parseKeyV2).WithoutForecasts(),
 		otlp:     options.Ingester.LabelsDialect("otlp").WithoutForecasts(),

@@ -21,7 +21,7 @@ func (a *API) deleteSeries(ctx context.Context, c *call) error {
 	}
 	c.require("match[]")
 	start, end := c.span()
-	selectors := c.selectors(a.engine)
+	selectors := c.selectors(a.options.Engine)
 	dryRun, err := strconv.ParseBool(cmp.Or(c.parameter("dry_run"), strconv.FormatBool(c.request.Form.Has("dry_run"))))
 	if err != nil {
 		c.invalid("dry_run", "it must be true or false")

@@ -29,7 +29,7 @@ type listing struct {
 
 func (a *API) readListing(c *call) (l listing, err error) {
 	l.start, l.end = c.span()
-	if l.selectors, l.limit = c.selectors(a.engine), c.limit(); c.err != nil {
+	if l.selectors, l.limit = c.selectors(a.options.Engine), c.limit(); c.err != nil {
 		return l, c.err
 	}
 	l.querier, err = c.source.Querier(l.start, l.end)

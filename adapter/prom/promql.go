@@ -24,7 +24,7 @@ func (a *API) instantQuery(ctx context.Context, c *call) error {
 	if c.err != nil {
 		return c.err
 	}
-	q, err := a.engine.NewInstantQuery(ctx, c.source, options, c.parameter("query"), time.UnixMilli(at))
+	q, err := a.options.Engine.NewInstantQuery(ctx, c.source, options, c.parameter("query"), time.UnixMilli(at))
 	if err != nil {
 		c.invalid("query", "%v", err)
 		return cmp.Or(ctx.Err(), c.err)
@@ -44,7 +44,7 @@ func (a *API) rangeQuery(ctx context.Context, c *call) error {
 	if c.err != nil {
 		return c.err
 	}
-	q, err := a.engine.NewRangeQuery(ctx, c.source, options, c.parameter("query"), time.UnixMilli(start), time.UnixMilli(end), step)
+	q, err := a.options.Engine.NewRangeQuery(ctx, c.source, options, c.parameter("query"), time.UnixMilli(start), time.UnixMilli(end), step)
 	if err != nil {
 		c.invalid("query", "%v", err)
 		return cmp.Or(ctx.Err(), c.err)
@@ -95,7 +95,7 @@ func resultSize(value parser.Value) (size int) {
 
 func (a *API) exemplars(ctx context.Context, c *call) error {
 	start, end := c.span()
-	expression, err := a.engine.Parse(c.parameter("query"))
+	expression, err := a.options.Engine.Parse(c.parameter("query"))
 	if err != nil {
 		c.invalid("query", "%v", err)
 	}

@@ -25,7 +25,7 @@ const (
 )
 
 func (s *server) selectAll(selector string) *prompb.Query {
-	matchers, err := s.api.engine.ParseSelector(selector)
+	matchers, err := s.api.options.Engine.ParseSelector(selector)
 	require.NoError(s.t, err)
 	q, err := remote.ToQuery(math.MinInt64, math.MaxInt64, matchers, nil)
 	require.NoError(s.t, err)

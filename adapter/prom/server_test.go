@@ -46,7 +46,10 @@ func startWith(t testing.TB, db *storage.DB, limits query.Limits) *server {
 	anyDate.MaxFuture.Lead = 0 // The tests' fixed times must not depend on today's date.
 	guards := guard.New(db, anyDate, nil, nil)
 	t.Cleanup(guards.Close)
-	api := New(Options{DB: db, Ingester: ingest.New(db, guards, nil), Budgets: query.NewBudgets(limits), AdminAPI: true, Version: "v1"})
+	api := New(Options{
+		DB: db, Ingester: ingest.New(db, guards, nil), Budgets: query.NewBudgets(limits), AdminAPI: true, Version: "v1",
+		Engine: query.NewEngine(query.EngineOptions(limits, nil), query.DefaultShardCost),
+	})
 	mux := http.NewServeMux()
 	api.Register(mux)
 	listener := httptest.NewServer(mux)
