@@ -17,6 +17,7 @@ linters:
     - gocritic
     - godox
     - intrange
+    - lll
     - makezero
     - misspell
     - modernize
@@ -37,6 +38,9 @@ linters:
       exclude-functions:
         # A failed write to a client leaves nobody to tell.
         - (net/http.ResponseWriter).Write
+    lll:
+      line-length: 130
+      tab-width: 4
     nolintlint:
       require-explanation: true
       require-specific: true

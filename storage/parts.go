@@ -96,7 +96,8 @@ func openParts(ctx context.Context, store table.Store, options Options) (*parts,
 func (p *parts) openTables(ctx context.Context, store table.Store) (err error) {
 	o := p.options
 	p.catalog, err = catalog.Open(ctx, store, catalog.Options{
-		DataTable: o.DataTable, UIDTable: o.UIDTable, Settings: o.Settings, ReadOnly: o.ReadOnly, Lease: o.Lease, Logger: o.Logger,
+		DataTable: o.DataTable, UIDTable: o.UIDTable, Settings: o.Settings,
+		ReadOnly: o.ReadOnly, Lease: o.Lease, Logger: o.Logger,
 	})
 	if err != nil {
 		return err

@@ -2,7 +2,7 @@ package dense
 
 import "iter"
 
-// Index finds values, such as places in a List, by a hash of keys that it does
+// Index finds values, such as positions in a List, by a hash of keys that it does
 // not hold. The hash must be seeded, or senders could choose keys that collide.
 // The zero value is empty.
 type Index struct {
@@ -53,18 +53,23 @@ func (x *Index) Prefetch(hash uint32) {
 
 // Add adds a value.
 func (x *Index) Add(hash, value uint32) {
-	if x.size++; 4*x.size > 3*len(x.slots) {
-		old := x.slots
-		x.slots = make([]slot, max(2*len(old), 8))
-		// A fresh page that is read before it is written costs two faults.
-		clear(x.slots)
-		for _, s := range old {
-			if s.hash != 0 {
-				x.put(s)
-			}
-		}
+	x.size++
+	if 4*x.size > 3*len(x.slots) {
+		x.grow()
 	}
 	x.put(slot{hash | 1, value})
+}
+
+func (x *Index) grow() {
+	old := x.slots
+	x.slots = make([]slot, max(2*len(old), 8))
+	// A fresh page that is read before it is written costs two faults.
+	clear(x.slots)
+	for _, s := range old {
+		if s.hash != 0 {
+			x.put(s)
+		}
+	}
 }
 
 func (x *Index) put(s slot) {
@@ -84,9 +89,9 @@ func (x *Index) Remove(hash, value uint32) {
 	x.slots[i] = slot{}
 	x.size--
 	// The gap would hide those that had to go past it.
-	for i = x.next(i); x.slots[i].hash != 0; i = x.next(i) {
-		moved := x.slots[i]
-		x.slots[i] = slot{}
+	for after := x.next(i); x.slots[after].hash != 0; after = x.next(after) {
+		moved := x.slots[after]
+		x.slots[after] = slot{}
 		x.put(moved)
 	}
 }

@@ -20,23 +20,23 @@ type List[T comparable] struct {
 func (l *List[T]) Len() uint32 { return l.size }
 
 // At returns a member.
-func (l *List[T]) At(place uint32) *T { return &l.chunks[place/chunkSize][place%chunkSize] }
+func (l *List[T]) At(position uint32) *T { return &l.chunks[position/chunkSize][position%chunkSize] }
 
 // Clear empties a list of which there is no copy, and keeps its memory.
 func (l *List[T]) Clear() {
-	for place := uint32(0); place < l.size; place += chunkSize {
-		clear(l.chunks[place/chunkSize][:min(l.size-place, chunkSize)])
+	for position := uint32(0); position < l.size; position += chunkSize {
+		clear(l.chunks[position/chunkSize][:min(l.size-position, chunkSize)])
 	}
 	l.size = 0
 }
 
-// Vacate frees the memory of long stretches of places that are not in use. They
+// Vacate frees the memory of long stretches of positions that are not in use. They
 // then read as zero, and must be occupied before they are written.
-func (l *List[T]) Vacate(inUse func(place uint32) bool) {
+func (l *List[T]) Vacate(inUse func(position uint32) bool) {
 	for chunk := range l.size / chunkSize {
 		used := false
-		for place := chunk * chunkSize; place < (chunk+1)*chunkSize && !used; place++ {
-			used = inUse(place)
+		for position := chunk * chunkSize; position < (chunk+1)*chunkSize && !used; position++ {
+			used = inUse(position)
 		}
 		if used {
 			continue
@@ -48,15 +48,16 @@ func (l *List[T]) Vacate(inUse func(place uint32) bool) {
 	}
 }
 
-// Occupy is At for a place that may have been vacated.
-func (l *List[T]) Occupy(place uint32) *T {
-	if chunk := &l.chunks[place/chunkSize]; *chunk == l.blank {
+// Occupy is At for a position that may have been vacated.
+func (l *List[T]) Occupy(position uint32) *T {
+	chunk := &l.chunks[position/chunkSize]
+	if *chunk == l.blank {
 		*chunk = new([chunkSize]T)
 	}
-	return l.At(place)
+	return l.At(position)
 }
 
-// Add appends a zero member, and returns it with its place.
+// Add appends a zero member, and returns it with its position.
 func (l *List[T]) Add() (*T, uint32) {
 	if int(l.size/chunkSize) == len(l.chunks) {
 		l.chunks = append(l.chunks, new([chunkSize]T))

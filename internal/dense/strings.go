@@ -2,7 +2,7 @@ package dense
 
 import "unsafe"
 
-const leastChunkBytes, mostChunkBytes = 4 << 10, 1 << 20
+const minChunkBytes, maxChunkBytes = 4 << 10, 1 << 20
 
 // Strings copies strings into large chunks, in which they lie in the order of
 // their copying. Any string keeps its whole chunk alive. The zero value is ready.
@@ -16,16 +16,24 @@ const refBits = 23
 
 // Keep returns a copy of a string.
 func (s *Strings) Keep(text string) string {
-	last, size := len(s.chunks)-1, leastChunkBytes
-	if last < 0 || cap(s.chunks[last])-len(s.chunks[last]) < len(text) {
-		if last >= 0 {
-			size = min(2*cap(s.chunks[last]), mostChunkBytes)
-		}
-		s.chunks, last = append(s.chunks, make([]byte, 0, max(size, len(text)))), last+1
-	}
+	s.makeRoom(len(text))
+	last := len(s.chunks) - 1
 	start := len(s.chunks[last])
 	s.chunks[last] = append(s.chunks[last], text...)
-	return view(s.chunks[last][start:])
+	return asString(s.chunks[last][start:])
+}
+
+// makeRoom begins a new chunk unless the last can take so many bytes.
+func (s *Strings) makeRoom(bytes int) {
+	size := minChunkBytes
+	if len(s.chunks) > 0 {
+		last := s.chunks[len(s.chunks)-1]
+		if cap(last)-len(last) >= bytes {
+			return
+		}
+		size = min(2*cap(last), maxChunkBytes)
+	}
+	s.chunks = append(s.chunks, make([]byte, 0, max(size, bytes)))
 }
 
 // Forget lets go of all but the last chunk. Strings stay valid, and Refs do not.
@@ -39,7 +47,8 @@ func (s *Strings) Forget() {
 func (s *Strings) Add(text string) Ref {
 	s.Keep(text)
 	last := len(s.chunks) - 1
-	return Ref(last<<(2*refBits) | (len(s.chunks[last])-len(text))<<refBits | len(text))
+	offset := len(s.chunks[last]) - len(text)
+	return Ref(last<<(2*refBits) | offset<<refBits | len(text))
 }
 
 // At returns a string that was added.
@@ -48,7 +57,8 @@ func (s *Strings) At(r Ref) string {
 	if r == 0 {
 		return ""
 	}
-	return view(s.chunks[r>>(2*refBits)][r>>refBits&mask:][:r&mask])
+	chunk, offset, length := r>>(2*refBits), r>>refBits&mask, r&mask
+	return asString(s.chunks[chunk][offset:][:length])
 }
 
-func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+func asString(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }

@@ -88,7 +88,8 @@ func (f *follower) applyStored(records []storedRecord) {
 			f.apply(record.id, func() int64 { return f.points.AppendDecoded(record.id, &record.Decoded) })
 		default:
 			decoder.forgetNames() // What it named cannot be trusted.
-			f.passOver(Unreadable{Writer: stored.id.Writer, From: stored.id.Sequence, Through: stored.id.Sequence, Why: err.Error()})
+			id := stored.id
+			f.passOver(Unreadable{Writer: id.Writer, From: id.Sequence, Through: id.Sequence, Why: err.Error()})
 		}
 		f.mu.Unlock()
 	}

@@ -50,7 +50,9 @@ func (f *indexFinder) tagKeys(ctx context.Context, selector Selector) ([]string,
 	return keys, true, err
 }
 
-func (f *indexFinder) labelValues(ctx context.Context, label string, selector Selector) (values []string, listed bool, err error) {
+func (f *indexFinder) labelValues(
+	ctx context.Context, label string, selector Selector,
+) (values []string, listed bool, err error) {
 	switch {
 	case !asksOnlyForMetrics(selector):
 		return nil, false, nil

@@ -27,7 +27,7 @@ type Scan struct {
 // Scan gives the wanted rows to the sink, with no owners.
 func (t *Tables) Scan(ctx context.Context, scan Scan) error {
 	filter := table.Filter{Family: format.Family, KeysOnly: scan.KeysOnly, KeyPattern: scan.KeyPattern}
-	ownerOf := func(id format.TSUID) (*tier.Series, bool) { return nil, scan.Wanted(id) }
+	var ownerOf ownerFunc = func(id format.TSUID) (*tier.Series, bool) { return nil, scan.Wanted(id) }
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(readWorkers())
 	for _, ranges := range ParallelRanges(t.layout, scan.Metrics, scan.Start, scan.End) {
