@@ -16,15 +16,26 @@ type Backoff struct {
 	First, Longest time.Duration
 	// Asked, if set, returns the least pause that a failure asks for.
 	Asked func(err error) time.Duration
+	// RetryAtOnce puts a bound of zero before First.
+	RetryAtOnce bool
+	// GiveUp, if set, is shown each failure. If it returns true, Do returns that failure unmarked.
+	GiveUp func(err error) bool
 }
 
 // Do calls attempt until it succeeds or returns a Permanent error. If ctx ends
 // first, the error holds both that and the last failure that had another cause.
 func (b Backoff) Do(ctx context.Context, attempt func() error) error {
 	var cause error
-	for bound := b.First; ; bound = min(2*bound, b.Longest) {
+	bound := b.First
+	if b.RetryAtOnce {
+		bound = 0
+	}
+	for ; ; bound = min(max(2*bound, b.First), b.Longest) {
 		err := attempt()
 		if err == nil || IsPermanent(err) {
+			return err
+		}
+		if b.GiveUp != nil && ctx.Err() == nil && b.GiveUp(err) {
 			return err
 		}
 		if cause == nil || ctx.Err() == nil {
@@ -56,20 +67,33 @@ func Sleep(ctx context.Context, length time.Duration) error {
 	return ctx.Err()
 }
 
-type permanentError struct{ error }
+// mark says whether an error is permanent. The outermost mark counts.
+type mark struct {
+	error
+	permanent bool
+}
 
-func (p permanentError) Unwrap() error { return p.error }
+func (m mark) Unwrap() error { return m.error }
 
 // Permanent marks a failure after which Do gives up. It keeps the text, and nil stays nil.
 func Permanent(err error) error {
 	if err == nil {
 		return nil
 	}
-	return permanentError{err}
+	return mark{err, true}
+}
+
+// Unmarked undoes Permanent. A package returns its errors so, lest its reason
+// to stop one call also end a loop of its caller's.
+func Unmarked(err error) error {
+	if !IsPermanent(err) {
+		return err
+	}
+	return mark{err, false}
 }
 
 // IsPermanent reports an error that holds one which Permanent has marked.
 func IsPermanent(err error) bool {
-	_, marked := errors.AsType[permanentError](err)
-	return marked
+	outermost, _ := errors.AsType[mark](err)
+	return outermost.permanent
 }

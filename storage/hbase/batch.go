@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/promtsd/promtsd/internal/retry"
 	"github.com/promtsd/promtsd/storage/table"
 )
 
@@ -26,25 +27,33 @@ type batch struct {
 	prepare func(ctx context.Context, to *conn, held *region) error
 	// encode puts some of the first rows into a request, as the items 0, 1, ...,
 	// and returns how many.
-	encode func(m *multi, to *conn, rows []placedRow) int
+	encode func(m *multi, to *conn, rows []routedRow) int
 	// accept, if set, takes a row's success. Its error ends the batch.
 	accept func(i int, o outcome) error
 }
 
-// placedRow is the ith row of a batch and its region.
-type placedRow struct {
+// routedRow is the ith row of a batch and its region.
+type routedRow struct {
 	i      int
 	region *region
 }
 
+// batchSender sends the batches of one table, as Multi requests.
+type batchSender struct {
+	pool    *connPool
+	locator *locator
+	pace    pace
+}
+
 // run sends a batch to all its servers at once, and then again the rows that
 // failed, regrouped, until none is left.
-func (t *Table) run(ctx context.Context, b batch) error {
+func (s *batchSender) run(ctx context.Context, b batch) error {
 	pending := make([]int, b.size)
 	for i := range pending {
 		pending[i] = i
 		if key := b.key(i); len(key) == 0 || len(key) > table.MaxKeyBytes {
-			return fmt.Errorf("HBase table %s: a row key has %d bytes, and must have 1 to %d", t.name, len(key), table.MaxKeyBytes)
+			return fmt.Errorf("HBase table %s: a row key has %d bytes, and must have 1 to %d",
+				s.locator.table, len(key), table.MaxKeyBytes)
 		}
 	}
 	// Key order gathers each region's rows, and has every request lock rows in
@@ -58,50 +67,51 @@ func (t *Table) run(ctx context.Context, b batch) error {
 	if len(pending) == 0 {
 		return nil
 	}
-	var refused error
-	err := t.retry(ctx, func(routes *routes) error {
+	var acceptErr error
+	err := s.locator.retry(ctx, func(routes *routes) error {
 		slices.SortFunc(pending, byKey)
-		r := round{batch: b, store: t.store, pace: &t.pace, events: make(chan func())}
+		r := round{batch: b, pool: s.pool, pace: &s.pace, events: make(chan func())}
 		r.run(ctx, routes, pending)
 		progressed := len(r.failed) < len(pending)
-		pending, refused = r.failed, r.refused
+		pending = r.failed
+		acceptErr = r.acceptErr
 		switch {
-		case refused != nil:
+		case acceptErr != nil:
 			return nil
 		case progressed && isPushBack(r.cause):
 			return slowed{r.cause}
 		}
 		return r.cause
 	})
-	return cmp.Or(refused, err)
+	return cmp.Or(acceptErr, err)
 }
 
 // round is one attempt at every pending row of a batch.
 type round struct {
 	batch
-	store *Store
-	pace  *pace
+	pool *connPool
+	pace *pace
 	// Each goroutine that the round starts sends back one function to run.
 	events  chan func()
 	waiting int
 
-	failed  []int
-	cause   error // why they failed
-	refused error // from accept
+	failed    []int
+	cause     error // why they failed
+	acceptErr error
 }
 
 // queue is the rows that one server has yet to be sent.
 type queue struct {
 	addr     string
 	conn     *conn
-	rows     []placedRow
+	rows     []routedRow
 	inFlight int
 }
 
 func (r *round) run(ctx context.Context, routes *routes, pending []int) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	for _, q := range r.place(routes, pending) {
+	for _, q := range r.route(routes, pending) {
 		r.connect(ctx, routes, q)
 	}
 	for ; r.waiting > 0; r.waiting-- {
@@ -112,35 +122,45 @@ func (r *round) run(ctx context.Context, routes *routes, pending []int) {
 	}
 }
 
-func (r *round) over() bool { return r.refused != nil || r.cause != nil && isPermanent(r.cause) }
+// over reports a failure that ends the whole batch. It runs for each row, so the usual case makes no call.
+func (r *round) over() bool {
+	if r.acceptErr != nil {
+		return true
+	}
+	return r.cause != nil && retry.IsPermanent(r.cause)
+}
 
-func (r *round) place(routes *routes, pending []int) map[string]*queue {
+// route sorts the pending rows into a queue for each server.
+func (r *round) route(routes *routes, pending []int) map[string]*queue {
 	queues := map[string]*queue{}
-	room := make([]placedRow, 0, len(pending)) // for the first server, which often has them all
+	buffer := make([]routedRow, 0, len(pending)) // for the first server, which often has them all
 	var region *region
 	var q *queue
 	for _, i := range pending {
 		if key := r.key(i); region == nil || !before(key, region.Stop) {
 			var err error
-			if region, err = routes.find(key); err != nil {
-				r.fail(err, placedRow{i: i})
+			region, err = routes.find(key)
+			if err != nil {
+				r.fail(err, routedRow{i: i})
 				continue
 			}
-			if q = queues[region.addr]; q == nil {
-				q, room = &queue{addr: region.addr, rows: room}, nil
+			q = queues[region.addr]
+			if q == nil {
+				q = &queue{addr: region.addr, rows: buffer}
+				buffer = nil
 				queues[region.addr] = q
 			}
 		}
-		q.rows = append(q.rows, placedRow{i, region})
+		q.rows = append(q.rows, routedRow{i, region})
 	}
 	return queues
 }
 
-func (r *round) fail(err error, rows ...placedRow) {
+func (r *round) fail(err error, rows ...routedRow) {
 	for _, row := range rows {
 		r.failed = append(r.failed, row.i)
 	}
-	if r.cause == nil || isPermanent(err) {
+	if r.cause == nil || retry.IsPermanent(err) {
 		r.cause = err
 	}
 }
@@ -156,7 +176,8 @@ func (r *round) start(work func() error, done func(error)) {
 
 func (r *round) connect(ctx context.Context, routes *routes, q *queue) {
 	r.start(func() (err error) {
-		if q.conn, err = r.store.connectBy(ctx, routes, q.addr); err != nil || r.prepare == nil {
+		q.conn, err = r.pool.regionServer(ctx, routes, q.addr)
+		if err != nil || r.prepare == nil {
 			return err
 		}
 		return r.prepare(ctx, q.conn, q.rows[0].region)
@@ -173,34 +194,43 @@ func (r *round) connect(ctx context.Context, routes *routes, q *queue) {
 func (r *round) dispatch(ctx context.Context, q *queue) {
 	for q.inFlight < callsPerServer && len(q.rows) > 0 && !r.over() {
 		m := multis.Get().(*multi)
-		rows := q.rows[:r.encode(m, q.conn, q.rows[:r.pace.limit(len(q.rows))])]
-		q.rows = q.rows[len(rows):]
+		allowed := q.rows[:r.pace.limit(len(q.rows))]
+		n := r.encode(m, q.conn, allowed)
+		rows := q.rows[:n]
+		q.rows = q.rows[n:]
 		q.inFlight++
 		r.start(func() error {
 			return q.conn.sendMulti(ctx, m, len(rows))
 		}, func(err error) {
-			q.inFlight--
-			pushBack := err
-			if i := slices.IndexFunc(m.outcomes, func(o outcome) bool { return o.err != nil && isPushBack(o.err) }); i >= 0 {
-				pushBack = m.outcomes[i].err
-			}
-			r.pace.note(len(rows), pushBack != nil && isPushBack(pushBack))
-			if pushBack != nil { // The rest waits for the next round.
-				r.fail(pushBack, q.rows...)
-				q.rows = nil
-			}
-			if err != nil {
-				r.fail(err, rows...)
-				return
-			}
-			r.dispatch(ctx, q) // The server works on while we read.
-			r.settle(q, rows, m.outcomes)
-			m.release()
+			r.receive(ctx, q, m, rows, err)
 		})
 	}
 }
 
-func (r *round) settle(q *queue, rows []placedRow, outcomes []outcome) {
+// receive takes the end of a request for the rows.
+func (r *round) receive(ctx context.Context, q *queue, m *multi, rows []routedRow, err error) {
+	q.inFlight--
+	// After a failed request or a push-back, the server's other rows wait for the next round.
+	stop := err
+	wasPushedBack := func(o outcome) bool { return o.err != nil && isPushBack(o.err) }
+	if i := slices.IndexFunc(m.outcomes, wasPushedBack); i >= 0 {
+		stop = m.outcomes[i].err
+	}
+	r.pace.note(len(rows), stop != nil && isPushBack(stop))
+	if stop != nil {
+		r.fail(stop, q.rows...)
+		q.rows = nil
+	}
+	if err != nil {
+		r.fail(err, rows...)
+		return
+	}
+	r.dispatch(ctx, q) // The server works on while we read.
+	r.settle(q, rows, m.outcomes)
+	m.release()
+}
+
+func (r *round) settle(q *queue, rows []routedRow, outcomes []outcome) {
 	for item, o := range outcomes {
 		switch {
 		case r.over():
@@ -208,7 +238,7 @@ func (r *round) settle(q *queue, rows []placedRow, outcomes []outcome) {
 		case o.err != nil:
 			r.fail(fmt.Errorf("%s: %w", q.addr, o.err), rows[item])
 		case r.accept != nil:
-			r.refused = r.accept(rows[item].i, o)
+			r.acceptErr = r.accept(rows[item].i, o)
 		}
 	}
 }

@@ -44,10 +44,14 @@ func appendCell(block, row []byte, cell *table.Cell, kind byte) []byte {
 	block = binary.BigEndian.AppendUint32(block, uint32(8+keySize+len(value)))
 	block = binary.BigEndian.AppendUint32(block, uint32(keySize))
 	block = binary.BigEndian.AppendUint32(block, uint32(len(value)))
-	block = append(binary.BigEndian.AppendUint16(block, uint16(len(row))), row...)
-	block = append(append(block, byte(len(cell.Family))), cell.Family...)
-	block = binary.BigEndian.AppendUint64(append(block, cell.Qualifier...), uint64(timestamp))
-	return append(append(block, kind), value...)
+	block = binary.BigEndian.AppendUint16(block, uint16(len(row)))
+	block = append(block, row...)
+	block = append(block, byte(len(cell.Family)))
+	block = append(block, cell.Family...)
+	block = append(block, cell.Qualifier...)
+	block = binary.BigEndian.AppendUint64(block, uint64(timestamp))
+	block = append(block, kind)
+	return append(block, value...)
 }
 
 // column is the part of a KeyValue from the family's length to the type.
@@ -59,7 +63,7 @@ func (c column) qualifier() []byte { return c[1+int(c[0]) : len(c)-9 : len(c)-9]
 func (c column) timestamp() int64  { return int64(binary.BigEndian.Uint64(c[len(c)-9:])) }
 func (c column) kind() byte        { return c[len(c)-1] }
 
-// cutCell splits off a block's first cell. The row and the value have no room
+// cutCell splits off a block's first cell. The row and the value have no capacity
 // to grow into their neighbours.
 func cutCell(block []byte) (row []byte, c column, value, rest []byte, err error) {
 	if len(block) < cellOverhead {
@@ -76,7 +80,7 @@ func cutCell(block []byte) (row []byte, c column, value, rest []byte, err error)
 }
 
 // cutCells splits a block after its first n cells.
-func cutCells(block []byte, n int) (head, rest []byte, err error) {
+func cutCells(block []byte, n int) (first, rest []byte, err error) {
 	rest = block
 	for ; n > 0 && err == nil; n-- {
 		_, _, _, rest, err = cutCell(rest)
@@ -90,7 +94,8 @@ func lastRow(block []byte) (previous, last []byte, offset int, err error) {
 	for rest := block; len(rest) > 0; {
 		at := len(block) - len(rest)
 		var row []byte
-		if row, _, _, rest, err = cutCell(rest); err != nil {
+		row, _, _, rest, err = cutCell(rest)
+		if err != nil {
 			return nil, nil, 0, err
 		}
 		if !bytes.Equal(row, last) {
@@ -121,8 +126,14 @@ func (d *decoder) rows(block []byte, visit func(table.Row) error) error {
 			}
 			d.cells = d.cells[:0]
 		}
-		d.cells = append(d.cells, table.Cell{Family: d.family(c.family()), Qualifier: c.qualifier(), Value: value, Timestamp: c.timestamp()})
-		key, block = row, rest
+		d.cells = append(d.cells, table.Cell{
+			Family:    d.family(c.family()),
+			Qualifier: c.qualifier(),
+			Value:     value,
+			Timestamp: c.timestamp(),
+		})
+		key = row
+		block = rest
 	}
 	if len(d.cells) == 0 {
 		return nil

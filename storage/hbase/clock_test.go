@@ -27,14 +27,14 @@ func putValue(t *testing.T, rows table.Table, key, value string) {
 }
 
 // getValue returns the value and the timestamp of a row's only cell.
-func getValue(t *testing.T, rows table.Table, key string) (value string, stamp time.Time) {
+func getValue(t *testing.T, rows table.Table, key string) (value string, timestamp time.Time) {
 	t.Helper()
 	require.NoError(t, rows.Get(t.Context(), [][]byte{[]byte(key)}, table.Filter{}, func(_ int, row table.Row) error {
 		value = string(row.Cells[0].Value)
-		stamp = time.UnixMilli(row.Cells[0].Timestamp)
+		timestamp = time.UnixMilli(row.Cells[0].Timestamp)
 		return nil
 	}))
-	return value, stamp
+	return value, timestamp
 }
 
 func swapValue(t *testing.T, rows table.Table, key, from, to string) {
@@ -72,8 +72,8 @@ func TestAClockThatStepsBackHidesPutsButNotSwapsOrIncrements(t *testing.T) {
 			if test.flushed {
 				require.NoError(t, hbase.Flush(rows.name))
 			}
-			_, swapStamp := getValue(t, rows, "swap")
-			require.Greater(t, time.Until(swapStamp), test.ahead/2)
+			_, swapTimestamp := getValue(t, rows, "swap")
+			require.Greater(t, time.Until(swapTimestamp), test.ahead/2)
 
 			require.NoError(t, hbase.SetClockOffset(0))
 			putValue(t, rows, "put", "second")
@@ -83,9 +83,9 @@ func TestAClockThatStepsBackHidesPutsButNotSwapsOrIncrements(t *testing.T) {
 			check := func() {
 				put, _ := getValue(t, rows, "put")
 				require.Equal(t, "first", put)
-				swapped, stamp := getValue(t, rows, "swap")
+				swapped, timestamp := getValue(t, rows, "swap")
 				require.Equal(t, "second", swapped)
-				require.Equal(t, swapStamp, stamp, "a swap keeps the timestamp that lies ahead")
+				require.Equal(t, swapTimestamp, timestamp, "a swap keeps the timestamp that lies ahead")
 				count, _ := getValue(t, rows, "count")
 				require.EqualValues(t, 2, binary.BigEndian.Uint64([]byte(count)))
 			}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tsuna/gohbase/pb"
 
+	"github.com/promtsd/promtsd/internal/retry"
 	"github.com/promtsd/promtsd/storage/table"
 )
 
@@ -16,20 +17,21 @@ const sanityChecks = "hbase.table.sanity.checks"
 
 // codecsFor lists the codecs to offer the master, best first. A table whose
 // codec is missing never opens, so without the master's checks only Java's own is safe.
-func (s *Store) codecsFor(ctx context.Context, master *conn, spec table.Spec) ([]string, error) {
+func (a *admin) codecsFor(ctx context.Context, master *conn, spec table.Spec) ([]string, error) {
 	if spec.Transient {
 		return []string{"NONE"}, nil
 	}
-	checks, err := checksTables(ctx, master, s.version())
+	checks, err := checksTables(ctx, master, a.version.get())
 	if err != nil {
 		return nil, err
 	}
 	if !checks {
-		s.logger.Info("HBase's master is not known to check codecs, so a new table gets GZ", "table", spec.Name, "setting", sanityChecks)
+		a.logger.Info("HBase's master is not known to check codecs, so a new table gets GZ",
+			"table", spec.Name, "setting", sanityChecks)
 		return []string{"GZ", "NONE"}, nil
 	}
 	codecs := []string{"ZSTD", "SNAPPY", "LZ4", "LZO", "GZ", "NONE"}
-	if !s.version().knowsZSTD() {
+	if !a.version.get().knowsZSTD() {
 		return codecs[1:], nil
 	}
 	return codecs, nil
@@ -50,8 +52,9 @@ func checksTables(ctx context.Context, master *conn, v version) (bool, error) {
 	default:
 		return false, nil
 	}
-	var refusal exception
-	if errors.As(err, &refusal) && (isPermanent(err) || refusal.class == "TableNotFoundException") {
+	refusal, answered := errors.AsType[exception](err)
+	isFinal := retry.IsPermanent(err) || refusal.class == "TableNotFoundException"
+	if answered && isFinal {
 		return strings.Contains(refusal.message, sanityChecks), nil
 	}
 	return false, err

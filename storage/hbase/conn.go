@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
-	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,7 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/promtsd/promtsd/storage/hbase/kerberos"
+	"github.com/promtsd/promtsd/internal/retry"
 )
 
 // A slow server and a mute one look alike to one call. So a connection that has
@@ -24,7 +23,7 @@ import (
 const (
 	quietTime   = time.Second
 	pingTimeout = 5 * time.Second
-	mostSilence = quietTime + pingTimeout
+	maxSilence  = quietTime + pingTimeout
 	// callTimeout ends a call that a responsive server never answers. It is that of HBase's own client.
 	callTimeout = time.Minute
 	// scanTimeout does so for a scan, whose heartbeats come every 30 s by default.
@@ -40,21 +39,21 @@ const (
 // endpoint is one service of one server.
 type endpoint struct{ addr, service string }
 
-// conn is a connection. Once closed it stays so, and the Store makes another.
+// conn is a connection. Once closed it stays so, and the pool makes another.
 type conn struct {
 	endpoint
-	socket net.Conn
+	stream stream
 	logger *slog.Logger
 	// awakeSince is when the server began to answer, on this connection or those
-	// before it, with no silence as long as mostSilence.
+	// before it, with no silence as long as maxSilence.
 	awakeSince time.Time
 
 	// outbox feeds the one goroutine that writes, so calls never interleave.
 	outbox   chan *call
 	closedBy atomic.Pointer[error]
 	closed   chan struct{}
-	// heard rises whenever bytes arrive.
-	heard atomic.Uint64
+	// arrivals rises whenever bytes arrive.
+	arrivals atomic.Uint64
 	// manyConditions is whether a Multi can carry a condition for each row. It
 	// is known once probed is set.
 	probed, manyConditions atomic.Bool
@@ -84,7 +83,7 @@ type call struct {
 func newCall(method string, request, reply proto.Message) (*call, error) {
 	encoded, err := proto.Marshal(request)
 	if err != nil {
-		return nil, permanent{fmt.Errorf("encode a %s request: %w", method, err)}
+		return nil, retry.Permanent(fmt.Errorf("encode a %s request: %w", method, err))
 	}
 	return &call{
 		method: method, timeout: callTimeout, request: encoded, response: reply,
@@ -92,16 +91,14 @@ func newCall(method string, request, reply proto.Message) (*call, error) {
 	}, nil
 }
 
-// newConn takes over a socket on which the connection's header has been sent.
-func newConn(to endpoint, socket net.Conn, logger *slog.Logger) *conn {
+// newConn takes over a stream on which the connection's header has been sent.
+func newConn(to endpoint, stream stream, logger *slog.Logger) *conn {
 	c := &conn{
-		endpoint: to, socket: socket, logger: logger,
+		endpoint: to, stream: stream, logger: logger,
 		outbox: make(chan *call), closed: make(chan struct{}), pending: map[uint32]*call{},
 	}
-	if guarded, ok := socket.(*kerberos.Conn); ok {
-		// A large reply can be read only once it is whole, and until then the server is not mute.
-		guarded.Progress = func() { c.heard.Add(1) }
-	}
+	// A large protected reply can be read only once it is whole, and until then the server is not mute.
+	stream.OnProgress(c.noteArrival)
 	go c.write()
 	go c.read()
 	go c.watch()
@@ -157,7 +154,7 @@ func (c *conn) write() {
 		select {
 		case call := <-c.outbox:
 			id := c.register(call)
-			err := c.writeFrame(net.Buffers{requestFrame(id, call), call.cells})
+			err := c.stream.WriteParts(requestFrame(id, call), call.cells)
 			close(call.written)
 			if err != nil {
 				// A server that has refused us says why before it hangs up, and the reader is about to see that.
@@ -170,14 +167,6 @@ func (c *conn) write() {
 	}
 }
 
-func (c *conn) writeFrame(frame net.Buffers) error {
-	if guarded, ok := c.socket.(*kerberos.Conn); ok {
-		return guarded.WriteToken(frame...)
-	}
-	_, err := frame.WriteTo(c.socket)
-	return err
-}
-
 func (c *conn) register(call *call) (id uint32) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -187,10 +176,12 @@ func (c *conn) register(call *call) (id uint32) {
 	return c.lastID
 }
 
+func (c *conn) noteArrival() { c.arrivals.Add(1) }
+
 func (c *conn) read() {
-	from := bufio.NewReaderSize(c.socket, 64<<10)
+	from := bufio.NewReaderSize(c.stream, 64<<10)
 	for {
-		r, err := readResponse(from, func() { c.heard.Add(1) })
+		r, err := readResponse(from, c.noteArrival)
 		if err != nil {
 			c.close(fmt.Errorf("the connection was lost: %w", err))
 			return
@@ -215,7 +206,8 @@ func (c *conn) read() {
 func (c *conn) watch() {
 	ticker := time.NewTicker(quietTime / 2)
 	defer ticker.Stop()
-	heard, lastHeard := c.heard.Load(), time.Now()
+	arrivals := c.arrivals.Load()
+	silentSince := time.Now()
 	pinged := false
 	for {
 		select {
@@ -224,17 +216,21 @@ func (c *conn) watch() {
 			return
 		}
 		overdue := c.overdue()
-		if now := c.heard.Load(); now != heard {
-			heard, lastHeard, pinged = now, time.Now(), false
+		if now := c.arrivals.Load(); now != arrivals {
+			arrivals = now
+			silentSince = time.Now()
+			pinged = false
 		}
-		switch silence := time.Since(lastHeard); {
+		silence := time.Since(silentSince)
+		switch {
 		case overdue != nil:
 			c.close(overdue)
-		case silence >= mostSilence && pinged:
+		case silence >= maxSilence && pinged:
 			c.close(fmt.Errorf("the server has been mute for %s", pingTimeout))
 		case silence >= quietTime && !pinged:
 			// After a pause of this process, the server still gets its whole time.
-			pinged, lastHeard = true, time.Now().Add(-quietTime)
+			silentSince = time.Now().Add(-quietTime)
+			pinged = true
 			go c.ping(context.Background()) //nolint:errcheck // Only the silence counts.
 		}
 	}
@@ -260,7 +256,7 @@ func (c *conn) noteAwake(previous *conn) {
 	}
 	previous.mu.Lock()
 	defer previous.mu.Unlock()
-	if time.Since(previous.lastReply) < mostSilence {
+	if time.Since(previous.lastReply) < maxSilence {
 		c.awakeSince = previous.awakeSince
 	}
 }
@@ -284,10 +280,10 @@ func (c *conn) close(cause error) {
 	if !c.closedBy.CompareAndSwap(nil, &cause) {
 		return
 	}
-	const refusalReads = 1 // A connection that heard no more than this never served.
-	if c.heard.Load() > refusalReads && !errors.Is(cause, errClosed) {
+	const refusalReads = 1 // A connection that read no more than this never served.
+	if c.arrivals.Load() > refusalReads && !errors.Is(cause, errClosed) {
 		c.logger.Warn("Dropped a connection to HBase", "server", c.addr, "cause", cause)
 	}
 	close(c.closed)
-	_ = c.socket.Close() // Nothing more can be done with it.
+	_ = c.stream.Close() // Nothing more can be done with it.
 }

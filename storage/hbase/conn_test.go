@@ -35,7 +35,7 @@ func scriptedConn(t *testing.T, serve func(header *pb.RequestHeader, reply func(
 			}
 		}
 	}()
-	c := newConn(endpoint{"server", regionService}, client, slog.New(slog.DiscardHandler))
+	c := newConn(endpoint{"server", regionService}, streamOf(client), slog.New(slog.DiscardHandler))
 	t.Cleanup(func() { c.close(errClosed) })
 	return c
 }
@@ -79,23 +79,24 @@ func TestAnIdleConnectionDoesNotOutlastAPauseOfItsServer(t *testing.T) {
 
 func TestRoutesAreLookedUpAgainAfterTheirServerWasSilent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store := &Store{alive: t.Context(), conns: map[endpoint]*conn{}}
+		pool := &connPool{alive: t.Context(), conns: map[endpoint]*conn{}}
 		holder := "first"
-		rows := &Table{store: store, load: func(context.Context) ([]*region, error) { return []*region{{addr: holder}}, nil }}
+		load := func(context.Context) ([]*region, error) { return []*region{{addr: holder}}, nil }
+		regions := &locator{alive: t.Context(), load: load}
 		reach := func(addr string) *conn {
 			c := scriptedConn(t, func(header *pb.RequestHeader, reply func(*pb.ResponseHeader)) {
 				reply(&pb.ResponseHeader{CallId: header.CallId})
 			})
 			require.NoError(t, c.ping(t.Context()))
 			to := endpoint{addr, regionService}
-			c.noteAwake(store.conns[to])
-			store.conns[to] = c
+			c.noteAwake(pool.conns[to])
+			pool.conns[to] = c
 			return c
 		}
 		serverAsked := func() (addr string) {
-			require.NoError(t, rows.retry(t.Context(), func(routes *routes) error {
+			require.NoError(t, regions.retry(t.Context(), func(routes *routes) error {
 				addr = routes.regions[0].addr
-				_, err := store.connectBy(t.Context(), routes, addr)
+				_, err := pool.regionServer(t.Context(), routes, addr)
 				return err
 			}))
 			return addr
@@ -111,7 +112,7 @@ func TestRoutesAreLookedUpAgainAfterTheirServerWasSilent(t *testing.T) {
 		require.Equal(t, "first", serverAsked(), "after a brief break, the server itself refuses a region that has moved")
 
 		first.close(errClosed)
-		time.Sleep(mostSilence)
+		time.Sleep(maxSilence)
 		reach("first")
 		require.Equal(t, "heir", serverAsked())
 	})
@@ -143,7 +144,11 @@ func TestThePaceHalvesAndRecovers(t *testing.T) {
 		p.note(p.limit(5000), false)
 	}
 	require.Equal(t, 5000, p.limit(5000))
-	for text, want := range map[string]time.Duration{"wait 1sec, 20ms": 1020 * time.Millisecond, "wait 0.50sec": 500 * time.Millisecond, "wait 100ms": 100 * time.Millisecond} {
+	for text, want := range map[string]time.Duration{
+		"wait 1sec, 20ms": 1020 * time.Millisecond,
+		"wait 0.50sec":    500 * time.Millisecond,
+		"wait 100ms":      100 * time.Millisecond,
+	} {
 		require.Equal(t, want, askedPause(newException("RpcThrottlingException", "number of requests exceeded - "+text)))
 	}
 }

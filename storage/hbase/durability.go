@@ -1,11 +1,7 @@
 package hbase
 
 import (
-	"context"
-	"maps"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/tsuna/gohbase/pb"
 )
@@ -91,115 +87,14 @@ func demandOf(schema *pb.TableSchema) demand {
 	return lesserDemand
 }
 
-// durability returns the level that the table's next write asks for.
-func (t *Table) durability() *durability {
-	s := t.store
-	if s.alwaysFsync {
-		return fsyncWAL
-	}
-	// A store that only reads never needs the master.
-	s.watching.Do(func() { go s.watchDemands() })
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if t.demand == lesserDemand {
-		return fsyncWAL
-	}
-	for _, other := range s.tables {
-		if other.demand == fsyncDemand || other.demand == unknownDemand {
-			return fsyncWAL
-		}
-	}
-	return syncWAL
-}
-
-// demandInterval is how long an altered table can go unnoticed by the others.
-const demandInterval = 5 * time.Second
-
-// watchDemands follows the tables' settings until the store is closed. The last
-// answer serves while the master is away, since no table is altered without it.
-func (s *Store) watchDemands() {
-	var master *conn
-	failing := false
-	for s.alive.Err() == nil {
-		var err error
-		master, err = s.askDemands(master)
-		if err != nil && !failing && s.alive.Err() == nil {
-			s.logger.Warn("Cannot follow the tables' durability and TTL through HBase's master; "+
-				"writes ask for FSYNC_WAL unless it has answered before", "err", err)
-		}
-		failing = err != nil
-		select {
-		case <-time.After(demandInterval):
-		case <-s.tableNamed:
-		case <-s.alive.Done():
-		}
-	}
-}
-
-// askDemands finds the master if it is nil, and returns the one to ask next
-// time. Each search costs ZooKeeper a session.
-func (s *Store) askDemands(master *conn) (*conn, error) {
-	if master == nil {
-		found, err := s.connectToMaster(s.alive)
-		if err != nil {
-			return nil, err
-		}
-		// A new master may be a new release.
-		if err := s.learnVersion(s.alive, found); err != nil {
-			return nil, err
-		}
-		master = found
-	}
-	err := s.readDemands(s.alive, master)
-	if err != nil && !isPermanent(err) {
-		return nil, err
-	}
-	return master, err
-}
-
-func (s *Store) readDemands(ctx context.Context, master *conn) error {
-	s.mu.Lock()
-	tables := slices.Collect(maps.Values(s.tables))
-	s.mu.Unlock()
-	schemas := map[string]*pb.TableSchema{}
-	for _, t := range tables {
-		schema, err := readSchema(ctx, master, t.name)
-		if err != nil {
-			return err
-		}
-		schemas[t.name] = schema
-		asked := demandOf(schema)
-		s.mu.Lock()
-		before := t.demand
-		t.demand = asked
-		s.mu.Unlock()
-		if asked == before {
-			continue
-		}
-		switch asked {
-		case fsyncDemand:
-			s.logger.Info("A table asks for fsync, so writes to every table do", "table", t.name)
-		case lesserDemand:
-			s.logger.Info("A table's durability hides the cluster's, so writes to it ask for FSYNC_WAL", "table", t.name)
-		}
-	}
-	for _, t := range tables {
-		s.mu.Lock()
-		expiry := t.expiry
-		s.mu.Unlock()
-		if err := s.followTTL(ctx, master, schemas[t.name], schemas[expiry.With], expiry); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// readSchema returns nil for a table that does not exist.
-func readSchema(ctx context.Context, master *conn, name string) (*pb.TableSchema, error) {
-	var found pb.GetTableDescriptorsResponse
-	request := &pb.GetTableDescriptorsRequest{TableNames: []*pb.TableName{tableName(name)}}
-	if err := master.ask(ctx, "GetTableDescriptors", request, &found); err != nil || len(found.TableSchema) == 0 {
-		return nil, err
-	}
-	return found.TableSchema[0], nil
+// oneCell returns a mutation that carries its only cell within itself.
+func (d *durability) oneCell(kind pb.MutationProto_MutationType, key []byte, family string, qualifier, value []byte) []byte {
+	mutation := d.mutation(kind)
+	mutation.Row = key
+	cell := &pb.MutationProto_ColumnValue_QualifierValue{Qualifier: present(qualifier), Value: present(value)}
+	mutation.ColumnValue = []*pb.MutationProto_ColumnValue{{
+		Family:         []byte(family),
+		QualifierValue: []*pb.MutationProto_ColumnValue_QualifierValue{cell},
+	}}
+	return encode(mutation)
 }

@@ -4,15 +4,9 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/promtsd/promtsd/internal/retry"
 	"github.com/promtsd/promtsd/storage/table"
 )
-
-// permanent marks a failure that sending again cannot mend.
-type permanent struct{ error }
-
-func (p permanent) Unwrap() error { return p.error }
-
-func isPermanent(err error) bool { return errors.As(err, new(permanent)) }
 
 // exception is a Java exception from a server, without its stack.
 type exception struct {
@@ -47,9 +41,9 @@ func isException(err error, class string) bool {
 func newException(class, stack string) error {
 	message, _, _ := strings.Cut(stack, "\n")
 	// Messages can quote whole rows, and give the reason only after that.
-	const head, tail = 300, 200
-	if len(message) > head+tail {
-		message = message[:head] + "..." + message[len(message)-tail:]
+	const prefix, suffix = 300, 200
+	if len(message) > prefix+suffix {
+		message = message[:prefix] + "..." + message[len(message)-suffix:]
 	}
 	message = strings.ToValidUTF8(message, "")
 	e := exception{
@@ -64,12 +58,12 @@ func newException(class, stack string) error {
 		if strings.Contains(stack, rowOutOfRange) {
 			return e // The row belongs to another region since a split.
 		}
-		return permanent{e}
+		return retry.Permanent(e)
 	case "DoNotRetryIOException", "NoSuchColumnFamilyException", "AccessDeniedException",
 		"RequestTooBigException", "RowTooBigException", "SpaceLimitingException", "QuotaExceededException",
 		"ConstraintException", "IllegalArgumentException", "TableExistsException",
 		"NamespaceNotFoundException", "NamespaceExistException", "CorruptHFileException", "CoprocessorException":
-		return permanent{e}
+		return retry.Permanent(e)
 	}
 	// A class's ancestors are not sent, so anything else is taken for passing.
 	return e

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/promtsd/promtsd/internal/retry"
 	"github.com/promtsd/promtsd/storage/table"
 )
 
@@ -20,13 +21,13 @@ const faultRows, cellsPerRow = 1500, 10
 
 func rowKey(n int) []byte { return fmt.Appendf(nil, "%05d", n) }
 
-func fill(ctx context.Context, rows *Table, stamp int64) error {
+func fill(ctx context.Context, rows *Table, timestamp int64) error {
 	var mutations []table.Mutation
 	value := make([]byte, 1000)
 	for n := range faultRows {
-		m := table.Mutation{Key: rowKey(n), Delete: []table.Cell{{Family: "t", Qualifier: []byte("gone"), Timestamp: stamp}}}
+		m := table.Mutation{Key: rowKey(n), Delete: []table.Cell{{Family: "t", Qualifier: []byte("gone"), Timestamp: timestamp}}}
 		for q := range cellsPerRow {
-			m.Put = append(m.Put, table.Cell{Family: "t", Qualifier: []byte{byte(q)}, Value: value, Timestamp: stamp})
+			m.Put = append(m.Put, table.Cell{Family: "t", Qualifier: []byte{byte(q)}, Value: value, Timestamp: timestamp})
 		}
 		if n > faultRows/2 {
 			m.Delete = nil // Both kinds of group meet the fault.
@@ -38,19 +39,21 @@ func fill(ctx context.Context, rows *Table, stamp int64) error {
 
 // requireWhole reads what fill wrote, by scan and by get. In the middle of each
 // read it calls strike, if that is set.
-func requireWhole(t *testing.T, rows *Table, stamp int64, strike func()) {
+func requireWhole(t *testing.T, rows *Table, timestamp int64, strike func()) {
 	t.Helper()
 	visits := 0
 	check := func(n int, row table.Row) error {
-		if visits++; visits%faultRows == 10 && strike != nil {
+		visits++
+		if visits%faultRows == 10 && strike != nil {
 			strike()
 		}
 		require.Equal(t, rowKey(n), row.Key)
 		require.Len(t, row.Cells, cellsPerRow)
-		require.Equal(t, stamp, row.Cells[cellsPerRow-1].Timestamp)
+		require.Equal(t, timestamp, row.Cells[cellsPerRow-1].Timestamp)
 		return nil
 	}
-	require.NoError(t, rows.Scan(t.Context(), []table.Range{{}}, table.Filter{}, func(row table.Row) error { return check(visits, row) }))
+	checkNext := func(row table.Row) error { return check(visits, row) }
+	require.NoError(t, rows.Scan(t.Context(), []table.Range{{}}, table.Filter{}, checkNext))
 	require.Equal(t, faultRows, visits)
 	var keys [][]byte
 	for n := range faultRows {
@@ -71,7 +74,8 @@ func TestSplitsAndMoves(t *testing.T) {
 	requireWhole(t, rows, 1, func() {
 		regions, err := hbase.Regions(rows.name)
 		require.NoError(t, err)
-		if strikes++; strikes == 1 {
+		strikes++
+		if strikes == 1 {
 			require.NoError(t, hbase.Split(regions[0], rowKey(700)))
 		} else {
 			require.Len(t, regions, 3)
@@ -89,40 +93,35 @@ func TestConnectionsThatAreCutOverAndOver(t *testing.T) {
 	var cuts atomic.Int64
 	cutter.Go(func() {
 		// The pause grows, so that work gets through however slow the machine is.
-		for pause := 5 * time.Millisecond; sleep(ctx, pause) == nil; pause += 2 * time.Millisecond {
+		for pause := 5 * time.Millisecond; retry.Sleep(ctx, pause) == nil; pause += 2 * time.Millisecond {
 			cuts.Add(int64(network.Cut()))
 		}
 	})
 	defer cutter.Wait()
 	defer stop()
 
-	for stamp := int64(1); cuts.Load() < 80; stamp++ {
-		require.NoError(t, fill(ctx, rows, stamp))
-		requireWhole(t, rows, stamp, nil)
+	for timestamp := int64(1); cuts.Load() < 80; timestamp++ {
+		require.NoError(t, fill(ctx, rows, timestamp))
+		requireWhole(t, rows, timestamp, nil)
 	}
 }
 
 func TestSwapWhoseReplyIsLostSucceeds(t *testing.T) {
 	network, rows := shared.Get(t).Network, create(t, open(t))
-	swap := func(from, to string) {
-		held, err := rows.CompareAndSet(t.Context(), []table.Swap{{Key: []byte("k"), Family: "t", Old: []byte(from), New: []byte(to)}})
-		require.NoError(t, err)
-		require.Equal(t, []bool{true}, held)
-	}
-	swap("", "1")
+	swapValue(t, rows, "k", "", "1")
 	// Only the table's own connection goes mute, so that one wait is enough.
-	mute, err := rows.store.connect(t.Context(), rows.routes.Load().regions[0].addr)
+	mute, err := connectToFirstRegion(t, rows)
 	require.NoError(t, err)
-	closeOthers(rows.store, mute)
+	closeOthers(rows.pool, mute)
 	require.Positive(t, network.LoseReplies())
-	swap("1", "2")
+	swapValue(t, rows, "k", "1", "2")
 	require.ErrorContains(t, *mute.closedBy.Load(), "mute")
 }
 
-func closeOthers(store *Store, keep *conn) {
-	store.mu.Lock()
-	defer store.mu.Unlock()
-	for _, c := range store.conns {
+func closeOthers(pool *connPool, keep *conn) {
+	pool.mu.Lock()
+	defer pool.mu.Unlock()
+	for _, c := range pool.conns {
 		if c != keep {
 			c.close(errClosed)
 		}
@@ -158,6 +157,7 @@ func TestDeadRegionServers(t *testing.T) {
 	require.ErrorContains(t, err, "cannot reach the HBase server localhost:")
 
 	require.NoError(t, hbase.Revive())
-	require.NoError(t, persist(t.Context(), 2*time.Minute, func() error { return rows.serving(t.Context(), [][]byte{rowKey(500), rowKey(1000)}) }))
+	serving := func() error { return rows.serving(t.Context(), [][]byte{rowKey(500), rowKey(1000)}) }
+	require.NoError(t, persist(t.Context(), 2*time.Minute, serving))
 	requireWhole(t, rows, 1, nil)
 }

@@ -14,8 +14,8 @@ import (
 // A frame is its length in four bytes, a header and a message that each follow
 // their own length, and then a block of cells.
 
-// mostFrameBytes is above the largest row that HBase serves by default.
-const mostFrameBytes = 3 << 29
+// maxFrameBytes is above the largest row that HBase serves by default.
+const maxFrameBytes = 3 << 29
 
 var errBadFrame = errors.New("the server sent something other than HBase's protocol")
 
@@ -50,7 +50,7 @@ func readResponse(from io.Reader, progress func()) (response, error) {
 		return response{}, err
 	}
 	size := binary.BigEndian.Uint32(length[:])
-	if size > mostFrameBytes {
+	if size > maxFrameBytes {
 		return response{}, errBadFrame
 	}
 	frame := make([]byte, size)

@@ -30,14 +30,17 @@ func applyMarkers(block []byte) ([]byte, error) {
 			return nil, err
 		}
 		if !bytes.Equal(row, currentRow) {
-			currentRow, markers, kept = row, markers[:0], nil
+			currentRow = row
+			markers = markers[:0]
+			kept = nil
 		}
 		switch {
 		case c.kind() != typePut:
 			markers = append(markers, c)
-		case kept != nil && bytes.Equal(kept.name(), c.name()):
+		case kept != nil && bytes.Equal(kept.name(), c.name()): // An older version.
 		case !slices.ContainsFunc(markers, c.hiddenBy):
-			visible, kept = append(visible, block[:len(block)-len(rest)]...), c
+			visible = append(visible, block[:len(block)-len(rest)]...)
+			kept = c
 		}
 		block = rest
 	}

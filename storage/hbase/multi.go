@@ -31,11 +31,11 @@ type multi struct {
 	outcomes []outcome
 	// answered is by the actions of the group being read.
 	answered []bool
-	// groupFailed and groupJudged say that a group had an exception, or word of its condition.
-	groupFailed, groupJudged bool
+	// groupFailed and conditionAnswered say that a group had an exception, or word of its condition.
+	groupFailed, conditionAnswered bool
 }
 
-// group is a RegionAction. It begins at these places in actions and owners.
+// group is a RegionAction. It begins at these positions in actions and owners.
 type group struct {
 	region *region
 	// namesRow has each action give its row, which HBase 1 needs of an atomic group.
@@ -79,16 +79,31 @@ var multis = sync.Pool{New: func() any { return new(multi) }}
 func (m *multi) release() {
 	clear(m.groups)
 	clear(m.outcomes)
-	*m = multi{groups: m.groups[:0], actions: m.actions[:0], owners: m.owners[:0], cells: m.cells[:0], outcomes: m.outcomes[:0], answered: m.answered}
+	*m = multi{
+		groups:   m.groups[:0],
+		actions:  m.actions[:0],
+		owners:   m.owners[:0],
+		cells:    m.cells[:0],
+		outcomes: m.outcomes[:0],
+		answered: m.answered,
+	}
 	multis.Put(m)
 }
 
 // group returns the last group if it is for the region, or else a new one.
 func (m *multi) group(r *region) *group {
+	if last := m.lastGroupOf(r); last != nil {
+		return last
+	}
+	return m.newGroup(r)
+}
+
+// lastGroupOf returns the last group if it is for the region, or else nil.
+func (m *multi) lastGroupOf(r *region) *group {
 	if last := len(m.groups) - 1; last >= 0 && m.groups[last].region == r {
 		return &m.groups[last]
 	}
-	return m.newGroup(r)
+	return nil
 }
 
 func (m *multi) newGroup(r *region) *group {
@@ -101,9 +116,13 @@ func (m *multi) newGroup(r *region) *group {
 func (m *multi) add(last *group, item int, kind byte, message []byte) {
 	index := uint64(len(m.owners) - last.firstOwner)
 	size := 2 + protowire.SizeVarint(index) + protowire.SizeBytes(len(message))
-	action := protowire.AppendVarint(append(m.actions, wire.BytesTag(groupAction)), uint64(size))
-	action = protowire.AppendVarint(append(action, wire.VarintTag(actionIndex)), index)
-	m.actions, m.owners = wire.Append(action, kind, message), append(m.owners, item)
+	actions := m.actions
+	actions = append(actions, wire.BytesTag(groupAction))
+	actions = protowire.AppendVarint(actions, uint64(size))
+	actions = append(actions, wire.VarintTag(actionIndex))
+	actions = protowire.AppendVarint(actions, index)
+	m.actions = wire.Append(actions, kind, message)
+	m.owners = append(m.owners, item)
 }
 
 // parts returns the actions of one group, and their items.
@@ -189,9 +208,10 @@ func (m *multi) readGroup(g int, group, cells []byte) ([]byte, error) {
 			for _, item := range owners {
 				m.outcomes[item].err = cause
 			}
-			failed, m.groupFailed = true, true
+			failed = true
+			m.groupFailed = true
 		case groupProcessed:
-			m.groupJudged = true
+			m.conditionAnswered = true
 			for _, item := range owners {
 				m.outcomes[item].applied = m.outcomes[item].applied || f.Value != 0
 			}

@@ -52,8 +52,11 @@ func TestMultiMatchesTheGeneratedMessages(t *testing.T) {
 		item := 0
 		for _, g := range request.RegionAction {
 			for index, action := range g.Action {
-				header := &pb.MutationProto{MutateType: pb.MutationProto_PUT.Enum(), Durability: pb.MutationProto_FSYNC_WAL.Enum()}
-				header.AssociatedCellCount = new(int32(1 + item%cellsPerAction))
+				header := &pb.MutationProto{
+					MutateType:          pb.MutationProto_PUT.Enum(),
+					Durability:          pb.MutationProto_FSYNC_WAL.Enum(),
+					AssociatedCellCount: new(int32(1 + item%cellsPerAction)),
+				}
 				require.True(t, proto.Equal(&pb.Action{Index: new(uint32(index)), Mutation: header}, action))
 				item++
 			}
@@ -80,7 +83,8 @@ func TestAReplyThatLacksAnAnswerIsRefused(t *testing.T) {
 
 func FuzzMultiReply(f *testing.F) {
 	answers := []*pb.ResultOrException{{Index: new(uint32(1)), Result: &pb.Result{AssociatedCellCount: new(int32(1))}}, {}}
-	f.Add(encode(&pb.MultiResponse{RegionActionResult: []*pb.RegionActionResult{{ResultOrException: answers}}}), appendCell(nil, []byte("r"), &table.Cell{}, typePut))
+	seed := &pb.MultiResponse{RegionActionResult: []*pb.RegionActionResult{{ResultOrException: answers}}}
+	f.Add(encode(seed), appendCell(nil, []byte("r"), &table.Cell{}, typePut))
 	f.Fuzz(func(t *testing.T, reply, cells []byte) {
 		var m multi
 		g := m.newGroup(nil)
@@ -91,7 +95,8 @@ func FuzzMultiReply(f *testing.F) {
 			return
 		}
 		require.Len(t, generated.RegionActionResult, 1)
-		if answers := generated.RegionActionResult[0]; m.outcomes[0].err == nil && m.outcomes[1].err == nil {
+		answers := generated.RegionActionResult[0]
+		if m.outcomes[0].err == nil && m.outcomes[1].err == nil {
 			require.Nil(t, answers.Exception)
 			require.Len(t, answers.ResultOrException, 2)
 			for _, answer := range answers.ResultOrException {
@@ -108,7 +113,8 @@ func TestAReplyThatAnswersOneActionTwiceIsRefused(t *testing.T) {
 	m.add(g, 0, actionMutation, nil)
 	m.add(g, 1, actionMutation, nil)
 	answer := &pb.ResultOrException{Index: new(uint32(0))}
-	reply := &pb.MultiResponse{RegionActionResult: []*pb.RegionActionResult{{ResultOrException: []*pb.ResultOrException{answer, answer}}}}
+	twice := []*pb.ResultOrException{answer, answer}
+	reply := &pb.MultiResponse{RegionActionResult: []*pb.RegionActionResult{{ResultOrException: twice}}}
 	require.ErrorIs(t, m.read(2, encode(reply), nil), errShortReply)
 }
 

@@ -12,27 +12,27 @@ import (
 // that is larger than it allows at once, however long we wait. So the number is
 // halved when a server pushes back, and grows again slowly.
 type pace struct {
-	// most is 0 while there is no bound.
-	most atomic.Int64
+	// maxRows is 0 while there is no bound.
+	maxRows atomic.Int64
 }
 
 func (p *pace) limit(rows int) int {
-	if most := int(p.most.Load()); most > 0 {
-		return min(rows, most)
+	if maxRows := int(p.maxRows.Load()); maxRows > 0 {
+		return min(rows, maxRows)
 	}
 	return rows
 }
 
 // note takes the outcome of a request of so many rows.
 func (p *pace) note(rows int, pushedBack bool) {
-	most := p.most.Load()
+	maxRows := p.maxRows.Load()
 	switch {
 	case pushedBack:
-		p.most.Store(int64(max(1, p.limit(rows/2))))
-	case most > mutationsPerCall:
-		p.most.CompareAndSwap(most, 0)
-	case most > 0 && int64(rows) >= most:
-		p.most.CompareAndSwap(most, most+1+most/16)
+		p.maxRows.Store(int64(max(1, p.limit(rows/2))))
+	case maxRows > mutationsPerCall:
+		p.maxRows.CompareAndSwap(maxRows, 0)
+	case maxRows > 0 && int64(rows) >= maxRows:
+		p.maxRows.CompareAndSwap(maxRows, maxRows+1+maxRows/16)
 	}
 }
 
@@ -40,7 +40,8 @@ func (p *pace) note(rows int, pushedBack bool) {
 func isPushBack(err error) bool {
 	e, _ := errors.AsType[exception](err)
 	switch e.class {
-	case "ThrottlingException", "RpcThrottlingException", "RegionTooBusyException", "CallQueueTooBigException", "CallDroppedException":
+	case "ThrottlingException", "RpcThrottlingException",
+		"RegionTooBusyException", "CallQueueTooBigException", "CallDroppedException":
 		return true
 	}
 	return false
@@ -54,7 +55,7 @@ func askedPause(err error) time.Duration {
 	if !isPushBack(err) {
 		return 0
 	}
-	const least, most = 20 * time.Millisecond, 2 * time.Second
+	const minPause, maxPause = 20 * time.Millisecond, 2 * time.Second
 	e, _ := errors.AsType[exception](err)
 	match := waitPattern.FindStringSubmatch(e.message)
 	if match == nil {
@@ -62,5 +63,5 @@ func askedPause(err error) time.Duration {
 	}
 	seconds, _ := strconv.ParseFloat(match[1], 64) // A part that is absent is 0.
 	millis, _ := strconv.ParseFloat(match[2], 64)
-	return min(max(time.Duration((seconds*1000+millis)*float64(time.Millisecond)), least), most)
+	return min(max(time.Duration((seconds*1000+millis)*float64(time.Millisecond)), minPause), maxPause)
 }

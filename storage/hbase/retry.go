@@ -4,10 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
-	"github.com/promtsd/promtsd/storage/table"
+	"github.com/promtsd/promtsd/internal/retry"
 )
 
 const (
@@ -24,63 +23,33 @@ type slowed struct{ error }
 func (s slowed) Unwrap() error { return s.error }
 
 // persist runs attempt until it succeeds, fails permanently, ctx ends or it has
-// been failing for too long. The error keeps the last failure that had a cause.
+// been failing for longer than limit. A slowed attempt starts that time anew.
 func persist(ctx context.Context, limit time.Duration, attempt func() error) error {
-	var cause error
 	var failingSince time.Time
-	for pause := time.Duration(0); ; pause = min(max(2*pause, firstPause), longestPause) {
-		err := attempt()
-		if err == nil || isPermanent(err) {
-			return err
-		}
-		if cause == nil || errors.As(err, new(slowed)) {
-			failingSince = time.Now()
-		}
-		if ctx.Err() == nil || cause == nil {
-			cause = err
-		}
-		if ctx.Err() == nil && time.Since(failingSince) > limit {
-			return cause
-		}
-		if sleep(ctx, max(askedPause(err), pause/2)+rand.N(pause/2+1)) != nil {
-			if errors.Is(cause, ctx.Err()) {
-				return cause
+	backoff := retry.Backoff{
+		First:       firstPause,
+		Longest:     longestPause,
+		RetryAtOnce: true,
+		Asked:       askedPause,
+		GiveUp: func(err error) bool {
+			_, progressed := errors.AsType[slowed](err)
+			if failingSince.IsZero() || progressed {
+				failingSince = time.Now()
 			}
-			return fmt.Errorf("%w, after: %w", ctx.Err(), cause)
-		}
+			return time.Since(failingSince) > limit
+		},
 	}
+	return backoff.Do(ctx, attempt)
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err()
+// tableError is the failure with which a call on a table gave up.
+type tableError struct {
+	table string
+	cause error
 }
 
-// retry persists in an attempt on the table's regions, which it looks up again
-// after each failure.
-func (t *Table) retry(ctx context.Context, attempt func(*routes) error) error {
-	var failed *routes
-	err := persist(ctx, table.Patience(ctx, patience), func() error {
-		routes, stale := t.routesAfter(ctx, failed)
-		if routes == nil || isPermanent(stale) {
-			return stale
-		}
-		// Without hbase:meta, the regions may still be where they were.
-		err := attempt(routes)
-		if isPushBack(err) { // The regions are where we thought.
-			failed = nil
-			return err
-		}
-		if failed = routes; err != nil && stale != nil && !isPermanent(err) {
-			return fmt.Errorf("%w; and %w", err, stale)
-		}
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("HBase table %s: %w", t.name, err)
-	}
-	return nil
-}
+func (e tableError) Error() string { return fmt.Sprintf("HBase table %s: %v", e.table, e.cause) }
+
+// Unwrap hides that the cause is permanent. A missing right or table ends this
+// call, but an operator can mend it while a caller above goes on trying.
+func (e tableError) Unwrap() error { return retry.Unmarked(e.cause) }

@@ -2,13 +2,13 @@ package hbase
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"slices"
 
 	"github.com/tsuna/gohbase/pb"
 
+	"github.com/promtsd/promtsd/internal/retry"
 	"github.com/promtsd/promtsd/storage/table"
 )
 
@@ -18,45 +18,12 @@ const (
 	rangesPerScanner               = 4096
 )
 
-// Scan implements table.Table. It fetches the next rows while it visits.
-func (t *Table) Scan(ctx context.Context, ranges []table.Range, narrow table.Filter, visit func(table.Row) error) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	s := newScanner(t.store, ranges, narrow)
-	defer s.release()
-	var block []byte
-	fetch := func() error {
-		return t.retry(ctx, func(routes *routes) (err error) {
-			block, err = s.next(ctx, routes)
-			return err
-		})
-	}
-	if s.done() {
-		return nil
-	}
-	if err := fetch(); err != nil {
-		return err
-	}
-	var decoder decoder
-	for !s.done() {
-		current, fetched := block, make(chan error, 1)
-		go func() { fetched <- fetch() }()
-		err := decoder.rows(current, visit)
-		if err != nil {
-			cancel()
-		}
-		if err = cmp.Or(err, <-fetched); err != nil {
-			return err
-		}
-	}
-	return decoder.rows(block, visit)
-}
-
 // scanner walks ranges one region at a time. After any failure it opens a new
 // server-side scanner behind the last whole row.
 type scanner struct {
-	store  *Store
-	narrow table.Filter
+	pool    *connPool
+	version *clusterVersion
+	narrow  table.Filter
 	// ranges is what has not been returned yet. None of them is empty.
 	ranges []table.Range
 
@@ -71,10 +38,10 @@ type scanner struct {
 	fragment []byte
 }
 
-func newScanner(store *Store, ranges []table.Range, narrow table.Filter) *scanner {
+func newScanner(pool *connPool, version *clusterVersion, ranges []table.Range, narrow table.Filter) *scanner {
 	// HBase would take an empty range for the one row at its start.
 	ranges = slices.DeleteFunc(slices.Clone(ranges), func(r table.Range) bool { return !before(r.Start, r.Stop) })
-	return &scanner{store: store, narrow: narrow, ranges: ranges}
+	return &scanner{pool: pool, version: version, narrow: narrow, ranges: ranges}
 }
 
 func (s *scanner) done() bool { return len(s.ranges) == 0 }
@@ -91,21 +58,25 @@ func (s *scanner) skipTo(key []byte) {
 
 // next makes one call, and returns a cell block of whole rows, perhaps none.
 func (s *scanner) next(ctx context.Context, routes *routes) ([]byte, error) {
-	to, request := s.conn, &pb.ScanRequest{ScannerId: new(s.id), NumberOfRows: new(uint32(laterReplyRows))}
+	to := s.conn
+	request := &pb.ScanRequest{ScannerId: new(s.id), NumberOfRows: new(uint32(laterReplyRows))}
 	if to == nil {
 		region, err := routes.find(s.ranges[0].Start)
 		if err != nil {
 			return nil, err
 		}
-		if to, err = s.store.connectBy(ctx, routes, region.addr); err != nil {
+		to, err = s.pool.regionServer(ctx, routes, region.addr)
+		if err != nil {
 			return nil, err
 		}
-		if request, err = s.opening(region); err != nil {
-			return nil, permanent{err}
+		request, err = s.opening(region)
+		if err != nil {
+			return nil, retry.Permanent(err)
 		}
 	}
 	request.NextCallSeq = new(s.sequence)
-	request.ClientHandlesPartials, request.ClientHandlesHeartbeats = new(true), new(true)
+	request.ClientHandlesPartials = new(true)
+	request.ClientHandlesHeartbeats = new(true)
 	var reply pb.ScanResponse
 	call, err := newCall("Scan", request, &reply)
 	if err != nil {
@@ -113,8 +84,10 @@ func (s *scanner) next(ctx context.Context, routes *routes) ([]byte, error) {
 	}
 	call.timeout = scanTimeout
 	var block []byte
-	if err = to.send(ctx, call); err == nil {
-		s.conn, s.id = to, reply.GetScannerId()
+	err = to.send(ctx, call)
+	if err == nil {
+		s.conn = to
+		s.id = reply.GetScannerId()
 		block, err = s.advance(&reply, call.replyCells)
 	}
 	if err != nil {
@@ -132,7 +105,7 @@ func (s *scanner) opening(region *region) (*pb.ScanRequest, error) {
 	// The server seeks to the next range only on meeting a cell that it would
 	// otherwise return, so a gap full of other cells would be read through.
 	limit := rangesPerScanner
-	deletedGaps := s.narrow.DeletedGaps && !s.store.version().rawScansAreWhole()
+	deletedGaps := s.narrow.DeletedGaps && !s.version.get().rawScansAreWhole()
 	if s.narrow.KeyPattern != "" || s.narrow.Since > 0 || deletedGaps {
 		limit = 1
 	}
@@ -140,12 +113,14 @@ func (s *scanner) opening(region *region) (*pb.ScanRequest, error) {
 	for n < min(len(s.ranges), limit) && before(s.ranges[n].Start, region.Stop) {
 		n++
 	}
-	if s.stop = s.ranges[n-1].Stop; len(region.Stop) > 0 && before(region.Stop, s.stop) {
+	s.stop = s.ranges[n-1].Stop
+	if len(region.Stop) > 0 && before(region.Stop, s.stop) {
 		s.stop = region.Stop
 	}
 	s.sequence = 0
 	scan := &pb.Scan{StartRow: s.ranges[0].Start, StopRow: s.stop, MaxResultSize: new(uint64(callBytes))}
-	if s.raw = s.narrow.DeletedGaps && n > 1; s.raw {
+	s.raw = s.narrow.DeletedGaps && n > 1
+	if s.raw {
 		makeRaw(scan)
 	}
 	var err error
@@ -173,7 +148,8 @@ func (s *scanner) advance(reply *pb.ScanResponse, block []byte) ([]byte, error) 
 		return nil, err
 	}
 	s.fragment = nil
-	if !reply.GetMoreResultsInRegion() || reply.MoreResults != nil && !reply.GetMoreResults() {
+	scanEnded := reply.MoreResults != nil && !reply.GetMoreResults()
+	if scanEnded || !reply.GetMoreResultsInRegion() {
 		s.conn = nil // The server has closed its scanner.
 		if len(s.stop) == 0 {
 			s.ranges = nil
@@ -182,7 +158,9 @@ func (s *scanner) advance(reply *pb.ScanResponse, block []byte) ([]byte, error) 
 		return block, nil
 	}
 	if partial {
-		block, s.fragment, last = block[:offset], block[offset:], previous
+		s.fragment = block[offset:]
+		block = block[:offset]
+		last = previous
 	}
 	if last != nil {
 		s.skipTo(append(bytes.Clone(last), 0))
@@ -194,7 +172,8 @@ func (s *scanner) advance(reply *pb.ScanResponse, block []byte) ([]byte, error) 
 func (s *scanner) release() {
 	if to := s.conn; to != nil {
 		request := &pb.ScanRequest{ScannerId: new(s.id), CloseScanner: new(true)}
-		go to.ask(s.store.alive, "Scan", request, new(pb.ScanResponse)) //nolint:errcheck // Otherwise its lease ends it.
+		go to.ask(s.pool.alive, "Scan", request, new(pb.ScanResponse)) //nolint:errcheck // Otherwise its lease ends it.
 	}
-	s.conn, s.fragment = nil, nil
+	s.conn = nil
+	s.fragment = nil
 }

@@ -21,8 +21,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/singleflight"
-
+	"github.com/promtsd/promtsd/internal/retry"
 	"github.com/promtsd/promtsd/storage/hbase/kerberos"
 	"github.com/promtsd/promtsd/storage/table"
 )
@@ -43,30 +42,27 @@ type Options struct {
 
 // Store is a connection to a cluster.
 type Store struct {
-	logger    *slog.Logger
-	zooKeeper zooKeeper
-	kerberos  *kerberos.Client
-	meta      *Table
-
-	knownVersion atomic.Pointer[version]
-
-	alwaysFsync bool
-	// watching starts watchDemands, and tableNamed wakes it.
-	watching   sync.Once
-	tableNamed chan struct{}
-
-	// alive ends at Close. Work that callers share runs under it, so that one
-	// caller's cancellation fails no other.
-	alive  context.Context
-	cancel context.CancelCauseFunc
-	dials  singleflight.Group
+	pool     *connPool
+	version  *clusterVersion
+	meta     *metaTable
+	admin    *admin
+	settings *settingsWatcher
 
 	mu     sync.Mutex
-	conns  map[endpoint]*conn
 	tables map[string]*Table
 }
 
-var errClosed = permanent{errors.New("the HBase client is closed")}
+// Table is one table of the cluster.
+type Table struct {
+	name     string
+	pool     *connPool
+	version  *clusterVersion
+	settings *settingsWatcher
+	locator  *locator
+	sender   *batchSender
+	// rowBytes estimates the size of the rows that Get fetches.
+	rowBytes atomic.Int64
+}
 
 // openPatience is how long Open keeps trying a cluster that does not answer.
 const openPatience = 2 * time.Second
@@ -77,46 +73,48 @@ func Open(ctx context.Context, options Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	logger := cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	pool := newConnPool(zooKeeper, dialer{kerberos: options.Kerberos, logger: logger})
+	version := &clusterVersion{logger: logger}
 	s := &Store{
-		logger:      cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
-		zooKeeper:   zooKeeper,
-		kerberos:    options.Kerberos,
-		alwaysFsync: options.Fsync,
-		tableNamed:  make(chan struct{}, 1),
-		conns:       map[endpoint]*conn{},
-		tables:      map[string]*Table{},
+		pool:     pool,
+		version:  version,
+		meta:     newMetaTable(pool, version),
+		admin:    &admin{pool: pool, version: version, logger: logger},
+		settings: newSettingsWatcher(pool, version, options.Fsync, logger),
+		tables:   map[string]*Table{},
 	}
-	s.alive, s.cancel = context.WithCancelCause(context.Background())
-	s.meta = &Table{store: s, name: "hbase:meta", load: s.locateMeta}
-
-	err = persist(ctx, openPatience, func() error {
-		_, err := s.listRegions(ctx, "hbase:namespace")
-		if errors.Is(err, table.ErrNoTable) {
-			return nil // An answer all the same.
-		}
-		// A secured cluster may get no further than electing its master.
-		if errors.Is(err, errNoZnode) {
-			if _, refusal := s.connectToMaster(ctx); errors.Is(refusal, errKerberos) {
-				return refusal
-			}
-		}
-		return err
-	})
+	err = persist(ctx, openPatience, func() error { return s.checkServing(ctx) })
 	if err == nil {
 		err = s.checkVersion(ctx)
 	}
 	if err != nil {
 		s.Close()
-		return nil, fmt.Errorf("cannot use HBase at %s: %w", options.Quorum, err)
+		return nil, fmt.Errorf("cannot use HBase at %s: %w", options.Quorum, retry.Unmarked(err))
 	}
 	return s, nil
 }
 
+// checkServing returns nil if hbase:meta answers.
+func (s *Store) checkServing(ctx context.Context) error {
+	_, err := s.meta.listRegions(ctx, "hbase:namespace")
+	if errors.Is(err, table.ErrNoTable) {
+		return nil // An answer all the same.
+	}
+	// A secured cluster may get no further than electing its master.
+	if errors.Is(err, errNoZnode) {
+		if _, refusal := s.pool.master(ctx); errors.Is(refusal, errKerberos) {
+			return refusal
+		}
+	}
+	return err
+}
+
 // checkVersion fails only for a version that cannot work. Reads and writes need no master.
 func (s *Store) checkVersion(ctx context.Context) error {
-	master, err := s.connectToMaster(ctx)
+	master, err := s.pool.master(ctx)
 	if err == nil {
-		err = s.learnVersion(ctx, master)
+		err = s.version.learn(ctx, master)
 	}
 	if errors.Is(err, errTooOld) {
 		return err
@@ -134,36 +132,62 @@ func (s *Store) table(name string) *Table {
 	name = strings.TrimPrefix(name, "default:")
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	t := s.tables[name]
-	if t == nil {
-		t = &Table{store: s, name: name, load: func(ctx context.Context) ([]*region, error) { return s.listRegions(ctx, name) }}
-		s.tables[name] = t
-		select {
-		case s.tableNamed <- struct{}{}:
-		default:
-		}
+	if t := s.tables[name]; t != nil {
+		return t
 	}
+	locator := &locator{
+		table: name,
+		alive: s.pool.alive,
+		load:  func(ctx context.Context) ([]*region, error) { return s.meta.listRegions(ctx, name) },
+	}
+	t := &Table{
+		name:     name,
+		pool:     s.pool,
+		version:  s.version,
+		settings: s.settings,
+		locator:  locator,
+		sender:   &batchSender{pool: s.pool, locator: locator},
+	}
+	s.tables[name] = t
+	s.settings.add(name)
 	return t
 }
 
-// Close ends the connections. It never fails.
-func (s *Store) Close() error {
-	s.cancel(errClosed)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, c := range s.conns {
-		c.close(errClosed)
+// Exists implements table.Store.
+func (s *Store) Exists(ctx context.Context, name string) (bool, error) {
+	err := persist(ctx, patience, func() error {
+		_, err := s.meta.listRegions(ctx, s.table(name).name)
+		return err
+	})
+	if errors.Is(err, table.ErrNoTable) {
+		return false, nil
+	}
+	return err == nil, retry.Unmarked(err)
+}
+
+// Create implements table.Store. It makes a missing namespace too, and takes
+// the best compression that is known to work.
+func (s *Store) Create(ctx context.Context, spec table.Spec) error {
+	t := s.table(spec.Name)
+	exists, err := s.Exists(ctx, spec.Name)
+	if err == nil && !exists {
+		err = persist(ctx, createPatience, func() error { return s.admin.create(ctx, spec) })
+	}
+	if err == nil {
+		err = persist(ctx, createPatience, func() error { return t.serving(ctx, spec.Splits) })
+	}
+	if err != nil {
+		return fmt.Errorf("create the HBase table %s: %w", spec.Name, retry.Unmarked(err))
+	}
+	if spec.Expiry.With != "" {
+		spec.Expiry.With = s.table(spec.Expiry.With).name
+		s.settings.setExpiry(t.name, spec.Expiry)
 	}
 	return nil
 }
 
-// share runs work once for all who ask under one key at the same time.
-func share[T any](ctx context.Context, group *singleflight.Group, key string, work func() (T, error)) (T, error) {
-	select {
-	case result := <-group.DoChan(key, func() (any, error) { return work() }):
-		return result.Val.(T), result.Err
-	case <-ctx.Done():
-		var none T
-		return none, context.Cause(ctx)
-	}
+// Close ends the connections. It never fails.
+func (s *Store) Close() error {
+	s.pool.close()
+	return nil
 }

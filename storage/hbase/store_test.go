@@ -3,6 +3,7 @@
 package hbase
 
 import (
+	"errors"
 	"os"
 	"strings"
 	"testing"
@@ -38,6 +39,11 @@ func create(t *testing.T, store *Store, splits ...[]byte) *Table {
 	return store.table(name)
 }
 
+func connectToFirstRegion(t *testing.T, rows *Table) (*conn, error) {
+	addr := rows.locator.routes.Load().regions[0].addr
+	return rows.pool.connect(t.Context(), endpoint{addr, regionService})
+}
+
 func TestAcceptanceInANamespace(t *testing.T) {
 	name := "site:" + cluster.TableName()
 	tabletest.RunOrdering(t, open(t), cluster.TableName())
@@ -67,10 +73,11 @@ func TestSwapsWithAndWithoutManyConditions(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, []bool{true, true}, held)
 
-	server, err := store.connect(t.Context(), rows.routes.Load().regions[0].addr)
+	server, err := connectToFirstRegion(t, rows)
 	require.NoError(t, err)
 	require.True(t, server.manyConditions.Swap(false), "the probe should find that this server is new enough")
-	held, err = rows.CompareAndSet(t.Context(), []table.Swap{swap("a", "1", "2"), swap("b", "", "2"), swap("c", "", "2"), swap("d", "1", "2")})
+	swaps := []table.Swap{swap("a", "1", "2"), swap("b", "", "2"), swap("c", "", "2"), swap("d", "1", "2")}
+	held, err = rows.CompareAndSet(t.Context(), swaps)
 	require.NoError(t, err)
 	require.Equal(t, []bool{true, false, true, false}, held)
 	values := ""
@@ -84,9 +91,11 @@ func TestSwapsWithAndWithoutManyConditions(t *testing.T) {
 func TestKeyPatternRunsOnTheServer(t *testing.T) {
 	rows := create(t, open(t))
 	put := []table.Cell{{Family: "t", Value: []byte("v")}}
-	require.NoError(t, rows.Mutate(t.Context(), []table.Mutation{{Key: []byte("\n\x80"), Put: put}, {Key: []byte("\n\x81"), Put: put}}))
+	mutations := []table.Mutation{{Key: []byte("\n\x80"), Put: put}, {Key: []byte("\n\x81"), Put: put}}
+	require.NoError(t, rows.Mutate(t.Context(), mutations))
 	var keys []string
-	require.NoError(t, rows.Scan(t.Context(), []table.Range{{}}, table.Filter{KeyPattern: `^.\x81$`, KeysOnly: true}, func(row table.Row) error {
+	filter := table.Filter{KeyPattern: `^.\x81$`, KeysOnly: true}
+	require.NoError(t, rows.Scan(t.Context(), []table.Range{{}}, filter, func(row table.Row) error {
 		keys = append(keys, string(row.Key))
 		return nil
 	}))
@@ -96,11 +105,12 @@ func TestKeyPatternRunsOnTheServer(t *testing.T) {
 func TestRefusalsNameTheirCause(t *testing.T) {
 	store := open(t)
 	rows := create(t, store)
+	tooLarge := make([]byte, table.MaxCellBytes)
 	for cause, mutation := range map[string]table.Mutation{
 		"NoSuchColumnFamilyException": {Key: []byte("k"), Put: []table.Cell{{Family: "absent"}}},
 		"a row key has 0 bytes":       {Put: []table.Cell{{Family: "t"}}},
 		"a row key has 32001 bytes":   {Key: make([]byte, table.MaxKeyBytes+1), Put: []table.Cell{{Family: "t"}}},
-		"a cell has":                  {Key: []byte("k"), Put: []table.Cell{{Family: "t", Value: make([]byte, table.MaxCellBytes)}}},
+		"a cell has":                  {Key: []byte("k"), Put: []table.Cell{{Family: "t", Value: tooLarge}}},
 	} {
 		err := rows.Mutate(t.Context(), []table.Mutation{mutation})
 		require.ErrorContains(t, err, cause)
@@ -115,7 +125,8 @@ func TestOpenNamesAWrongZnode(t *testing.T) {
 }
 
 func TestOpenPassesOverDeadMembersOfTheQuorum(t *testing.T) {
-	store, err := Open(t.Context(), Options{Quorum: strings.Join([]string{muteServer(t), closedPort(t), shared.Get(t).Quorum}, ", ")})
+	members := []string{muteServer(t), closedPort(t), shared.Get(t).Quorum}
+	store, err := Open(t.Context(), Options{Quorum: strings.Join(members, ", ")})
 	require.NoError(t, err)
 	require.NoError(t, store.Close())
 }
@@ -123,11 +134,13 @@ func TestOpenPassesOverDeadMembersOfTheQuorum(t *testing.T) {
 func TestOpenNamesKerberos(t *testing.T) {
 	// With this setting HBase demands Kerberos of its clients, and with no other
 	// it needs no KDC.
-	secured, err := cluster.LaunchHBase(cluster.HBaseOptions{Settings: map[string]string{"hbase.security.authentication": "kerberos"}})
+	settings := map[string]string{"hbase.security.authentication": "kerberos"}
+	secured, err := cluster.LaunchHBase(cluster.HBaseOptions{Settings: settings})
 	require.NoError(t, err)
 	defer secured.Close()
 	for range 60 { // until it listens
-		if _, err = Open(t.Context(), Options{Quorum: secured.Quorum}); isPermanent(err) {
+		_, err = Open(t.Context(), Options{Quorum: secured.Quorum})
+		if errors.Is(err, errKerberos) {
 			break
 		}
 	}

@@ -16,17 +16,18 @@ const swapsPerCall = 128
 // CompareAndSet implements table.Table.
 func (t *Table) CompareAndSet(ctx context.Context, swaps []table.Swap) ([]bool, error) {
 	held := make([]bool, len(swaps))
-	var doubted []int
+	var unapplied []int
 	var keys [][]byte
-	err := t.run(ctx, batch{
+	err := t.sender.run(ctx, batch{
 		size:    len(swaps),
 		key:     func(i int) []byte { return swaps[i].Key },
 		prepare: probeConditions,
-		encode: func(m *multi, to *conn, rows []placedRow) int {
+		encode: func(m *multi, to *conn, rows []routedRow) int {
 			level := t.durability()
 			n := 0
 			for size := 0; n < min(len(rows), swapsPerCall) && size < callBytes; n++ {
-				swap, group := &swaps[rows[n].i], m.newGroup(rows[n].region)
+				swap := &swaps[rows[n].i]
+				group := m.newGroup(rows[n].region)
 				size += len(swap.Key) + len(swap.Old) + len(swap.New)
 				put := level.oneCell(pb.MutationProto_PUT, swap.Key, swap.Family, swap.Qualifier, swap.New)
 				m.add(group, n, actionMutation, put)
@@ -41,8 +42,10 @@ func (t *Table) CompareAndSet(ctx context.Context, swaps []table.Swap) ([]bool, 
 			return n
 		},
 		accept: func(i int, o outcome) error {
-			if held[i] = o.applied; !o.applied {
-				doubted, keys = append(doubted, i), append(keys, swaps[i].Key)
+			held[i] = o.applied
+			if !o.applied {
+				unapplied = append(unapplied, i)
+				keys = append(keys, swaps[i].Key)
 			}
 			return nil
 		},
@@ -52,10 +55,10 @@ func (t *Table) CompareAndSet(ctx context.Context, swaps []table.Swap) ([]bool, 
 	}
 	// A swap also fails against its own earlier attempt, whose reply was lost.
 	err = t.Get(ctx, keys, table.Filter{}, func(k int, row table.Row) error {
-		swap := &swaps[doubted[k]]
+		swap := &swaps[unapplied[k]]
 		for _, cell := range row.Cells {
 			if cell.Family == swap.Family && bytes.Equal(cell.Qualifier, swap.Qualifier) {
-				held[doubted[k]] = bytes.Equal(cell.Value, swap.New)
+				held[unapplied[k]] = bytes.Equal(cell.Value, swap.New)
 			}
 		}
 		return nil
@@ -79,7 +82,7 @@ func probeConditions(ctx context.Context, to *conn, held *region) error {
 	if err := to.sendMulti(ctx, &probe, 0); err != nil || probe.groupFailed {
 		return err
 	}
-	to.manyConditions.Store(probe.groupJudged)
+	to.manyConditions.Store(probe.conditionAnswered)
 	to.probed.Store(true)
 	return nil
 }

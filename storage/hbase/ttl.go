@@ -20,9 +20,11 @@ const forever = math.MaxInt32
 func ttlOf(schema *pb.TableSchema) int64 {
 	longest := int64(0)
 	for _, family := range schema.ColumnFamilies {
-		// A family with a least number of versions keeps those past its TTL.
+		// A family with a minimum number of versions keeps those past its TTL.
+		versions := attribute(family, "MIN_VERSIONS")
+		keepsVersions := versions != "" && versions != "0"
 		ttl, err := strconv.ParseInt(attribute(family, "TTL"), 10, 64)
-		if versions := attribute(family, "MIN_VERSIONS"); err != nil || versions != "" && versions != "0" {
+		if err != nil || keepsVersions {
 			return forever
 		}
 		longest = max(longest, ttl)
@@ -40,7 +42,9 @@ func attribute(family *pb.ColumnFamilySchema, name string) string {
 }
 
 // followTTL gives a table the TTL of the one that it expires with, if it has another.
-func (s *Store) followTTL(ctx context.Context, master *conn, follower, leader *pb.TableSchema, expiry table.Expiry) error {
+func (w *settingsWatcher) followTTL(
+	ctx context.Context, master *conn, follower, leader *pb.TableSchema, expiry table.Expiry,
+) error {
 	if follower == nil || leader == nil {
 		return nil
 	}
@@ -53,12 +57,14 @@ func (s *Store) followTTL(ctx context.Context, master *conn, follower, leader *p
 		family.Attributes = slices.DeleteFunc(family.Attributes, func(pair *pb.BytesBytesPair) bool {
 			return string(pair.First) == "TTL" || string(pair.First) == "MIN_VERSIONS"
 		})
-		family.Attributes = append(family.Attributes, &pb.BytesBytesPair{First: []byte("TTL"), Second: strconv.AppendInt(nil, wanted, 10)})
+		ttl := &pb.BytesBytesPair{First: []byte("TTL"), Second: strconv.AppendInt(nil, wanted, 10)}
+		family.Attributes = append(family.Attributes, ttl)
 		request := &pb.ModifyColumnRequest{TableName: follower.TableName, ColumnFamilies: family}
 		if err := runProcedure(ctx, master, "ModifyColumn", request); err != nil {
 			return fmt.Errorf("give table %s the TTL of %s: %w", follower.TableName.Qualifier, expiry.With, err)
 		}
 	}
-	s.logger.Info("Set a table's TTL to follow the data table's", "table", string(follower.TableName.Qualifier), "seconds", wanted)
+	w.logger.Info("Set a table's TTL to follow the data table's",
+		"table", string(follower.TableName.Qualifier), "seconds", wanted)
 	return nil
 }

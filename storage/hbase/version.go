@@ -1,19 +1,24 @@
 package hbase
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"sync/atomic"
 
 	"github.com/tsuna/gohbase/pb"
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/promtsd/promtsd/internal/retry"
 )
 
 // version is a release of HBase. The zero version is unknown, and gets what works on all.
 type version struct{ major, minor int }
 
 func (v version) atLeast(major, minor int) bool {
-	return v.major > major || v.major == major && v.minor >= minor
+	return cmp.Or(cmp.Compare(v.major, major), cmp.Compare(v.minor, minor)) >= 0
 }
 
 // manyRowsAtomic reports that one atomic group may change several rows.
@@ -42,25 +47,31 @@ func parseVersion(text string) (version, error) {
 		return version{}, nil //nolint:nilerr // A vendor's own numbering is an unknown version.
 	}
 	if !v.atLeast(1, 2) {
-		return v, permanent{fmt.Errorf("the cluster runs HBase %s, and %w", text, errTooOld)}
+		return v, retry.Permanent(fmt.Errorf("the cluster runs HBase %s, and %w", text, errTooOld))
 	}
 	return v, nil
 }
 
-// version returns the cluster's, as last learnt.
-func (s *Store) version() version {
-	if known := s.knownVersion.Load(); known != nil {
+// clusterVersion is the version that the master last gave.
+type clusterVersion struct {
+	logger *slog.Logger
+	known  atomic.Pointer[version]
+}
+
+func (c *clusterVersion) get() version {
+	if known := c.known.Load(); known != nil {
 		return *known
 	}
 	return version{}
 }
 
-// learnVersion asks the master. Some clusters tell only their administrators.
-func (s *Store) learnVersion(ctx context.Context, master *conn) error {
+// learn asks the master. Some clusters tell only their administrators.
+func (c *clusterVersion) learn(ctx context.Context, master *conn) error {
 	// Without this option, which came with HBase 2, the reply describes every region.
 	const optionsField, versionOption = 1, 0
 	request := &pb.GetClusterStatusRequest{}
-	request.ProtoReflect().SetUnknown(protowire.AppendVarint(protowire.AppendTag(nil, optionsField, protowire.VarintType), versionOption))
+	tag := protowire.AppendTag(nil, optionsField, protowire.VarintType)
+	request.ProtoReflect().SetUnknown(protowire.AppendVarint(tag, versionOption))
 	var reply pb.GetClusterStatusResponse
 	err := master.ask(ctx, "GetClusterStatus", request, &reply)
 	if err != nil && !isException(err, "AccessDeniedException") {
@@ -71,8 +82,9 @@ func (s *Store) learnVersion(ctx context.Context, master *conn) error {
 	if err != nil {
 		return err
 	}
-	if before := s.knownVersion.Swap(&v); before == nil || *before != v {
-		s.logger.Info("Found HBase", "version", text)
+	before := c.known.Swap(&v)
+	if before == nil || *before != v {
+		c.logger.Info("Found HBase", "version", text)
 	}
 	return nil
 }

@@ -17,6 +17,9 @@ import (
 // which HBase warns or refuses.
 const mutationsPerCall = 2000
 
+// durability returns the level that the table's next write asks for.
+func (t *Table) durability() *durability { return t.settings.durability(t.name) }
+
 // Mutate implements table.Table.
 func (t *Table) Mutate(ctx context.Context, mutations []table.Mutation) error {
 	return t.mutate(ctx, mutations, typeDeleteColumn)
@@ -28,16 +31,17 @@ func (t *Table) mutate(ctx context.Context, mutations []table.Mutation, deleteTy
 			return fmt.Errorf("HBase table %s: %w", t.name, err)
 		}
 	}
-	return t.run(ctx, batch{
+	return t.sender.run(ctx, batch{
 		size: len(mutations),
 		key:  func(i int) []byte { return mutations[i].Key },
-		encode: func(m *multi, _ *conn, rows []placedRow) int {
+		encode: func(m *multi, _ *conn, rows []routedRow) int {
 			n, size := 0, 0
 			for ; n < min(len(rows), mutationsPerCall) && size < callBytes; n++ {
 				size += mutations[rows[n].i].Size()
 			}
 			m.cells = slices.Grow(m.cells, size)
-			level, manyRows := t.durability(), t.store.version().manyRowsAtomic()
+			level := t.durability()
+			manyRows := t.version.get().manyRowsAtomic()
 			for item, row := range rows[:n] {
 				mutation := &mutations[row.i]
 				group := m.groupFor(item, row.region, mutation, manyRows)
@@ -57,11 +61,14 @@ const cellsPerAction = 100
 // groupFor returns the group for a mutation, which is atomic if that takes several
 // actions. Each group costs the server a sync, so rows share one where they can.
 func (m *multi) groupFor(item int, r *region, mutation *table.Mutation, manyRowsAtomic bool) *group {
-	atomic := len(mutation.Put) > 0 && len(mutation.Delete) > 0 || max(len(mutation.Put), len(mutation.Delete)) > cellsPerAction
-	last := len(m.groups) - 1
-	if last >= 0 && m.groups[last].region == r && (manyRowsAtomic || !atomic && !m.groups[last].atomic) {
-		m.groups[last].atomic = m.groups[last].atomic || atomic
-		return &m.groups[last]
+	putsAndDeletes := len(mutation.Put) > 0 && len(mutation.Delete) > 0
+	atomic := putsAndDeletes || max(len(mutation.Put), len(mutation.Delete)) > cellsPerAction
+	if last := m.lastGroupOf(r); last != nil {
+		atomicIfShared := last.atomic || atomic
+		if manyRowsAtomic || !atomicIfShared {
+			last.atomic = atomicIfShared
+			return last
+		}
 	}
 	g := m.newGroup(r)
 	g.atomic = atomic
@@ -76,7 +83,8 @@ func (m *multi) addCells(last *group, item int, header, key []byte, cells []tabl
 	const mutationRow, mutationCellCount = 1, 8
 	for len(cells) > 0 { // A delete with no cells would take the whole row.
 		count := min(len(cells), cellsPerAction)
-		mutation := append(append(make([]byte, 0, 16), header...), wire.VarintTag(mutationCellCount))
+		mutation := append(make([]byte, 0, 16), header...)
+		mutation = append(mutation, wire.VarintTag(mutationCellCount))
 		mutation = protowire.AppendVarint(mutation, uint64(count))
 		if last.namesRow {
 			mutation = wire.Append(mutation, mutationRow, key)
@@ -92,10 +100,10 @@ func (m *multi) addCells(last *group, item int, header, key []byte, cells []tabl
 // DeleteRanges implements table.Table. HBase has no such call, so it lists the
 // rows and hides each family up to the newest cell seen in it.
 func (t *Table) DeleteRanges(ctx context.Context, ranges []table.Range) error {
-	var doomed []table.Mutation
+	var deletes []table.Mutation
 	flush := func() error {
-		err := t.mutate(ctx, doomed, typeDeleteFamily)
-		doomed = doomed[:0]
+		err := t.mutate(ctx, deletes, typeDeleteFamily)
+		deletes = deletes[:0]
 		return err
 	}
 	err := t.Scan(ctx, ranges, table.Filter{KeysOnly: true, DeletedGaps: true}, func(row table.Row) error {
@@ -107,8 +115,8 @@ func (t *Table) DeleteRanges(ctx context.Context, ranges []table.Range) error {
 			family := &families[len(families)-1]
 			family.Timestamp = max(family.Timestamp, cell.Timestamp)
 		}
-		doomed = append(doomed, table.Mutation{Key: append([]byte(nil), row.Key...), Delete: families})
-		if len(doomed) < callsPerServer*mutationsPerCall {
+		deletes = append(deletes, table.Mutation{Key: slices.Clone(row.Key), Delete: families})
+		if len(deletes) < callsPerServer*mutationsPerCall {
 			return nil
 		}
 		return flush()
@@ -117,15 +125,6 @@ func (t *Table) DeleteRanges(ctx context.Context, ranges []table.Range) error {
 		return err
 	}
 	return flush()
-}
-
-// oneCell returns a mutation that carries its only cell within itself.
-func (d *durability) oneCell(kind pb.MutationProto_MutationType, key []byte, family string, qualifier, value []byte) []byte {
-	mutation := d.mutation(kind)
-	mutation.Row = key
-	cell := &pb.MutationProto_ColumnValue_QualifierValue{Qualifier: present(qualifier), Value: present(value)}
-	mutation.ColumnValue = []*pb.MutationProto_ColumnValue{{Family: []byte(family), QualifierValue: []*pb.MutationProto_ColumnValue_QualifierValue{cell}}}
-	return encode(mutation)
 }
 
 // present keeps an empty field in its message, which nil would leave out.
@@ -147,10 +146,10 @@ func (t *Table) Increment(ctx context.Context, key []byte, family string, qualif
 	}
 	increment := level.oneCell(pb.MutationProto_INCREMENT, key, family, qualifier, amount)
 	var sum int64
-	err := t.run(ctx, batch{
+	err := t.sender.run(ctx, batch{
 		size: 1,
 		key:  func(int) []byte { return key },
-		encode: func(m *multi, _ *conn, rows []placedRow) int {
+		encode: func(m *multi, _ *conn, rows []routedRow) int {
 			m.add(m.group(rows[0].region), 0, actionMutation, increment)
 			return 1
 		},

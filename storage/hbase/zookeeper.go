@@ -51,7 +51,8 @@ func newZooKeeper(quorum, znode string) (zooKeeper, error) {
 // locate returns a server's address. It asks each member on its own, because
 // the client library gives up on a whole list if one name does not resolve.
 func (z zooKeeper) locate(ctx context.Context, name string) (string, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, zooKeeperTimeout, fmt.Errorf("ZooKeeper did not answer within %s", zooKeeperTimeout))
+	timedOut := fmt.Errorf("ZooKeeper did not answer within %s", zooKeeperTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, zooKeeperTimeout, timedOut)
 	defer cancel()
 	type answer struct {
 		addr string
@@ -60,7 +61,8 @@ func (z zooKeeper) locate(ctx context.Context, name string) (string, error) {
 	answers := make(chan answer, len(z.members))
 	next := time.NewTimer(0)
 	defer next.Stop()
-	for asked, failed := 0, 0; ; {
+	var asked, answered int
+	for {
 		select {
 		case <-next.C:
 			if asked < len(z.members) {
@@ -73,7 +75,9 @@ func (z zooKeeper) locate(ctx context.Context, name string) (string, error) {
 				}()
 			}
 		case a := <-answers:
-			if failed++; a.err == nil || errors.Is(a.err, errNoZnode) || failed == len(z.members) {
+			answered++
+			isFinal := a.err == nil || errors.Is(a.err, errNoZnode)
+			if isFinal || answered == len(z.members) {
 				return a.addr, a.err
 			}
 			next.Reset(0)
@@ -107,11 +111,11 @@ func askMember(member, znode string) (addr string, err error) {
 // parseZnode reads ff, a length and the writer's name, "PBUF", and a message
 // whose first field is the server in both kinds of znode.
 func parseZnode(content []byte) (addr string, ok bool) {
-	const headBytes = 5
-	if len(content) < headBytes || content[0] != 0xff {
+	const prefixBytes = 5
+	if len(content) < prefixBytes || content[0] != 0xff {
 		return "", false
 	}
-	skipped := min(headBytes+int(binary.BigEndian.Uint32(content[1:])), len(content))
+	skipped := min(prefixBytes+int(binary.BigEndian.Uint32(content[1:])), len(content))
 	message, marked := bytes.CutPrefix(content[skipped:], []byte("PBUF"))
 	var znode pb.Master
 	if !marked || proto.Unmarshal(message, &znode) != nil {

@@ -10,24 +10,22 @@ import (
 )
 
 const (
-	// mostTokenBytes matches the largest reply, because servers ignore the agreed size of a buffer.
-	mostTokenBytes = 3<<29 + 1<<10
-	// mostKeptBytes bounds each buffer that an idle connection holds.
-	mostKeptBytes = 1 << 20
+	// maxTokenBytes matches the largest reply, because servers ignore the agreed size of a buffer.
+	maxTokenBytes = 3<<29 + 1<<10
+	// maxKeptBytes bounds each buffer that an idle connection holds.
+	maxKeptBytes = 1 << 20
 )
 
 // Conn signs or seals a stream. One goroutine may read while others write.
 type Conn struct {
 	net.Conn
-	// Progress, if set before the first Read, is told when bytes arrive that do not complete a token.
-	Progress func()
-
 	sealed bool
 
 	from             *bufio.Reader
 	in               direction
 	received, unread []byte
 	readErr          error
+	progress         func()
 
 	// writing keeps tokens in the order of their sequence numbers.
 	writing sync.Mutex
@@ -35,20 +33,24 @@ type Conn struct {
 	sent    []byte
 }
 
+// OnProgress has progress called when bytes arrive that do not complete a token.
+// It must come before the first Read.
+func (c *Conn) OnProgress(progress func()) { c.progress = progress }
+
 func (c *Conn) Write(data []byte) (int, error) {
-	if err := c.WriteToken(data); err != nil {
+	if err := c.WriteParts(data); err != nil {
 		return 0, err
 	}
 	return len(data), nil
 }
 
-// WriteToken sends all the parts as one token.
-func (c *Conn) WriteToken(parts ...[]byte) error {
+// WriteParts sends all the parts as one token.
+func (c *Conn) WriteParts(parts ...[]byte) error {
 	c.writing.Lock()
 	defer c.writing.Unlock()
 	frame := c.out.wrap(append(c.sent[:0], 0, 0, 0, 0), c.sealed, parts...)
 	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
-	if cap(frame) <= mostKeptBytes {
+	if cap(frame) <= maxKeptBytes {
 		c.sent = frame
 	}
 	_, err := c.Conn.Write(frame)
@@ -78,11 +80,11 @@ func (c *Conn) readToken() ([]byte, error) {
 		return nil, err
 	case size == statusRefused: // The last step of a login is answered only if it fails.
 		return nil, readRefusal(c.from)
-	case size < 0 || size > mostTokenBytes:
+	case size < 0 || size > maxTokenBytes:
 		return nil, errBadToken
 	}
 	token := slices.Grow(c.received[:0], size)[:size]
-	if cap(token) <= mostKeptBytes {
+	if cap(token) <= maxKeptBytes {
 		c.received = token
 	}
 	for rest := token; len(rest) > 0; {
@@ -91,8 +93,8 @@ func (c *Conn) readToken() ([]byte, error) {
 			return nil, err
 		}
 		rest = rest[n:]
-		if len(rest) > 0 && c.Progress != nil {
-			c.Progress()
+		if len(rest) > 0 && c.progress != nil {
+			c.progress()
 		}
 	}
 	return c.in.unwrap(token, c.sealed)

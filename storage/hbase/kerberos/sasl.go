@@ -46,7 +46,8 @@ func (c *Client) negotiate(socket net.Conn, ticket *Ticket) (net.Conn, error) {
 	reply, err := exchange(socket, appendSized([]byte(preamble), request))
 	if errors.As(err, new(refusal)) {
 		c.doubt(ticket)
-		return nil, fmt.Errorf("the server refuses a ticket for %s (check --hbase.server-principal, its keytab and its clock): %w",
+		return nil, fmt.Errorf(
+			"the server refuses a ticket for %s (check --hbase.server-principal, its keytab and its clock): %w",
 			ticket.server, err)
 	}
 	if err != nil {

@@ -103,7 +103,7 @@ func echo(t testing.TB) (*Conn, *bytes.Buffer) {
 
 func TestACallIsOneSealedToken(t *testing.T) {
 	c, wire := echo(t)
-	require.NoError(t, c.WriteToken([]byte("header "), []byte("cells")))
+	require.NoError(t, c.WriteParts([]byte("header "), []byte("cells")))
 	require.Equal(t, 4+headerSize+blockSize+len("header cells")+headerSize+c.out.macSize, wire.Len())
 	require.NotContains(t, wire.String(), "cells")
 
@@ -122,7 +122,7 @@ func BenchmarkPrivacy(b *testing.B) {
 			b.SetBytes(int64(size))
 			b.ReportAllocs()
 			for b.Loop() {
-				require.NoError(b, c.WriteToken(data))
+				require.NoError(b, c.WriteParts(data))
 				_, err := io.ReadFull(c, data)
 				require.NoError(b, err)
 			}

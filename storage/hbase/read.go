@@ -2,11 +2,13 @@ package hbase
 
 import (
 	"context"
+	"errors"
 	"math"
 
 	"github.com/tsuna/gohbase/filter"
 	"github.com/tsuna/gohbase/pb"
 
+	"github.com/promtsd/promtsd/internal/retry"
 	"github.com/promtsd/promtsd/internal/wire"
 	"github.com/promtsd/promtsd/storage/table"
 )
@@ -14,7 +16,7 @@ import (
 // A server caps a reply only for clients that announce a version, which we do
 // not. So requests are sized by the rows that earlier ones returned.
 const (
-	fewestGetsWorthACall, mostGetsPerCall = 32, 512
+	minGetsPerCall, maxGetsPerCall = 32, 512
 	// unseenRowBytes is the guess before any row has been fetched.
 	unseenRowBytes = 64 << 10
 )
@@ -27,7 +29,7 @@ func (t *Table) Get(ctx context.Context, keys [][]byte, narrow table.Filter, vis
 		return err
 	}
 	// A server works through a request on one thread, so give it several.
-	share := min(max(len(keys)/callsPerServer+1, fewestGetsWorthACall), mostGetsPerCall)
+	perCall := min(max(len(keys)/callsPerServer+1, minGetsPerCall), maxGetsPerCall)
 	rowBytes := t.rowBytes.Load()
 	if rowBytes == 0 {
 		rowBytes = unseenRowBytes
@@ -36,11 +38,11 @@ func (t *Table) Get(ctx context.Context, keys [][]byte, narrow table.Filter, vis
 	get := encode(&pb.Get{Column: columns, TimeRange: timeRange, Filter: cellFilter})
 	narrowing := len(get)
 	var decoder decoder
-	err = t.run(ctx, batch{
+	err = t.sender.run(ctx, batch{
 		size: len(keys),
 		key:  func(i int) []byte { return keys[i] },
-		encode: func(m *multi, _ *conn, rows []placedRow) int {
-			n := min(len(rows), share, int(callBytes/rowBytes)+1)
+		encode: func(m *multi, _ *conn, rows []routedRow) int {
+			n := min(len(rows), perCall, int(callBytes/rowBytes)+1)
 			for item, row := range rows[:n] {
 				get = wire.Append(get[:narrowing], getRow, keys[row.i])
 				m.add(m.group(row.region), item, actionGet, get)
@@ -57,9 +59,60 @@ func (t *Table) Get(ctx context.Context, keys [][]byte, narrow table.Filter, vis
 	return err
 }
 
+// serving reads a row of each region that the splits made. It is an attempt for persist.
+func (t *Table) serving(ctx context.Context, splits [][]byte) error {
+	keys := append([][]byte{{0}}, splits...)
+	err := t.Get(ctx, keys, table.Filter{KeysOnly: true}, func(int, table.Row) error { return nil })
+	if errors.Is(err, table.ErrNoTable) {
+		return errors.New("another client has not finished creating it")
+	}
+	if failure, ok := errors.AsType[tableError](err); ok && retry.IsPermanent(failure.cause) {
+		return retry.Permanent(err)
+	}
+	return err
+}
+
+// Scan implements table.Table. It fetches the next rows while it visits.
+func (t *Table) Scan(ctx context.Context, ranges []table.Range, narrow table.Filter, visit func(table.Row) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	s := newScanner(t.pool, t.version, ranges, narrow)
+	defer s.release()
+	var block []byte
+	fetch := func() error {
+		return t.locator.retry(ctx, func(routes *routes) (err error) {
+			block, err = s.next(ctx, routes)
+			return err
+		})
+	}
+	if s.done() {
+		return nil
+	}
+	if err := fetch(); err != nil {
+		return err
+	}
+	var decoder decoder
+	for !s.done() {
+		current := block
+		fetched := make(chan error, 1)
+		go func() { fetched <- fetch() }()
+		if err := decoder.rows(current, visit); err != nil {
+			cancel()
+			<-fetched // The fetch uses the scanner until it ends.
+			return err
+		}
+		if err := <-fetched; err != nil {
+			return err
+		}
+	}
+	return decoder.rows(block, visit)
+}
+
 // encodeFilter returns the parts of a Get or a Scan that narrow it. More than
 // one range makes the server seek from each to the next.
-func encodeFilter(narrow table.Filter, ranges []table.Range) (columns []*pb.Column, times *pb.TimeRange, encoded *pb.Filter, err error) {
+func encodeFilter(
+	narrow table.Filter, ranges []table.Range,
+) (columns []*pb.Column, times *pb.TimeRange, encoded *pb.Filter, err error) {
 	if narrow.Family != "" {
 		columns = []*pb.Column{{Family: []byte(narrow.Family)}}
 	}
