@@ -46,7 +46,9 @@ func (c *cache[K, V]) put(key K, value V) {
 	defer c.mu.Unlock()
 	size := entryBytes + c.textBytes(key, value)
 	if c.young == nil || c.youngBytes+size > c.limit/2 {
-		c.young, c.old, c.youngBytes = map[K]V{}, c.young, 0
+		c.old = c.young
+		c.young = map[K]V{}
+		c.youngBytes = 0
 	}
 	c.youngBytes += size
 	c.young[key] = value
@@ -57,19 +59,21 @@ func (c *cache[K, V]) put(key K, value V) {
 func (c *cache[K, V]) fetch(keys []K, read func([]K) ([]V, error), own func(K) K) ([]V, error) {
 	var absent V
 	var missing []K
-	var places map[K]int
+	var positions map[K]int // in missing
 	values := make([]V, len(keys))
 	c.mu.RLock()
 	for i, key := range keys {
 		var ok bool
-		if values[i], ok = c.find(key); ok {
+		values[i], ok = c.find(key)
+		if ok {
 			continue
 		}
-		if places == nil {
-			places = map[K]int{}
+		if positions == nil {
+			positions = map[K]int{}
 		}
-		if _, ok := places[key]; !ok {
-			places[key], missing = len(missing), append(missing, key)
+		if _, ok := positions[key]; !ok {
+			positions[key] = len(missing)
+			missing = append(missing, key)
 		}
 	}
 	c.mu.RUnlock()
@@ -87,7 +91,7 @@ func (c *cache[K, V]) fetch(keys []K, read func([]K) ([]V, error), own func(K) K
 	}
 	for i, key := range keys {
 		if values[i] == absent {
-			values[i] = found[places[key]]
+			values[i] = found[positions[key]]
 		}
 	}
 	return values, nil

@@ -17,12 +17,16 @@ import (
 func newRows(t *testing.T) table.Table {
 	t.Helper()
 	store := storagetest.Store(t)
-	require.NoError(t, store.Create(t.Context(), table.Spec{Name: "uid", Families: []string{uid.ForwardFamily, uid.ReverseFamily}}))
+	spec := table.Spec{Name: "uid", Families: []string{uid.ForwardFamily, uid.ReverseFamily}}
+	require.NoError(t, store.Create(t.Context(), spec))
 	return store.Table("uid")
 }
 
 func options(width int, specialChars string) uid.Options {
-	return uid.Options{Layout: format.Layout{MetricWidth: width, TagKeyWidth: width, TagValueWidth: width}, Alphabet: translate.NewAlphabet(specialChars)}
+	return uid.Options{
+		Layout:   format.Layout{MetricWidth: width, TagKeyWidth: width, TagValueWidth: width},
+		Alphabet: translate.NewAlphabet(specialChars),
+	}
 }
 
 func numbered(count int) []string {
@@ -53,7 +57,8 @@ func TestRacingWritersLeaveOneUIDToAName(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, names, back)
 		reverse := 0
-		require.NoError(t, rows.Scan(t.Context(), []table.Range{{}}, table.Filter{Family: uid.ReverseFamily}, func(table.Row) error {
+		filter := table.Filter{Family: uid.ReverseFamily}
+		require.NoError(t, rows.Scan(t.Context(), []table.Range{{}}, filter, func(table.Row) error {
 			reverse++
 			return nil
 		}))
