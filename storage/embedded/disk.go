@@ -13,12 +13,14 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/promtsd/promtsd/internal/retry"
 )
 
 // disk stands between Pebble and the file system, because Pebble panics when a
 // write to its log or manifest fails. It never shows Pebble such a failure:
 //
-//   - In a shortage of room, quota or file descriptors the write waits, and commits
+//   - In a shortage of space, quota or file descriptors the write waits, and commits
 //     are refused meanwhile. Only a compaction is told, since it gives back what it
 //     holds when it fails. A read that cannot open its file fails alone.
 //   - After any other fault, above all a failed sync, nobody knows what the file
@@ -34,12 +36,12 @@ type disk struct {
 	stopped chan struct{}
 
 	mu sync.Mutex
-	// healthy ends, with the cause, at the first trouble. It is replaced once
-	// nothing is stuck and the store has not failed.
-	healthy context.Context
-	trouble context.CancelCauseFunc
-	stuck   int
-	failed  error
+	// healthy ends, with the cause, at the first fault or shortage. It is replaced once
+	// no write waits and the store has not failed.
+	healthy   context.Context
+	endHealth context.CancelCauseFunc
+	waiters   int
+	failed    error
 }
 
 // shortagePause is the time between attempts in a shortage.
@@ -65,11 +67,11 @@ func newDisk(options Options) *disk {
 	fs := options.FS
 	d := &disk{FS: fs, folder: fs.PathDir(fs.PathJoin(options.Path, "LOCK")), logger: options.Logger}
 	d.stopped = make(chan struct{})
-	d.healthy, d.trouble = context.WithCancelCause(context.Background())
+	d.healthy, d.endHealth = context.WithCancelCause(context.Background())
 	return d
 }
 
-// await runs a write and waits for it, unless the disk is or gets in trouble.
+// await runs a write and waits for it, unless the disk is or becomes unhealthy.
 func (d *disk) await(write func() error) error {
 	d.mu.Lock()
 	healthy := d.healthy
@@ -84,29 +86,31 @@ func (d *disk) await(write func() error) error {
 		return err
 	case <-healthy.Done():
 		// Later writes stay refused until this one lands, so that none overtakes it.
-		unstick := d.stick(context.Cause(healthy))
+		d.addWaiter(context.Cause(healthy))
 		go func() {
 			if err := <-done; err != nil {
 				d.logger.Warn("A write that waited for the disk has failed", "err", err)
 			}
-			unstick()
+			d.removeWaiter()
 		}()
 		return context.Cause(healthy)
 	}
 }
 
-// stick refuses writes until the returned function is called.
-func (d *disk) stick(cause error) (unstick func()) {
+// addWaiter counts a write that waits for the disk. New writes are refused while there is one.
+func (d *disk) addWaiter(cause error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.stuck++
-	d.trouble(cause)
-	return func() {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		if d.stuck--; d.stuck == 0 && d.failed == nil {
-			d.healthy, d.trouble = context.WithCancelCause(context.Background())
-		}
+	d.waiters++
+	d.endHealth(cause)
+}
+
+func (d *disk) removeWaiter() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.waiters--
+	if d.waiters == 0 && d.failed == nil {
+		d.healthy, d.endHealth = context.WithCancelCause(context.Background())
 	}
 }
 
@@ -123,7 +127,7 @@ func (d *disk) fail(cause error) {
 		d.failed = fmt.Errorf("the embedded store has stopped; mend the disk and restart promtsd: %w", cause)
 		// Whoever is told of the failure must find the store stopped.
 		close(d.stopped)
-		d.trouble(d.failed)
+		d.endHealth(d.failed)
 	}
 }
 
@@ -134,28 +138,34 @@ func (d *disk) halt(cause error) {
 	select {}
 }
 
-// insist repeats an operation on a file of the store for as long as a shortage lasts.
-func (d *disk) insist(path string, operation func() error) error {
+// retryInShortage repeats an operation on a file of the store for as long as a shortage lasts.
+func (d *disk) retryInShortage(path string, operation func() error) error {
 	// A snapshot's files are elsewhere, and its errors are its own.
 	if d.PathDir(path) != d.folder {
 		return operation()
 	}
 	err := d.unlessFailed(operation)
 	if d.armed.Load() && shortage(err) != "" {
-		cause := fmt.Errorf("%s: %w", shortage(err), err)
-		d.logger.Error("Writes are refused until a shortage passes", "err", cause)
-		unstick := d.stick(cause)
-		defer unstick()
-		for shortage(err) != "" {
-			time.Sleep(shortagePause)
-			err = d.unlessFailed(operation)
-		}
+		err = d.waitOutShortage(err, operation)
 	}
 	return d.check(err)
 }
 
-// attempt runs an operation of a compaction, which is told of a shortage.
-func (d *disk) attempt(operation func() error) error {
+// waitOutShortage refuses new writes, and repeats an operation until it succeeds or fails for another cause.
+func (d *disk) waitOutShortage(failure error, operation func() error) error {
+	cause := fmt.Errorf("%s: %w", shortage(failure), failure)
+	d.logger.Error("Writes are refused until a shortage passes", "err", cause)
+	d.addWaiter(cause)
+	defer d.removeWaiter()
+	steadily := retry.Backoff{
+		Asked:  func(error) time.Duration { return shortagePause },
+		GiveUp: func(err error) bool { return shortage(err) == "" },
+	}
+	return steadily.Do(context.Background(), func() error { return d.unlessFailed(operation) })
+}
+
+// tryOnce runs an operation of a compaction, which is told of a shortage.
+func (d *disk) tryOnce(operation func() error) error {
 	err := d.unlessFailed(operation)
 	if shortage(err) != "" {
 		time.Sleep(shortagePause) // Pebble may try again at once.
@@ -164,6 +174,7 @@ func (d *disk) attempt(operation func() error) error {
 	return d.check(err)
 }
 
+// unlessFailed never returns once the store has failed, so that Pebble changes no more files.
 func (d *disk) unlessFailed(operation func() error) error {
 	if d.failure() != nil {
 		select {}
@@ -171,6 +182,7 @@ func (d *disk) unlessFailed(operation func() error) error {
 	return operation()
 }
 
+// check halts the store on an error, once it is open.
 func (d *disk) check(err error) error {
 	if err != nil && d.armed.Load() {
 		d.halt(err)
@@ -180,7 +192,7 @@ func (d *disk) check(err error) error {
 
 func (d *disk) openFile(path string, open func() (vfs.File, error)) (vfs.File, error) {
 	var f vfs.File
-	err := d.insist(path, func() (err error) {
+	err := d.retryInShortage(path, func() (err error) {
 		f, err = open()
 		return err
 	})
@@ -206,7 +218,7 @@ func (d *disk) Create(name string, category vfs.DiskWriteCategory) (vfs.File, er
 
 func (d *disk) createForCompaction(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	var f vfs.File
-	err := d.attempt(func() (err error) {
+	err := d.tryOnce(func() (err error) {
 		f, err = d.FS.Create(name, category)
 		return err
 	})
@@ -244,7 +256,7 @@ func (d *disk) ReuseForWrite(oldName, name string, category vfs.DiskWriteCategor
 }
 
 func (d *disk) Rename(oldName, name string) error {
-	return d.insist(name, func() error { return d.FS.Rename(oldName, name) })
+	return d.retryInShortage(name, func() error { return d.FS.Rename(oldName, name) })
 }
 
 func (d *disk) OpenDir(name string) (vfs.File, error) {
@@ -256,48 +268,4 @@ func (d *disk) OpenDir(name string) (vfs.File, error) {
 	return &file{File: f, disk: d, path: name}, nil
 }
 
-func syncFolder(fs vfs.FS, path string) error {
-	folder, err := fs.OpenDir(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
-}
-
 func (d *disk) Unwrap() vfs.FS { return d.FS }
-
-type file struct {
-	vfs.File
-	disk *disk
-	path string
-}
-
-func (f *file) Write(p []byte) (written int, err error) {
-	err = f.disk.insist(f.path, func() error {
-		n, err := f.File.Write(p[written:])
-		written += max(n, 0)
-		return err
-	})
-	return written, err
-}
-
-// Preallocate is a hint, which would have even an empty log take its full size.
-func (*file) Preallocate(_, _ int64) error { return nil }
-
-func (f *file) Sync() error     { return f.disk.check(f.File.Sync()) }
-func (f *file) SyncData() error { return f.disk.check(f.File.SyncData()) }
-
-func (f *file) SyncTo(length int64) (bool, error) {
-	full, err := f.File.SyncTo(length)
-	return full, f.disk.check(err)
-}
-
-type compactionFile struct{ *file }
-
-func (f compactionFile) Write(p []byte) (written int, err error) {
-	err = f.disk.attempt(func() error {
-		written, err = f.File.Write(p)
-		return err
-	})
-	return written, err
-}

@@ -24,20 +24,26 @@ var errDamaged = errors.New("a key of the embedded store is damaged")
 func appendRow(dst []byte, prefix byte, row []byte) []byte {
 	dst = append(dst, prefix)
 	for ; len(row) > groupSize; row = row[groupSize:] {
-		dst = append(append(dst, row[:groupSize]...), moreGroups)
+		dst = append(dst, row[:groupSize]...)
+		dst = append(dst, moreGroups)
 	}
 	var padding [groupSize]byte
-	return append(append(append(dst, row...), padding[len(row):]...), byte(len(row)))
+	dst = append(dst, row...)
+	dst = append(dst, padding[len(row):]...)
+	return append(dst, byte(len(row)))
 }
 
 func appendColumn(dst []byte, family string, qualifier []byte) []byte {
-	return append(append(append(dst, family...), 0), qualifier...)
+	dst = append(dst, family...)
+	dst = append(dst, 0)
+	return append(dst, qualifier...)
 }
 
 // parseRow appends a key's row to dst, and returns the size of the key's part
 // that every cell of the row shares.
 func parseRow(dst, key []byte) (row []byte, size int, err error) {
-	for size = 1; size+groupSize < len(key); {
+	size = 1 // The table's prefix.
+	for size+groupSize < len(key) {
 		group, mark := key[size:size+groupSize], key[size+groupSize]
 		size += groupSize + 1
 		if mark < moreGroups {
@@ -52,11 +58,11 @@ func parseRow(dst, key []byte) (row []byte, size int, err error) {
 // its family is left to the caller.
 func parseCell(column, value []byte) (family []byte, cell table.Cell, err error) {
 	end := bytes.IndexByte(column, 0)
-	stamp, size := binary.Uvarint(value)
+	timestamp, size := binary.Uvarint(value)
 	if end < 0 || size <= 0 {
 		return nil, cell, errDamaged
 	}
-	return column[:end], table.Cell{Qualifier: column[end+1:], Value: value[size:], Timestamp: int64(stamp)}, nil
+	return column[:end], table.Cell{Qualifier: column[end+1:], Value: value[size:], Timestamp: int64(timestamp)}, nil
 }
 
 // bounds returns the Pebble keys between which a range's cells lie.

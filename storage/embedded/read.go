@@ -20,15 +20,13 @@ type rows struct {
 
 // use runs one call on the table, giving it the prefix of the table's keys.
 func (t *rows) use(ctx context.Context, call func(prefix byte) error) error {
-	if err := t.store.enter(ctx); err != nil {
-		return err
-	}
-	defer t.store.calls.Done()
-	prefix, ok := t.store.prefix(t.name)
-	if !ok {
-		return fmt.Errorf("%s: %w", t.name, table.ErrNoTable)
-	}
-	return call(prefix)
+	return t.store.admit(ctx, func() error {
+		prefix, ok := t.store.prefix(t.name)
+		if !ok {
+			return fmt.Errorf("%s: %w", t.name, table.ErrNoTable)
+		}
+		return call(prefix)
+	})
 }
 
 // cursor gathers cells into rows. It sees the store as of one moment.
@@ -58,11 +56,13 @@ func (t *rows) read(ctx context.Context, filter table.Filter, walk func(c *curso
 
 // gather reads into c.row the cells whose keys begin with shared, and leaves the iterator past them.
 func (c *cursor) gather(ctx context.Context, shared []byte) error {
-	if c.rows++; c.rows%256 == 0 && ctx.Err() != nil {
+	c.rows++
+	if c.rows%256 == 0 && ctx.Err() != nil {
 		return ctx.Err()
 	}
-	c.row.Cells, c.arena = c.row.Cells[:0], c.arena[:0]
-	for ; c.iter.Valid() && bytes.HasPrefix(c.iter.Key(), shared); c.iter.Next() {
+	c.row.Cells = c.row.Cells[:0]
+	c.arena = c.arena[:0]
+	for c.iter.Valid() && bytes.HasPrefix(c.iter.Key(), shared) {
 		value, err := c.iter.ValueAndErr()
 		if err != nil {
 			return err
@@ -74,44 +74,52 @@ func (c *cursor) gather(ctx context.Context, shared []byte) error {
 		if c.family != string(family) {
 			c.family = string(family)
 		}
-		if cell.Timestamp < c.filter.Since || c.filter.Family != "" && c.filter.Family != c.family {
-			continue
+		isOfFamily := c.filter.Family == "" || c.filter.Family == c.family
+		if isOfFamily && cell.Timestamp >= c.filter.Since {
+			if c.filter.KeysOnly {
+				cell.Value = nil
+			}
+			cell.Family = c.family
+			cell.Qualifier = c.keep(cell.Qualifier)
+			cell.Value = c.keep(cell.Value)
+			c.row.Cells = append(c.row.Cells, cell)
 		}
-		if c.filter.KeysOnly {
-			cell.Value = nil
-		}
-		cell.Family, cell.Qualifier, cell.Value = c.family, c.keep(cell.Qualifier), c.keep(cell.Value)
-		c.row.Cells = append(c.row.Cells, cell)
+		c.iter.Next()
 	}
 	return c.iter.Error()
 }
 
+// keep copies bytes that the iterator only lends.
 func (c *cursor) keep(b []byte) []byte {
 	c.arena = append(c.arena, b...)
 	return slices.Clip(c.arena[len(c.arena)-len(b):])
 }
 
 func (t *rows) Get(ctx context.Context, keys [][]byte, filter table.Filter, visit func(int, table.Row) error) error {
-	order := make([]int, len(keys))
-	for i := range order {
-		order[i] = i
+	byKey := make([]int, len(keys))
+	for i := range byKey {
+		byKey[i] = i
 	}
 	// Seeks that only go forward mostly stay within a block.
-	slices.SortFunc(order, func(a, b int) int { return bytes.Compare(keys[a], keys[b]) })
+	slices.SortFunc(byKey, func(a, b int) int { return bytes.Compare(keys[a], keys[b]) })
 	return t.read(ctx, filter, func(c *cursor, prefix byte) error {
 		var shared, limit []byte
-		for n, i := range order {
+		for n, i := range byKey {
 			shared = appendRow(shared[:0], prefix, keys[i])
 			// Reading the row before has often brought the iterator far enough.
-			if !c.iter.Valid() || bytes.Compare(c.iter.Key(), shared) < 0 || bytes.Equal(keys[i], keys[order[n-1]]) {
+			isBehind := !c.iter.Valid() || bytes.Compare(c.iter.Key(), shared) < 0
+			isRepeat := n > 0 && bytes.Equal(keys[i], keys[byKey[n-1]])
+			if isBehind || isRepeat {
 				// The limit keeps a missing row from costing a walk over deleted ones.
-				limit = append(append(limit[:0], shared...), 0xff)
+				limit = append(limit[:0], shared...)
+				limit = append(limit, 0xff)
 				c.iter.SeekGEWithLimit(shared, limit)
 			}
 			if err := c.gather(ctx, shared); err != nil {
 				return err
 			}
-			if c.row.Key = keys[i]; len(c.row.Cells) > 0 {
+			c.row.Key = keys[i]
+			if len(c.row.Cells) > 0 {
 				if err := visit(i, c.row); err != nil {
 					return err
 				}
@@ -130,12 +138,14 @@ func (t *rows) Scan(ctx context.Context, ranges []table.Range, filter table.Filt
 				continue
 			}
 			c.iter.SetBounds(lower, upper)
-			for c.iter.First(); c.iter.Valid(); {
+			c.iter.First()
+			for c.iter.Valid() {
 				row, size, err := parseRow(c.row.Key[:0], c.iter.Key())
 				if err != nil {
 					return err
 				}
-				c.row.Key, shared = row, append(shared[:0], c.iter.Key()[:size]...)
+				c.row.Key = row
+				shared = append(shared[:0], c.iter.Key()[:size]...)
 				if err := c.gather(ctx, shared); err != nil {
 					return err
 				}

@@ -51,8 +51,10 @@ func sliceStops(files []pebble.SSTableInfo) (stops [][]byte) {
 	slices.SortFunc(files, func(a, b pebble.SSTableInfo) int { return bytes.Compare(a.Largest.UserKey, b.Largest.UserKey) })
 	var size uint64
 	for _, file := range files {
-		if size += file.Size; size >= sliceBytes {
-			stops, size = append(stops, file.Largest.UserKey), 0
+		size += file.Size
+		if size >= sliceBytes {
+			stops = append(stops, file.Largest.UserKey)
+			size = 0
 		}
 	}
 	return stops

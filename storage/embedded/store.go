@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -66,7 +65,7 @@ const (
 	catalogPrefix = 0
 	// Transient tables have prefixes from here on, and files of their own.
 	transientPrefix = 0x80
-	mostTables      = 126
+	maxTables       = 126
 )
 
 var errClosed = errors.New("the embedded store is closed")
@@ -91,13 +90,15 @@ func open(options Options) (*Store, error) {
 		return nil, err
 	}
 	lock, err := pebble.LockDirectory(options.Path, options.FS)
-	if errors.Is(err, syscall.EAGAIN) || err != nil && strings.Contains(err.Error(), "lock held") {
-		return nil, errors.New("it is locked by another promtsd")
-	} else if err != nil {
+	if err != nil {
+		if errors.Is(err, syscall.EAGAIN) || strings.Contains(err.Error(), "lock held") {
+			return nil, errors.New("it is locked by another promtsd")
+		}
 		return nil, err
 	}
 	s := &Store{disk: newDisk(options), lock: lock, options: options, tables: map[string]byte{}}
-	if s.db, err = pebble.Open(options.Path, s.pebbleOptions()); err != nil {
+	s.db, err = pebble.Open(options.Path, s.pebbleOptions())
+	if err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
 	if err := s.readCatalog(); err != nil {
@@ -105,41 +106,6 @@ func open(options Options) (*Store, error) {
 	}
 	s.disk.armed.Store(true)
 	return s, nil
-}
-
-// prepareFolder creates the folder durably. It refuses one that holds other
-// files, since Pebble deletes any that are named like its own.
-func prepareFolder(options Options) error {
-	fs := options.FS
-	if names, err := fs.List(options.Path); err == nil {
-		found, err := pebble.Peek(options.Path, fs)
-		if err != nil || found.Exists {
-			return err
-		}
-		for _, name := range names {
-			if name == "wal" || strings.HasSuffix(name, ".log") || strings.HasSuffix(name, ".sst") {
-				return fmt.Errorf("it holds %s, which is another program's: choose an empty folder", name)
-			}
-		}
-	}
-	if options.ReadOnly {
-		return errors.New("it holds no store, and --read-only creates none")
-	}
-	return makeFolder(fs, filepath.Clean(options.Path))
-}
-
-// makeFolder makes a folder, and the missing ones above it, durably.
-func makeFolder(fs vfs.FS, path string) error {
-	parent := fs.PathDir(path)
-	if _, err := fs.Stat(parent); err != nil && parent != path {
-		if err := makeFolder(fs, parent); err != nil {
-			return err
-		}
-	}
-	if err := fs.MkdirAll(path, 0o750); err != nil {
-		return err
-	}
-	return syncFolder(fs, parent)
 }
 
 func (s *Store) pebbleOptions() *pebble.Options {
@@ -160,7 +126,8 @@ func (s *Store) pebbleOptions() *pebble.Options {
 	}
 	// By default this stops the store. It is enough that the read fails.
 	o.EventListener = &pebble.EventListener{DataCorruption: func(damage pebble.DataCorruptionInfo) {
-		options.Logger.Error("A file of the embedded store is damaged; restore a snapshot", "path", damage.Path, "err", damage.Details.Error())
+		options.Logger.Error("A file of the embedded store is damaged; restore a snapshot",
+			"path", damage.Path, "err", damage.Details.Error())
 	}}
 	o.TargetFileSizes[0] = 8 << 20
 	o.Levels[0].BlockSize = 16 << 10
@@ -177,24 +144,30 @@ func (s *Store) readCatalog() error {
 	if err != nil {
 		return err
 	}
-	for iter.First(); iter.Valid(); iter.Next() {
+	iter.First()
+	for iter.Valid() {
 		s.tables[string(iter.Key()[1:])] = iter.Value()[0]
+		iter.Next()
 	}
 	return iter.Close()
 }
 
-// enter admits a call, which must end with s.calls.Done. Pebble panics once closed.
-func (s *Store) enter(ctx context.Context) error {
+// admit runs a call unless the store is closed. Pebble panics once closed, so Close waits for such calls.
+func (s *Store) admit(ctx context.Context, call func() error) error {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed {
-		return errClosed
+	err := errClosed
+	if !s.closed {
+		err = errors.Join(ctx.Err(), s.disk.failure())
 	}
-	if err := errors.Join(ctx.Err(), s.disk.failure()); err != nil {
+	if err == nil {
+		s.calls.Add(1)
+	}
+	s.mu.Unlock()
+	if err != nil {
 		return err
 	}
-	s.calls.Add(1)
-	return nil
+	defer s.calls.Done()
+	return call()
 }
 
 func (s *Store) prefix(name string) (byte, bool) {
@@ -205,29 +178,28 @@ func (s *Store) prefix(name string) (byte, bool) {
 }
 
 // Exists implements table.Store.
-func (s *Store) Exists(ctx context.Context, name string) (bool, error) {
-	if err := s.enter(ctx); err != nil {
-		return false, err
-	}
-	defer s.calls.Done()
-	_, ok := s.prefix(name)
-	return ok, nil
+func (s *Store) Exists(ctx context.Context, name string) (exists bool, err error) {
+	err = s.admit(ctx, func() error {
+		_, exists = s.prefix(name)
+		return nil
+	})
+	return exists, err
 }
 
 // Create implements table.Store.
 func (s *Store) Create(ctx context.Context, spec table.Spec) error {
-	if err := s.enter(ctx); err != nil {
-		return err
-	}
-	defer s.calls.Done()
+	return s.admit(ctx, func() error { return s.create(spec) })
+}
+
+func (s *Store) create(spec table.Spec) error {
 	s.swapping.Lock()
 	defer s.swapping.Unlock()
 	if _, ok := s.prefix(spec.Name); ok {
 		return nil
 	}
 	// Only this method writes the map, and swapping excludes its other calls.
-	if len(s.tables) >= mostTables {
-		return fmt.Errorf("the embedded store holds at most %d tables", mostTables)
+	if len(s.tables) >= maxTables {
+		return fmt.Errorf("the embedded store holds at most %d tables", maxTables)
 	}
 	prefix := byte(len(s.tables) + 1)
 	if spec.Transient {
@@ -268,10 +240,10 @@ func (s *Store) write(fill func(*pebble.Batch) error) error {
 // Snapshot makes, in a new folder, a store that holds every write acknowledged
 // so far. Within one file system it shares the data files by hard links.
 func (s *Store) Snapshot(dir string) error {
-	if err := s.enter(context.Background()); err != nil {
-		return err
-	}
-	defer s.calls.Done()
+	return s.admit(context.Background(), func() error { return s.snapshot(dir) })
+}
+
+func (s *Store) snapshot(dir string) error {
 	// Without a descriptor Pebble cannot remove a copy that failed, which must not pass for a whole one.
 	partial := dir + ".partial"
 	err := s.disk.await(func() error {
@@ -286,20 +258,8 @@ func (s *Store) Snapshot(dir string) error {
 	return renameDurably(s.options.FS, partial, dir)
 }
 
-// renameDurably opens the folder first, so that a lack of descriptors leaves the old name.
-func renameDurably(fs vfs.FS, oldPath, path string) error {
-	folder, err := fs.OpenDir(fs.PathDir(path))
-	if err != nil {
-		return err
-	}
-	if err := fs.Rename(oldPath, path); err != nil {
-		return errors.Join(err, folder.Close())
-	}
-	return errors.Join(folder.Sync(), folder.Close())
-}
-
 // Stopped is closed once the store cannot go on without a restart, as after a
-// failed sync. A shortage of room or of file descriptors does not close it.
+// failed sync. A shortage of space or of file descriptors does not close it.
 func (s *Store) Stopped() <-chan struct{} { return s.disk.stopped }
 
 // Close implements table.Store.
@@ -336,7 +296,8 @@ func (s *Store) shutDown() error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(db.Compact(context.Background(), []byte{transientPrefix}, []byte{0xff}, false), db.Close(), s.lock.Close())
+	err = db.Compact(context.Background(), []byte{transientPrefix}, []byte{0xff}, false)
+	return errors.Join(err, db.Close(), s.lock.Close())
 }
 
 // pebbleLogger keeps Pebble from ending the process.

@@ -16,10 +16,11 @@ import (
 // put adds a cell of the row whose encoded form is shared.
 func put(b *pebble.Batch, shared []byte, cell table.Cell, now int64) error {
 	var space [binary.MaxVarintLen64]byte
-	stamp := binary.AppendUvarint(space[:0], uint64(cmp.Or(cell.Timestamp, now)))
-	op := b.SetDeferred(len(shared)+len(cell.Family)+1+len(cell.Qualifier), len(stamp)+len(cell.Value))
+	timestamp := binary.AppendUvarint(space[:0], uint64(cmp.Or(cell.Timestamp, now)))
+	op := b.SetDeferred(len(shared)+len(cell.Family)+1+len(cell.Qualifier), len(timestamp)+len(cell.Value))
 	appendColumn(append(op.Key[:0], shared...), cell.Family, cell.Qualifier)
-	copy(op.Value[copy(op.Value, stamp):], cell.Value)
+	copy(op.Value, timestamp)
+	copy(op.Value[len(timestamp):], cell.Value)
 	return op.Finish()
 }
 
@@ -127,9 +128,11 @@ func (t *rows) CompareAndSet(ctx context.Context, swaps []table.Swap) ([]bool, e
 	swapped := make([]bool, len(swaps))
 	err := t.change(ctx, func(b *pebble.Batch, prefix byte) error {
 		for i, swap := range swaps {
-			err := t.update(b, prefix, swap.Key, table.Cell{Family: swap.Family, Qualifier: swap.Qualifier}, func(old []byte) []byte {
+			cell := table.Cell{Family: swap.Family, Qualifier: swap.Qualifier}
+			err := t.update(b, prefix, swap.Key, cell, func(old []byte) []byte {
 				// Writing a value that is there already makes sure that it is synced.
-				if swapped[i] = bytes.Equal(old, swap.Old) || bytes.Equal(old, swap.New); !swapped[i] {
+				swapped[i] = bytes.Equal(old, swap.Old) || bytes.Equal(old, swap.New)
+				if !swapped[i] {
 					return nil
 				}
 				return append([]byte{}, swap.New...)
