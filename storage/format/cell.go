@@ -23,8 +23,8 @@ func IsAnnotation(qualifier []byte) bool {
 
 // IsOneStockPoint reports a cell such as a TSD writes for each point that it is sent.
 func IsOneStockPoint(qualifier []byte) bool {
-	const millisFlag = 0xf0
-	return len(qualifier) == 2 || len(qualifier) == 4 && qualifier[0]&millisFlag == millisFlag
+	inMillis := len(qualifier) == 4 && qualifier[0] >= millisMark
+	return inMillis || len(qualifier) == 2
 }
 
 // HoldsPoints reports whether a cell is one that DecodeCell reads, rather than
@@ -88,7 +88,8 @@ func (r *Run) FillCell(points []Point) int {
 	}
 	size := 0
 	for i, p := range points {
-		if size += len(r.BlobOf(p)); size > maxCellBlobBytes {
+		size += len(r.BlobOf(p))
+		if size > maxCellBlobBytes {
 			return i
 		}
 	}

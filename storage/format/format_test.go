@@ -47,7 +47,10 @@ func TestRowKeysRoundTrip(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for range 2000 {
 		width := func() int { return 1 + random.IntN(8) }
-		layout := format.Layout{MetricWidth: width(), TagKeyWidth: width(), TagValueWidth: width(), SaltWidth: width() - 1, SaltBuckets: 1 + random.IntN(300)}
+		layout := format.Layout{
+			MetricWidth: width(), TagKeyWidth: width(), TagValueWidth: width(),
+			SaltWidth: width() - 1, SaltBuckets: 1 + random.IntN(300),
+		}
 		id := make([]byte, layout.MetricWidth+random.IntN(5)*layout.TagWidth())
 		for i := range id {
 			id[i] = byte(random.Uint32())
@@ -101,7 +104,10 @@ func TestStockCells(t *testing.T) {
 			require.Equal(t, unhex(t, c.value), cell[split:])
 		}
 	}
-	for _, damaged := range [][2]string{{"3200", ""}, {"3200 3210", "2a"}, {"3200 3210", "2a2b0000"}, {"3200 f30d", "2a00"}, {"320b", "1200000000000000"}, {"3202", "000000"}, {"050000", "3201ff"}} {
+	for _, damaged := range [][2]string{
+		{"3200", ""}, {"3200 3210", "2a"}, {"3200 3210", "2a2b0000"}, {"3200 f30d", "2a00"},
+		{"320b", "1200000000000000"}, {"3202", "000000"}, {"050000", "3201ff"},
+	} {
 		var run format.Run
 		require.Error(t, run.DecodeCell(unhex(t, damaged[0]), unhex(t, damaged[1]), base), damaged)
 		require.Empty(t, run.Points)
@@ -156,7 +162,8 @@ func TestCodecsRoundTrip(t *testing.T) {
 	for range 5000 {
 		run := randomRun(random)
 		var got format.Run
-		qualifier, value := format.AppendPackedQualifier(nil, 1, [][]byte{nil, {1}}[random.IntN(2)]), packer.Append(nil, run, run.Points, base)
+		qualifier := format.AppendPackedQualifier(nil, 1, [][]byte{nil, {1}}[random.IntN(2)])
+		value := packer.Append(nil, run, run.Points, base)
 		require.NoError(t, got.DecodeCell(qualifier, value, base))
 		requireSameRun(t, run, &got)
 		require.Error(t, got.DecodeCell(qualifier, value[:random.IntN(len(value))], base), "a cut cell must not pass")
@@ -165,18 +172,22 @@ func TestCodecsRoundTrip(t *testing.T) {
 		var stream []byte
 		shuffled := *run
 		shuffled.Points = slices.Clone(run.Points)
-		random.Shuffle(len(run.Points)/2, func(i, j int) { shuffled.Points[i], shuffled.Points[j] = shuffled.Points[j], shuffled.Points[i] })
+		random.Shuffle(len(run.Points)/2, func(i, j int) {
+			shuffled.Points[i], shuffled.Points[j] = shuffled.Points[j], shuffled.Points[i]
+		})
 		for _, p := range shuffled.Points {
 			stream = writer.Append(stream, run, p)
 		}
-		for got.Reset(); len(stream) > 0; {
+		got.Reset()
+		for len(stream) > 0 {
 			var ok bool
 			stream, ok = reader.Read(&got, stream)
 			require.True(t, ok)
 		}
 		requireSameRun(t, &shuffled, &got)
 
-		if run.Points = slices.DeleteFunc(run.Points, func(p format.Point) bool { return !format.FitsStock(p) }); len(run.Points) > 0 {
+		run.Points = slices.DeleteFunc(run.Points, func(p format.Point) bool { return !format.FitsStock(p) })
+		if len(run.Points) > 0 {
 			cell, split := format.AppendStockCell(nil, run.Points, base)
 			got.Reset()
 			require.NoError(t, got.DecodeCell(cell[:split], cell[split:], base))
@@ -235,7 +246,8 @@ func FuzzDecoders(f *testing.F) {
 			return
 		}
 		err := run.DecodeCell(qualifier, value, base)
-		if count, countErr := again.CountCell(qualifier, value); len(qualifier)%2 == 0 {
+		count, countErr := again.CountCell(qualifier, value)
+		if len(qualifier)%2 == 0 {
 			require.Equal(t, err, countErr)
 			require.Len(t, run.Points, count)
 		}
@@ -243,7 +255,8 @@ func FuzzDecoders(f *testing.F) {
 			return
 		}
 		again.Reset()
-		require.NoError(t, again.DecodeCell(format.AppendPackedQualifier(nil, 1, nil), new(format.Packer).Append(nil, &run, run.Points, base), base))
+		packed := new(format.Packer).Append(nil, &run, run.Points, base)
+		require.NoError(t, again.DecodeCell(format.AppendPackedQualifier(nil, 1, nil), packed, base))
 		requireSameRun(t, &run, &again)
 	})
 }
@@ -262,5 +275,6 @@ func TestSettleManyDeletionsOfOneInstant(t *testing.T) {
 	run.Add(format.FloatPoint(base, 2), nil)
 	points := run.Settle(run.Points)
 	require.Len(t, points, count+1)
-	require.Equal(t, []format.Point{format.FloatPoint(base, 2), format.FloatPoint(base+1, 1), format.FloatPoint(base+3, 1)}, points[:3])
+	want := []format.Point{format.FloatPoint(base, 2), format.FloatPoint(base+1, 1), format.FloatPoint(base+3, 1)}
+	require.Equal(t, want, points[:3])
 }

@@ -8,8 +8,8 @@ import (
 
 // A list of integers of known length is a mode, the first integer and, unless
 // all are equal, a step that divides every difference. The last two modes go on
-// with blocks of the rest, in steps: the block's least, a width, and each
-// one's excess over the least in that many bits.
+// with blocks of the rest, in steps: the block's minimum, a width, and each
+// one's excess over the minimum in that many bits.
 const (
 	intsEqual   = iota
 	intsEven    // each is one step past the one before
@@ -39,7 +39,9 @@ func appendInts(dst []byte, ints []int64) []byte {
 	case lowDelta == 0 && highDelta == 0:
 		return binary.AppendVarint(append(dst, intsEqual), first)
 	case lowDelta == highDelta:
-		return binary.AppendVarint(binary.AppendVarint(append(dst, intsEven), first), lowDelta)
+		dst = append(dst, intsEven)
+		dst = binary.AppendVarint(dst, first)
+		return binary.AppendVarint(dst, lowDelta)
 	case uint64(highOffset-lowOffset) < uint64(highDelta-lowDelta):
 		mode = intsOffsets
 		for i := range rest {
@@ -51,7 +53,9 @@ func appendInts(dst []byte, ints []int64) []byte {
 		}
 	}
 	step := divideByCommon(rest)
-	dst = binary.AppendVarint(binary.AppendVarint(append(dst, mode), first), step)
+	dst = append(dst, mode)
+	dst = binary.AppendVarint(dst, first)
+	dst = binary.AppendVarint(dst, step)
 	for block := range slices.Chunk(rest, blockInts) {
 		dst = appendBlock(dst, block)
 	}
@@ -76,15 +80,17 @@ func divideByCommon(ints []int64) int64 {
 }
 
 func appendBlock(dst []byte, block []int64) []byte {
-	least := slices.Min(block)
-	width := uint(bits.Len64(uint64(slices.Max(block) - least)))
-	dst = append(binary.AppendVarint(dst, least), byte(width))
+	minimum := slices.Min(block)
+	width := uint(bits.Len64(uint64(slices.Max(block) - minimum)))
+	dst = binary.AppendVarint(dst, minimum)
+	dst = append(dst, byte(width))
 	var word uint64
 	var used uint
 	for _, n := range block {
-		excess := uint64(n - least)
+		excess := uint64(n - minimum)
 		word |= excess << used
-		if used += width; used >= 64 {
+		used += width
+		if used >= 64 {
 			dst = binary.LittleEndian.AppendUint64(dst, word)
 			used -= 64
 			word = excess >> (width - used)
@@ -95,7 +101,8 @@ func appendBlock(dst []byte, block []int64) []byte {
 
 // zeros skips a list that is not empty, if its members are all 0.
 func (in *reader) zeros() (skipped bool) {
-	if skipped = len(in.rest) >= 2 && in.rest[0] == intsEqual && in.rest[1] == 0; skipped {
+	skipped = len(in.rest) >= 2 && in.rest[0] == intsEqual && in.rest[1] == 0
+	if skipped {
 		in.rest = in.rest[2:]
 	}
 	return skipped
@@ -106,41 +113,46 @@ func (in *reader) ints(out []int64) {
 	if len(out) == 0 {
 		return
 	}
-	mode, n := in.byte(), in.varint()
+	mode := in.byte()
+	n := in.varint()
 	var step int64
 	if mode != intsEqual {
 		step = in.varint()
 	}
 	if mode <= intsEven {
 		for i := range out {
-			out[i], n = n, n+step
+			out[i] = n
+			n += step
 		}
 		return
 	}
 	out[0] = n
 	for rest := out[1:]; len(rest) > 0; {
 		block := rest[:min(len(rest), blockInts)]
-		least := in.block(block)
-		if rest = rest[len(block):]; mode == intsDeltas {
+		minimum := in.block(block)
+		rest = rest[len(block):]
+		if mode == intsDeltas {
 			for i, excess := range block {
-				n += (least + excess) * step
+				n += (minimum + excess) * step
 				block[i] = n
 			}
 			continue
 		}
 		for i, excess := range block {
-			block[i] = n + (least+excess)*step
+			block[i] = n + (minimum+excess)*step
 		}
 	}
 }
 
-// block fills out with the excesses over a block's least.
-func (in *reader) block(out []int64) (least int64) {
-	least, width := in.varint(), uint(min(in.byte(), 64))
+// block fills out with the excesses over a block's minimum.
+func (in *reader) block(out []int64) (minimum int64) {
+	minimum = in.varint()
+	width := uint(min(in.byte(), 64))
 	// The copy lets the loops read whole words past the block's end.
 	var padded [8*blockInts + 16]byte
 	copy(padded[:], in.bytes(uint64(uint(len(out))*width+7)/8))
-	mask, at := uint64(1)<<width-1, uint(0)
+	mask := uint64(1)<<width - 1
+	at := uint(0)
 	for i := range out {
 		// The remainder changes nothing, but spares a bounds check.
 		out[i] = int64(binary.LittleEndian.Uint64(padded[at/8%(8*blockInts):][:8]) >> (at % 8) & mask)
@@ -150,5 +162,5 @@ func (in *reader) block(out []int64) (least int64) {
 		at := uint(i) * width
 		out[i] |= int64(uint64(padded[at/8+8]) << (64 - at%8) & mask)
 	}
-	return least
+	return minimum
 }

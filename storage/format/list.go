@@ -12,22 +12,25 @@ var errDamagedList = errors.New("an index cell is damaged")
 func AppendList(dst []byte, items []string) []byte {
 	previous := ""
 	for _, item := range items {
-		head, tail, most := 0, 0, min(len(item), len(previous))
-		for head+8 <= most && item[head:][:8] == previous[head:][:8] {
-			head += 8
+		front, back := 0, 0
+		maxShared := min(len(item), len(previous))
+		for front+8 <= maxShared && item[front:][:8] == previous[front:][:8] {
+			front += 8
 		}
-		for head < most && item[head] == previous[head] {
-			head++
+		for front < maxShared && item[front] == previous[front] {
+			front++
 		}
-		for head+tail+8 <= most && item[len(item)-tail-8:][:8] == previous[len(previous)-tail-8:][:8] {
-			tail += 8
+		for front+back+8 <= maxShared && item[len(item)-back-8:][:8] == previous[len(previous)-back-8:][:8] {
+			back += 8
 		}
-		for head+tail < most && item[len(item)-1-tail] == previous[len(previous)-1-tail] {
-			tail++
+		for front+back < maxShared && item[len(item)-1-back] == previous[len(previous)-1-back] {
+			back++
 		}
-		middle := item[head : len(item)-tail]
-		dst = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(head)), uint64(tail))
-		dst = append(binary.AppendUvarint(dst, uint64(len(middle))), middle...)
+		middle := item[front : len(item)-back]
+		dst = binary.AppendUvarint(dst, uint64(front))
+		dst = binary.AppendUvarint(dst, uint64(back))
+		dst = binary.AppendUvarint(dst, uint64(len(middle)))
+		dst = append(dst, middle...)
 		previous = item
 	}
 	return dst
@@ -40,13 +43,15 @@ func ReadList(list, prefix []byte, visit func(item []byte) error) error {
 	item := append(make([]byte, 0, 128), prefix...)
 	previous := append(make([]byte, 0, 128), prefix...)
 	for len(in.rest) > 0 {
-		head, tail := in.uvarint(), in.uvarint()
+		front := in.uvarint()
+		back := in.uvarint()
 		middle := in.bytes(in.uvarint())
-		if size := uint64(len(previous) - len(prefix)); in.failed || head > size || tail > size-head {
+		if size := uint64(len(previous) - len(prefix)); in.failed || front > size || back > size-front {
 			return errDamagedList
 		}
-		item = append(append(item[:0], previous[:len(prefix)+int(head)]...), middle...)
-		item = append(item, previous[len(previous)-int(tail):]...)
+		item = append(item[:0], previous[:len(prefix)+int(front)]...)
+		item = append(item, middle...)
+		item = append(item, previous[len(previous)-int(back):]...)
 		if err := visit(item); err != nil {
 			return err
 		}

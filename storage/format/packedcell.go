@@ -56,15 +56,20 @@ func (k *Packer) Append(dst []byte, r *Run, points []Point, base int64) []byte {
 				k.raws = append(k.raws, int64(p.Bits))
 			}
 		}
-		k.times, k.tags = append(k.times, p.T-base), append(k.tags, tag)
+		k.times = append(k.times, p.T-base)
+		k.tags = append(k.tags, tag)
 	}
 	dst = binary.AppendUvarint(dst, uint64(len(points)))
-	dst = appendInts(appendInts(dst, k.times), k.tags)
-	dst = appendInts(appendInts(append(dst, byte(max(scale, 0))), k.numbers), k.raws)
+	dst = appendInts(dst, k.times)
+	dst = appendInts(dst, k.tags)
+	dst = append(dst, byte(max(scale, 0)))
+	dst = appendInts(dst, k.numbers)
+	dst = appendInts(dst, k.raws)
 	for i := 0; blobs && i < len(points); i++ {
 		if points[i].HasBlob() {
 			blob := r.Blob(points[i])
-			dst = append(binary.AppendUvarint(dst, uint64(len(blob))), blob...)
+			dst = binary.AppendUvarint(dst, uint64(len(blob)))
+			dst = append(dst, blob...)
 		}
 	}
 	return dst
@@ -86,7 +91,10 @@ func chooseScale(points []Point) int {
 		}
 		if places <= maxScale {
 			scale = places
-		} else if misfits++; misfits > 1+len(points)/8 {
+			continue
+		}
+		misfits++
+		if misfits > 1+len(points)/8 {
 			return -1
 		}
 	}
@@ -140,8 +148,9 @@ func (r *Run) decodePacked(value []byte, base int64) error {
 	numberCount, rawCount := 0, 0
 	for i, tag := range tags {
 		points[i].T = base + times[i]
+		valid := points[i].untag(byte(tag &^ rawFloat))
 		switch {
-		case !points[i].untag(byte(tag&^rawFloat)) || points[i].Kind == Deletion:
+		case !valid || points[i].Kind == Deletion:
 			return errDamagedPacked
 		case tag&rawFloat != 0:
 			rawCount++
@@ -153,15 +162,19 @@ func (r *Run) decodePacked(value []byte, base int64) error {
 	in.ints(numbers)
 	in.ints(raws)
 	for i := range points {
-		switch p := &points[i]; {
+		p := &points[i]
+		switch {
 		case p.HasBlob():
 			p.Bits = r.keep(in.bytes(in.uvarint()))
 		case tags[i]&rawFloat != 0:
-			p.Bits, raws = uint64(raws[0]), raws[1:]
+			p.Bits = uint64(raws[0])
+			raws = raws[1:]
 		case p.Kind == Integer:
-			p.Bits, numbers = uint64(numbers[0]), numbers[1:]
+			p.Bits = uint64(numbers[0])
+			numbers = numbers[1:]
 		default:
-			p.Bits, numbers = fromDecimal(numbers[0], unit), numbers[1:]
+			p.Bits = fromDecimal(numbers[0], unit)
+			numbers = numbers[1:]
 		}
 	}
 	return in.finish(errDamagedPacked)

@@ -110,7 +110,9 @@ type Run struct {
 
 // Reset empties the run and keeps its memory.
 func (r *Run) Reset() {
-	r.Points, r.blobs, r.hasBlobs = r.Points[:0], r.blobs[:0], false
+	r.Points = r.Points[:0]
+	r.blobs = r.blobs[:0]
+	r.hasBlobs = false
 }
 
 // Blob returns the bytes of a Histogram or Exemplar of this run.
@@ -138,7 +140,8 @@ func (r *Run) Adopt(p Point, blob []byte) Point {
 // keep copies a blob and returns the Bits that locate it.
 func (r *Run) keep(blob []byte) uint64 {
 	start := len(r.blobs)
-	r.blobs, r.hasBlobs = append(r.blobs, blob...), true
+	r.blobs = append(r.blobs, blob...)
+	r.hasBlobs = true
 	return uint64(start)<<blobLengthBits | uint64(len(blob))
 }
 
@@ -154,7 +157,7 @@ func (r *Run) BlobOf(p Point) []byte {
 }
 
 // Compare orders points by time, with a sample before the exemplars of its
-// instant. Points that compare equal take the same place in a series.
+// instant. Points that compare equal take the same position in a series.
 func (r *Run) Compare(a, b Point) int {
 	switch {
 	case a.T != b.T:
@@ -173,7 +176,8 @@ func (r *Run) Compare(a, b Point) int {
 // what they leave: in time order, with deletions applied and the last write to
 // each instant kept.
 func (r *Run) Settle(points []Point) []Point {
-	ascending, last := true, int64(math.MinInt64)
+	ascending := true
+	last := int64(math.MinInt64)
 	for _, p := range points {
 		if p.Kind == Deletion {
 			return r.Settle(applyDeletions(points))
@@ -201,17 +205,19 @@ func applyDeletions(points []Point) []Point {
 	kept := len(points)
 	for _, p := range slices.Backward(points) {
 		hour := p.T / Hour
+		covers := func(deletion Point) bool { return deletion.T <= p.T && p.T <= int64(deletion.Bits) }
 		switch {
 		case p.Kind == Deletion && p.T == int64(p.Bits):
 			instants[p.T] = true
 		case p.Kind == Deletion:
 			byHour[hour] = append(byHour[hour], p)
-		case !instants[p.T] && !slices.ContainsFunc(byHour[hour], func(d Point) bool { return d.T <= p.T && p.T <= int64(d.Bits) }):
+		case !instants[p.T] && !slices.ContainsFunc(byHour[hour], covers):
 			kept--
 			points[kept] = p
 		}
 	}
-	return points[:copy(points, points[kept:])]
+	n := copy(points, points[kept:])
+	return points[:n]
 }
 
 // Clip returns the part of the settled points from start to end, inclusive.

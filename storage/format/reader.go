@@ -10,7 +10,8 @@ type reader struct {
 }
 
 func (in *reader) fail() {
-	in.rest, in.failed = nil, true
+	in.rest = nil
+	in.failed = true
 }
 
 func (in *reader) bytes(n uint64) []byte {

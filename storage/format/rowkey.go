@@ -125,8 +125,9 @@ func (l Layout) ParseKey(dst, key []byte) (id []byte, base int64, ok bool) {
 		return dst, 0, false
 	}
 	key = key[l.SaltWidth:]
-	id = append(append(dst, key[:l.MetricWidth]...), key[l.MetricWidth+baseTimeWidth:]...)
-	return id, 1000 * int64(binary.BigEndian.Uint32(key[l.MetricWidth:])), true
+	dst = append(dst, key[:l.MetricWidth]...)
+	dst = append(dst, key[l.MetricWidth+baseTimeWidth:]...)
+	return dst, 1000 * int64(binary.BigEndian.Uint32(key[l.MetricWidth:])), true
 }
 
 // GlobalMetric is the metric UID of the rows that hold the global annotations. They have no tags.

@@ -27,7 +27,8 @@ func FitsStock(p Point) bool {
 	if p.T < firstStockTime || p.T >= pastStockTime {
 		return false
 	}
-	return p.Kind == Integer || p.Kind <= Single && p.Bits&exponent != exponent
+	isFiniteFloat := p.Kind <= Single && p.Bits&exponent != exponent
+	return isFiniteFloat || p.Kind == Integer
 }
 
 // AppendStockCell appends the qualifier and then the value of one stock cell
@@ -92,12 +93,16 @@ func countStock(q, v []byte) int {
 	const numberFlags = 1<<0 | 1<<1 | 1<<3 | 1<<7 | 1<<(floatFlag|3) | 1<<(floatFlag|7)
 	count, size, seen := 0, 0, 0
 	for at := 0; at < len(q); count++ {
-		if at += 2; q[at-2] >= millisMark {
-			if at += 2; at > len(q) {
+		at += 2
+		if q[at-2] >= millisMark {
+			at += 2
+			if at > len(q) {
 				return 0
 			}
 		}
-		size, seen = size+valueLength(q[at-1]), seen|1<<(q[at-1]&0xf)
+		flags := q[at-1] & 0xf
+		size += valueLength(flags)
+		seen |= 1 << flags
 	}
 	if count < 2 || seen&^numberFlags != 0 || size+1 != len(v) {
 		return 0
@@ -126,10 +131,12 @@ func readNumber(p *Point, flags byte, v []byte) error {
 	case floatFlag | 7:
 		p.Bits = binary.BigEndian.Uint64(v)
 	case floatFlag | 3:
-		p.Kind, p.Bits = Single, math.Float64bits(float64(math.Float32frombits(binary.BigEndian.Uint32(v))))
+		p.Kind = Single
+		p.Bits = math.Float64bits(float64(math.Float32frombits(binary.BigEndian.Uint32(v))))
 	case 0, 1, 3, 7:
 		unused := 64 - 8*valueLength(flags)
-		p.Kind, p.Bits = Integer, uint64(int64(UID(v[:valueLength(flags)])<<unused)>>unused)
+		p.Kind = Integer
+		p.Bits = uint64(int64(UID(v[:valueLength(flags)])<<unused) >> unused)
 	default:
 		return fmt.Errorf("a point has the flags %x, which no number has", flags)
 	}
@@ -160,7 +167,8 @@ func decodeStock(points []Point, q, v []byte, base int64) ([]Point, error) {
 		if err := readNumber(&p, flags, v); err != nil {
 			return points, err
 		}
-		points, q, v = append(points, p), q[size:], v[valueLength(flags):]
+		points = append(points, p)
+		q, v = q[size:], v[valueLength(flags):]
 	}
 	if len(v) > 1 {
 		return points, fmt.Errorf("%d bytes follow the last point", len(v))
@@ -197,7 +205,8 @@ func decodeAppends(points []Point, v []byte, base int64) ([]Point, error) {
 		if err := readNumber(&p, flags, v[size:]); err != nil {
 			return points, err
 		}
-		points, v = append(points, p), v[size+valueLength(flags):]
+		points = append(points, p)
+		v = v[size+valueLength(flags):]
 	}
 	return points, nil
 }

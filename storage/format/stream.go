@@ -8,7 +8,7 @@ import (
 // Stream codes the points of one series one at a time, in any order, each
 // against the one before. The zero value begins a stream.
 //
-// A point is a head byte, a tag if it changed, the change in the time step if
+// A point is a header byte, a tag if it changed, the change in the time step if
 // there is one, and the non-zero bytes of the XOR of two values, or else a blob
 // and its length.
 type Stream struct {
@@ -17,7 +17,7 @@ type Stream struct {
 	tag     byte
 }
 
-// Below its flags, the head byte holds the number of value bytes and the number
+// Below its flags, the header byte holds the number of value bytes and the number
 // of zero bytes below them.
 const (
 	tagChanged  = 0x80
@@ -30,48 +30,52 @@ const (
 func (s *Stream) Append(dst []byte, r *Run, p Point) []byte {
 	var xor uint64
 	if !p.HasBlob() {
-		xor, s.bits = p.Bits^s.bits, p.Bits
+		xor = p.Bits ^ s.bits
+		s.bits = p.Bits
 	}
 	below := uint(bits.TrailingZeros64(xor)) / 8 & 7
 	xor >>= 8 * below
 	size := uint(bits.Len64(xor)+7) / 8
-	head := byte(size&7<<3 | below | size/8*allEight)
+	header := byte(size&7<<3 | below | size/8*allEight)
 	at := len(dst)
-	dst = append(dst, head)
+	dst = append(dst, header)
 	if tag := p.tag(); tag != s.tag {
 		dst[at] |= tagChanged
-		dst, s.tag = append(dst, tag), tag
+		dst = append(dst, tag)
+		s.tag = tag
 	}
-	if surprise := s.advance(p.T); surprise != 0 {
+	stepChange := s.advance(p.T)
+	if stepChange != 0 {
 		dst[at] |= stepChanged
-		dst = binary.AppendVarint(dst, surprise)
+		dst = binary.AppendVarint(dst, stepChange)
 	}
 	if p.HasBlob() {
 		blob := r.Blob(p)
-		return append(binary.AppendUvarint(dst, uint64(len(blob))), blob...)
+		dst = binary.AppendUvarint(dst, uint64(len(blob)))
+		return append(dst, blob...)
 	}
 	return binary.LittleEndian.AppendUint64(dst, xor)[:len(dst)+int(size)]
 }
 
 // advance moves to t and returns how far it is from the expected time.
 func (s *Stream) advance(t int64) int64 {
-	surprise := t - s.t - s.step
+	stepChange := t - s.t - s.step
 	if s.t != 0 {
 		s.step = t - s.t
 	}
 	s.t = t
-	return surprise
+	return stepChange
 }
 
 // Read adds the first point in src to r, and returns the bytes after it.
 func (s *Stream) Read(r *Run, src []byte) (rest []byte, ok bool) {
 	in := reader{rest: src}
-	head := in.byte()
-	if head&tagChanged != 0 {
+	header := in.byte()
+	if header&tagChanged != 0 {
 		s.tag = in.byte()
 	}
 	t := s.t + s.step
-	if head&stepChanged != 0 {
+	if header&stepChanged != 0 {
 		t += in.varint()
 	}
 	s.advance(t)
@@ -83,8 +87,8 @@ func (s *Stream) Read(r *Run, src []byte) (rest []byte, ok bool) {
 		p.Bits = r.keep(in.bytes(in.uvarint()))
 	} else {
 		var xor uint64
-		size, below := uint64(head>>3&7), head&7
-		if head&0x3f == allEight {
+		size, below := uint64(header>>3&7), header&7
+		if header&0x3f == allEight {
 			size, below = 8, 0
 		}
 		if len(in.rest) >= 8 {

@@ -39,6 +39,7 @@ type Builder struct {
 	daysInUse map[int64]bool
 	batch     []table.Mutation
 
+	// The rest is scratch space.
 	postings     postings
 	series, some []string
 	packed       []byte
@@ -80,12 +81,15 @@ func (b *Builder) add(list *[]listing, id format.TSUID, p period, rows int) {
 		b.pack()
 		b.metric = metric
 	}
-	if last := len(*list) - 1; (last < 0 || (*list)[last].start != p.start) && !b.periods[p] {
+	last := len(*list) - 1
+	continuesPeriod := last >= 0 && (*list)[last].start == p.start // This spares most look-ups.
+	if !continuesPeriod && !b.periods[p] {
 		b.periods[p] = true
 		b.bytes += rows * rowBytes
 	}
 	*list = append(*list, listing{p.start, string(id[layout.MetricWidth:])})
-	b.members, b.bytes = b.members+1, b.bytes+len(id)
+	b.members++
+	b.bytes += len(id)
 }
 
 // AddHour lists a series in the hour of t.
@@ -97,7 +101,7 @@ func (b *Builder) AddHour(id format.TSUID, t int64) {
 func (b *Builder) AddDay(id format.TSUID, t int64) {
 	const rowsOfMetric, rowsOfTag = 5, 4
 	tags := len(id) / b.index.layout.TagWidth()
-	b.add(&b.days, id, period{start: t - t%format.Day, isDay: true}, rowsOfMetric+rowsOfTag*tags)
+	b.add(&b.days, id, period{start: format.DayStart(t), isDay: true}, rowsOfMetric+rowsOfTag*tags)
 	b.bytes += len(id) * tags // It is listed under each tag too.
 }
 
@@ -127,7 +131,8 @@ func (b *Builder) Write(ctx context.Context) error {
 	clear(b.names)
 	clear(b.daysInUse)
 	clear(b.batch)
-	b.members, b.bytes, b.batch = 0, 0, b.batch[:0]
+	b.batch = b.batch[:0]
+	b.members, b.bytes = 0, 0
 	if err != nil {
 		return fmt.Errorf("write the index: %w", err)
 	}
@@ -149,7 +154,8 @@ func (b *Builder) eachPeriod(list []listing, visit func(start int64, series []st
 		slices.SortStableFunc(list, byStart)
 	}
 	for i, l := range list {
-		if b.series = append(b.series, l.tags); i+1 == len(list) || list[i+1].start != l.start {
+		b.series = append(b.series, l.tags)
+		if i+1 == len(list) || list[i+1].start != l.start {
 			visit(l.start, sets.Sorted(b.series))
 			b.series = b.series[:0]
 		}
@@ -162,14 +168,15 @@ func (b *Builder) addNames(row Row, uids ...uint64) {
 
 // putDay adds the metric's sets of series in a day, and their names.
 func (b *Builder) putDay(day int64, series []string) {
-	metric, all := b.metric, b.cells(series)
+	metric := b.metric
+	all := b.cells(series)
 	b.put(DaySeries(day, metric), all)
 	b.addNames(Metrics(day), metric)
 	b.daysInUse[day] = true
-	putSome := func(row Row, places []uint32) {
+	putSome := func(row Row, positions []uint32) {
 		b.some = b.some[:0]
-		for _, place := range places {
-			b.some = append(b.some, series[place])
+		for _, position := range positions {
+			b.some = append(b.some, series[position])
 		}
 		b.put(row, b.cells(b.some))
 	}
@@ -178,12 +185,12 @@ func (b *Builder) putDay(day int64, series []string) {
 	var values []uint64
 	for i, list := range lists {
 		switch {
-		case len(list.places) < commonTag:
-			rare = append(rare, list.places...)
-		case len(list.places) == len(series):
+		case len(list.positions) < commonTag:
+			rare = append(rare, list.positions...)
+		case len(list.positions) == len(series):
 			b.put(tagSeries(day, metric, list.key, list.value), all)
 		default:
-			putSome(tagSeries(day, metric, list.key, list.value), list.places)
+			putSome(tagSeries(day, metric, list.key, list.value), list.positions)
 		}
 		keyEnds := i+1 == len(lists) || lists[i+1].key != list.key
 		groupEnds := keyEnds || lists[i+1].value/groupValues != list.value/groupValues
@@ -194,7 +201,8 @@ func (b *Builder) putDay(day int64, series []string) {
 			putSome(rareTagSeries(day, metric, list.key, list.value), sets.Sorted(rare))
 			rare = rare[:0]
 		}
-		if values = append(values, list.value); keyEnds {
+		values = append(values, list.value)
+		if keyEnds {
 			for _, owner := range [...]uint64{metric, AnyMetric} {
 				b.addNames(TagValues(day, owner, list.key), values...)
 				b.addNames(TagKeys(day, owner), list.key)
@@ -230,8 +238,10 @@ func (b *Builder) cells(members []string) []table.Cell {
 		}
 		b.packed = format.AppendList(b.packed[:0], members[:count])
 		value := slices.Clone(b.packed)
-		qualifier := binary.BigEndian.AppendUint64(binary.AppendUvarint(make([]byte, 0, 12), uint64(count)), xxhash.Sum64(value))
-		out, members = append(out, table.Cell{Family: Family, Qualifier: qualifier, Value: value}), members[count:]
+		qualifier := binary.AppendUvarint(make([]byte, 0, 12), uint64(count))
+		qualifier = binary.BigEndian.AppendUint64(qualifier, xxhash.Sum64(value))
+		out = append(out, table.Cell{Family: Family, Qualifier: qualifier, Value: value})
+		members = members[count:]
 	}
 	return out
 }

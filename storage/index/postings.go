@@ -7,19 +7,19 @@ import (
 	"github.com/promtsd/promtsd/storage/format"
 )
 
-// posting is the series that have one tag, as ascending places in a list of them.
+// posting is the series that have one tag, as ascending positions in a list of them.
 type posting struct {
 	key, value uint64
 	count      int
-	places     []uint32
+	positions  []uint32
 }
 
 // postings inverts lists of series. The zero value is ready, and keeps its memory.
 type postings struct {
 	lists []posting
-	known map[string]uint32 // places in lists, by tag
-	// owners has, for each tag of each series in turn, its place in lists.
-	owners, places []uint32
+	known map[string]uint32 // positions in lists, by tag
+	// owners has, for each tag of each series in turn, its position in lists.
+	owners, positions []uint32
 }
 
 // of returns a posting for each tag among the series, which are the tags of
@@ -30,7 +30,9 @@ func (p *postings) of(layout format.Layout, series []string) []posting {
 		p.known = map[string]uint32{}
 	}
 	clear(p.known)
-	known, width, previous := p.known, layout.TagWidth(), ""
+	known := p.known
+	width := layout.TagWidth()
+	previous := ""
 	for _, tags := range series {
 		for at := 0; at < len(tags); at += width {
 			tag := tags[at : at+width]
@@ -40,8 +42,10 @@ func (p *postings) of(layout format.Layout, series []string) []posting {
 			} else if found, ok := known[tag]; ok {
 				owner = found
 			} else {
-				owner, known[tag] = uint32(len(p.lists)), uint32(len(p.lists))
-				p.lists = append(p.lists, posting{key: format.UID(tag[:layout.TagKeyWidth]), value: format.UID(tag[layout.TagKeyWidth:])})
+				owner = uint32(len(p.lists))
+				known[tag] = owner
+				key, value := tag[:layout.TagKeyWidth], tag[layout.TagKeyWidth:]
+				p.lists = append(p.lists, posting{key: format.UID(key), value: format.UID(value)})
 			}
 			p.owners = append(p.owners, owner)
 			p.lists[owner].count++
@@ -49,15 +53,18 @@ func (p *postings) of(layout format.Layout, series []string) []posting {
 		previous = tags
 	}
 
-	p.places = slices.Grow(p.places[:0], len(p.owners))
-	room, owners := p.places[:len(p.owners)], p.owners
+	// Each posting gets its part of one array, which a second pass fills.
+	p.positions = slices.Grow(p.positions[:0], len(p.owners))
+	unused := p.positions[:len(p.owners)]
 	for i := range p.lists {
 		list := &p.lists[i]
-		list.places, room = room[:0], room[list.count:]
+		list.positions = unused[:0]
+		unused = unused[list.count:]
 	}
-	for place, tags := range series {
+	owners := p.owners
+	for position, tags := range series {
 		for _, owner := range owners[:len(tags)/width] {
-			p.lists[owner].places = append(p.lists[owner].places, uint32(place))
+			p.lists[owner].positions = append(p.lists[owner].positions, uint32(position))
 		}
 		owners = owners[len(tags)/width:]
 	}
