@@ -3,7 +3,7 @@
 // Each adapter keeps changing a row of its own, its beat, and holds a lease while
 // the others see it change. A lease only saves repeated work: two adapters that
 // both think they hold a partition are kept safe by its checkpoint. The store
-// stamps each beat, so a beat also tells an adapter what the store's clock says.
+// gives each beat its timestamp, so a beat also tells an adapter what the store's clock says.
 //
 // A Roster is safe for concurrent use, but only one goroutine may call Meet.
 package peers
@@ -64,29 +64,30 @@ type Options struct {
 
 // Roster is the adapters as this one last saw them.
 type Roster struct {
-	rows    table.Table
-	options Options
-	beats   uint64
-	met     clock.Reading
+	rows     table.Table
+	options  Options
+	beats    uint64
+	lastMeet clock.Reading
 
-	mu    sync.Mutex
-	self  uint64
-	live  []uint64 // sorted
-	heard map[uint64]heard
+	mu       sync.Mutex
+	self     uint64
+	live     []uint64 // sorted
+	lastRows map[uint64]beatRow
 }
 
-// heard is the last beat of an adapter.
-type heard struct {
+// beatRow is the row of an adapter, as last read.
+type beatRow struct {
 	beat
-	value   []byte
-	stamp   int64
-	beating bool
+	value     []byte
+	timestamp int64
+	beating   bool
+	// silence is how long the row has been seen not to change.
 	silence time.Duration
 }
 
 // New returns a roster with this adapter alone on it.
 func New(rows table.Table, options Options) *Roster {
-	r := &Roster{rows: rows, options: options, self: rand.Uint64(), met: options.Clock.Read()}
+	r := &Roster{rows: rows, options: options, self: rand.Uint64(), lastMeet: options.Clock.Read()}
 	if !options.ReadOnly {
 		r.live = []uint64{r.self}
 	}
@@ -112,9 +113,9 @@ func (r *Roster) Others() []Peer {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	var others []Peer
-	for id, h := range r.heard {
+	for id, peer := range r.lastRows {
 		if id != r.self {
-			others = append(others, Peer{Claim: h.Claim, Beating: h.beating})
+			others = append(others, Peer{Claim: peer.Claim, Beating: peer.beating})
 		}
 	}
 	return others
@@ -138,9 +139,9 @@ func (r *Roster) Meet(ctx context.Context) error {
 			return err
 		}
 	}
-	gone := r.hear(rows, began)
+	gone := r.updateLive(rows, began)
 	r.checkClock(began)
-	r.met = began
+	r.lastMeet = began
 	if r.options.ReadOnly {
 		return nil
 	}
@@ -176,7 +177,7 @@ func (r *Roster) beat(ctx context.Context) (written []byte, err error) {
 }
 
 // moveToNewRow beats under another ID, and reads the rows again.
-func (r *Roster) moveToNewRow(ctx context.Context) (map[uint64]heard, error) {
+func (r *Roster) moveToNewRow(ctx context.Context) (map[uint64]beatRow, error) {
 	if err := r.forget(ctx, r.self); err != nil {
 		return nil, err
 	}
@@ -189,14 +190,14 @@ func (r *Roster) moveToNewRow(ctx context.Context) (map[uint64]heard, error) {
 	return r.read(ctx)
 }
 
-func (r *Roster) read(ctx context.Context) (map[uint64]heard, error) {
-	rows := map[uint64]heard{}
+func (r *Roster) read(ctx context.Context) (map[uint64]beatRow, error) {
+	rows := map[uint64]beatRow{}
 	err := r.rows.Scan(ctx, []table.Range{table.Prefix([]byte(control.PeerPrefix))}, table.Filter{}, func(row table.Row) error {
-		h := heard{value: bytes.Clone(row.Cells[0].Value), stamp: row.Cells[0].Timestamp}
-		if json.Unmarshal(h.value[:max(0, len(h.value)-countBytes)], &h.beat) != nil {
-			h.beat = beat{Claim: Claim{Format: 1}}
+		peer := beatRow{value: bytes.Clone(row.Cells[0].Value), timestamp: row.Cells[0].Timestamp}
+		if json.Unmarshal(peer.value[:max(0, len(peer.value)-countBytes)], &peer.beat) != nil {
+			peer.beat = beat{Claim: Claim{Format: 1}}
 		}
-		rows[format.UID(row.Key[len(control.PeerPrefix):])] = h
+		rows[format.UID(row.Key[len(control.PeerPrefix):])] = peer
 		return nil
 	})
 	if err != nil {
@@ -205,28 +206,29 @@ func (r *Roster) read(ctx context.Context) (map[uint64]heard, error) {
 	return rows, nil
 }
 
-// hear takes every adapter's row, and returns the adapters to forget.
-func (r *Roster) hear(rows map[uint64]heard, now clock.Reading) (gone []uint64) {
-	// While the store was down, or this process was paused, nobody could be heard.
-	listened := min(now.Monotonic.Sub(r.met.Monotonic), r.options.Lease/2)
+// updateLive takes every adapter's row, and returns the adapters to forget.
+func (r *Roster) updateLive(rows map[uint64]beatRow, now clock.Reading) (gone []uint64) {
+	// While the store was down, or this process was paused, no beat could be seen.
+	watched := min(now.Monotonic.Sub(r.lastMeet.Monotonic), r.options.Lease/2)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.live = r.live[:0]
-	for id, h := range rows {
-		if last, known := r.heard[id]; known && bytes.Equal(last.value, h.value) {
-			h.silence = last.silence + listened
+	for id, peer := range rows {
+		if last, known := r.lastRows[id]; known && bytes.Equal(last.value, peer.value) {
+			peer.silence = last.silence + watched
 		} else {
-			h.beating = known
+			peer.beating = known
 		}
-		rows[id] = h
+		rows[id] = peer
+		holdsLease := peer.silence < r.options.Lease && !peer.InDoubt
 		switch {
-		case id == r.self, h.silence < r.options.Lease && !h.InDoubt:
+		case id == r.self || holdsLease:
 			r.live = append(r.live, id)
-		case h.silence > leasesUntilForgotten*r.options.Lease:
+		case peer.silence > leasesUntilForgotten*r.options.Lease:
 			gone = append(gone, id)
 		}
 	}
-	r.heard = rows
+	r.lastRows = rows
 	slices.Sort(r.live)
 	return gone
 }
@@ -234,13 +236,18 @@ func (r *Roster) hear(rows map[uint64]heard, now clock.Reading) (gone []uint64) 
 // checkClock compares the clock with the store's or, failing that, with a sound adapter's.
 func (r *Roster) checkClock(began clock.Reading) {
 	wall := r.options.Clock
-	if r.options.ReadOnly || wall.Compare(time.UnixMilli(r.heard[r.self].stamp), began) {
+	if r.options.ReadOnly {
+		return
+	}
+	agrees := wall.Compare(time.UnixMilli(r.lastRows[r.self].timestamp), began)
+	if agrees {
 		return
 	}
 	// Two clocks that were once sound must not go on confirming each other as they drift.
-	for id, h := range r.heard {
-		if id != r.self && h.beating && h.Time > 0 && !h.InDoubt && wall.Doubt() != nil {
-			wall.Confirm(time.UnixMilli(h.Time), began)
+	for id, peer := range r.lastRows {
+		isSoundPeer := id != r.self && peer.beating && peer.Time > 0 && !peer.InDoubt
+		if isSoundPeer && wall.Doubt() != nil {
+			wall.Confirm(time.UnixMilli(peer.Time), began)
 		}
 	}
 }

@@ -30,11 +30,11 @@ const (
 	// trustAfter is how long a clock must run without a step, or an adapter with a
 	// longer retention must stay away, before either is believed.
 	trustAfter = 24 * time.Hour
-	// longestTick bounds the time that one tick may claim has passed.
-	longestTick = time.Minute
+	// maxTick bounds the time that one tick may claim has passed.
+	maxTick = time.Minute
 	// saveEvery is how often the tables' time is stored.
 	saveEvery = time.Minute
-	// notableLag is the least that is worth a warning.
+	// notableLag is the smallest lag that is worth a warning.
 	notableLag = time.Hour
 )
 
@@ -79,8 +79,8 @@ type Policy struct {
 	ticked               clock.Reading
 	steady               time.Duration
 	hasSamples           bool
-	// outvoted is when an adapter with a longer retention was last seen alive.
-	outvoted          time.Time
+	// longerSeen is when an adapter with a longer retention was last seen alive.
+	longerSeen        time.Time
 	shortest, longest time.Duration
 }
 
@@ -106,9 +106,10 @@ func Describe(keep time.Duration) string {
 // Tick moves the times on, and agrees with the other adapters through the tables.
 func (p *Policy) Tick(ctx context.Context, facts Facts) error {
 	p.advance(facts)
-	p.weigh(facts.Others)
+	p.compareRetentions(facts.Others)
 	return p.update(ctx, func(r *record) {
-		if longer(p.longest, r.Keep) || p.outvoted.IsZero() || time.Since(p.outvoted) > trustAfter {
+		mayShorten := p.longerSeen.IsZero() || time.Since(p.longerSeen) > trustAfter
+		if mayShorten || longer(p.longest, r.Keep) {
 			r.Keep = p.longest
 		}
 		wall := p.options.Clock.Now()
@@ -117,11 +118,15 @@ func (p *Policy) Tick(ctx context.Context, facts Facts) error {
 			r.Time = min(wall.UnixMilli(), facts.LastFlush)
 		case r.Time == 0 && !wall.Before(p.options.NotBefore):
 			r.Time = wall.UnixMilli()
-		case facts.Leads && r.Time > 0 && r.Time == p.last.Time && p.tablesTime.Sub(time.UnixMilli(r.Time)).Abs() >= saveEvery:
+		case facts.Leads && p.isInStep(r) && p.tablesTime.Sub(time.UnixMilli(r.Time)).Abs() >= saveEvery:
 			r.Time = p.tablesTime.UnixMilli()
 		}
 	})
 }
+
+// isInStep reports that the stored time is the one from which tablesTime has been counted.
+// If another adapter has moved it, that one's time must be adopted and not overwritten.
+func (p *Policy) isInStep(r *record) bool { return r.Time > 0 && r.Time == p.last.Time }
 
 // update stores a change, which runs under the lock, and adopts the result.
 func (p *Policy) update(ctx context.Context, change func(*record)) error {
@@ -151,7 +156,7 @@ func (p *Policy) advance(facts Facts) {
 	now := p.options.Clock.Read()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	passed := min(now.Monotonic.Sub(p.ticked.Monotonic), longestTick)
+	passed := min(now.Monotonic.Sub(p.ticked.Monotonic), maxTick)
 	p.steady += passed
 	if now.StepSince(p.ticked).Abs() > clock.Tolerance {
 		p.steady = 0
@@ -169,8 +174,8 @@ func (p *Policy) advance(facts Facts) {
 	}
 }
 
-// weigh finds the shortest and the longest of the retentions that are asked for.
-func (p *Policy) weigh(others []peers.Peer) {
+// compareRetentions finds the shortest and the longest of the retentions that are asked for.
+func (p *Policy) compareRetentions(others []peers.Peer) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	shortest, longest := p.options.Keep, p.options.Keep
@@ -182,10 +187,11 @@ func (p *Policy) weigh(others []peers.Peer) {
 			shortest = peer.Retention
 		}
 		if peer.Beating && longer(peer.Retention, p.options.Keep) {
-			p.outvoted = time.Now()
+			p.longerSeen = time.Now()
 		}
 	}
-	if shortest != longest && (shortest != p.shortest || longest != p.longest) {
+	changed := shortest != p.shortest || longest != p.longest
+	if changed && shortest != longest {
 		p.options.Logger.Warn("The adapters disagree on --retention, so the longest applies",
 			"ours", Describe(p.options.Keep), "shortest", Describe(shortest), "longest", Describe(longest))
 	}
@@ -194,7 +200,7 @@ func (p *Policy) weigh(others []peers.Peer) {
 
 // Status is the policy's condition.
 type Status struct {
-	// Keep is what applies, and Shortest the least that an adapter asks for. 0 is for ever.
+	// Keep is what applies, and Shortest the shortest that an adapter asks for. 0 is for ever.
 	Keep, Shortest time.Duration
 	// Oldest is the time before which samples may go, in Unix milliseconds.
 	Oldest int64
@@ -227,7 +233,7 @@ func (p *Policy) Status() Status {
 	return status
 }
 
-// Behind reports a lag that an operator should hear of.
+// Behind reports a lag that an operator should be told of.
 func (s Status) Behind() bool { return s.Lag > notableLag }
 
 // NoteExpired stores the cutoff of a finished pass.
@@ -238,7 +244,7 @@ func (p *Policy) NoteExpired(ctx context.Context, cutoff int64) error {
 // Save stores the tables' time, so that a restart loses no more of it than it takes.
 func (p *Policy) Save(ctx context.Context) error {
 	return p.update(ctx, func(r *record) {
-		if r.Time > 0 && r.Time == p.last.Time {
+		if p.isInStep(r) {
 			r.Time = p.tablesTime.UnixMilli()
 		}
 	})

@@ -21,14 +21,17 @@ func newPolicy(t *testing.T, keep time.Duration) *retention.Policy {
 	t.Helper()
 	store := memory.New(memory.Options{})
 	require.NoError(t, store.Create(t.Context(), table.Spec{Name: "journal"}))
-	return retention.New(store.Table("journal"), retention.Options{Keep: keep, Clock: clock.New(time.Now), Logger: slog.New(slog.DiscardHandler)})
+	options := retention.Options{Keep: keep, Clock: clock.New(time.Now), Logger: slog.New(slog.DiscardHandler)}
+	return retention.New(store.Table("journal"), options)
 }
 
 // run ticks for so long, with live samples.
 func run(t *testing.T, p *retention.Policy, length time.Duration, others ...peers.Peer) {
 	t.Helper()
-	for end := time.Now().Add(length); time.Now().Before(end); time.Sleep(time.Minute) {
+	end := time.Now().Add(length)
+	for time.Now().Before(end) {
 		require.NoError(t, p.Tick(t.Context(), retention.Facts{Others: others, Newest: time.Now().UnixMilli(), Leads: true}))
+		time.Sleep(time.Minute)
 	}
 }
 

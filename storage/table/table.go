@@ -84,14 +84,14 @@ type Table interface {
 	// the same mutations again is harmless.
 	Mutate(ctx context.Context, mutations []Mutation) error
 	// Get visits, once each and in no particular order, the rows among keys
-	// that hold a cell which passes the filter. i is the row's place in keys.
+	// that hold a cell which passes the filter. i is the row's index in keys.
 	Get(ctx context.Context, keys [][]byte, filter Filter, visit func(i int, row Row) error) error
 	// Scan visits, whole, once each and in key order, the rows in the ranges
 	// that hold a cell which passes the filter. The ranges ascend and do not
 	// overlap. A row is seen no older than any row visited before it.
 	Scan(ctx context.Context, ranges []Range, filter Filter, visit func(row Row) error) error
 	// DeleteRanges removes every row in the ranges, which ascend and do not
-	// overlap. It is not atomic. Cells stamped later than any that it removed
+	// overlap. It is not atomic. Cells with a later timestamp than any that it removed
 	// can be put there afterwards.
 	DeleteRanges(ctx context.Context, ranges []Range) error
 	// Increment adds to a big-endian int64, 0 if absent, and returns the sum.
@@ -123,9 +123,9 @@ type Cell struct {
 // Mutation changes one row. A column is not both put and deleted.
 //
 // A store that can apply a write late, or twice, orders the writes to a column
-// by timestamp: a put replaces older cells, and a delete hides those stamped at
-// or before it. Any other store may apply them as they come, so callers stamp
-// the writes to a column in rising order.
+// by timestamp: a put replaces older cells, and a delete hides those at or
+// before its timestamp. Any other store may apply them as they come, so callers
+// give the writes to a column rising timestamps.
 type Mutation struct {
 	Key    []byte
 	Put    []Cell
@@ -186,7 +186,7 @@ type Filter struct {
 	Family string
 	// KeysOnly leaves values empty.
 	KeysOnly bool
-	// Since passes only the cells stamped at or after it.
+	// Since passes only the cells with a timestamp at or after it.
 	Since int64
 	// KeyPattern lets a scan skip the rows whose key, read as Latin-1, does not
 	// match this Java regular expression. It only saves work: a store may

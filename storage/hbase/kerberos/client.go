@@ -37,7 +37,7 @@ type Options struct {
 	Keytab string
 	// ServerPrincipal is NAME[@REALM], in which _HOST stands for a server's host name.
 	ServerPrincipal string
-	// Protection is the least to accept. Zero takes the most that a server offers.
+	// Protection is the weakest to accept. Zero takes the strongest that a server offers.
 	Protection Protection
 }
 
@@ -121,8 +121,8 @@ func (c *Client) heldOrFetched(server string) (*Ticket, error) {
 	return next.ticket, next.err
 }
 
-// doubt has a ticket that a server refused replaced soon, since the server's key may have changed.
-func (c *Client) doubt(ticket *Ticket) {
+// expireSoon has a ticket that a server refused replaced soon, since the server's key may have changed.
+func (c *Client) expireSoon(ticket *Ticket) {
 	soon := time.Now().Add(holdOff)
 	c.mu.Lock()
 	defer c.mu.Unlock()

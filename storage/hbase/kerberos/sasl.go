@@ -18,8 +18,8 @@ const (
 	statusRefused = 1
 	// switchToSimple, in place of a length, is the answer of a server without Kerberos.
 	switchToSimple = -88
-	// mostLoginBytes bounds what is read from a server that has not proved who it is.
-	mostLoginBytes = 64 << 10
+	// maxLoginBytes bounds what is read from a server that has not proved who it is.
+	maxLoginBytes = 64 << 10
 )
 
 var errNotSecured = errors.New("the server does not use Kerberos, and promtsd never falls back to simple authentication")
@@ -45,7 +45,7 @@ func (c *Client) negotiate(socket net.Conn, ticket *Ticket) (net.Conn, error) {
 	}
 	reply, err := exchange(socket, appendSized([]byte(preamble), request))
 	if errors.As(err, new(refusal)) {
-		c.doubt(ticket)
+		c.expireSoon(ticket)
 		return nil, fmt.Errorf(
 			"the server refuses a ticket for %s (check --hbase.server-principal, its keytab and its clock): %w",
 			ticket.server, err)
@@ -130,7 +130,7 @@ func readSized(from io.Reader) ([]byte, error) {
 		return nil, err
 	case size == switchToSimple:
 		return nil, errNotSecured
-	case size < 0 || size > mostLoginBytes:
+	case size < 0 || size > maxLoginBytes:
 		return nil, errBadToken
 	}
 	data := make([]byte, size)

@@ -18,7 +18,7 @@ import (
 
 // Options describes a store. The zero value behaves as HBase with a right clock.
 type Options struct {
-	// Clock stamps the cells that come without a timestamp.
+	// Clock gives a timestamp to the cells that come without one.
 	Clock func() time.Time
 	// ArrivalOrder applies writes as they come, as the embedded store does.
 	ArrivalOrder bool

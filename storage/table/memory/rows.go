@@ -16,7 +16,7 @@ type row struct {
 	key []byte
 	// cells are the visible ones, in column order. Their bytes never change.
 	cells []table.Cell
-	// A marker hides the cells of its column or family that are stamped at or before it.
+	// A marker hides the cells of its column or family whose timestamp is at or before its own.
 	columnMarkers map[column]int64
 	familyMarkers map[string]int64
 }
@@ -50,7 +50,8 @@ func (t *rows) within(span table.Range) []*row {
 func (t *rows) clone() *rows {
 	copied := &rows{}
 	for _, r := range t.sorted {
-		copied.sorted = append(copied.sorted, &row{r.key, slices.Clone(r.cells), maps.Clone(r.columnMarkers), maps.Clone(r.familyMarkers)})
+		clone := &row{r.key, slices.Clone(r.cells), maps.Clone(r.columnMarkers), maps.Clone(r.familyMarkers)}
+		copied.sorted = append(copied.sorted, clone)
 	}
 	return copied
 }

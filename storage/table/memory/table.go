@@ -129,7 +129,8 @@ func (h *handle) CompareAndSet(ctx context.Context, swaps []table.Swap) ([]bool,
 			r := t.open(swap.Key)
 			old := r.cell(swap.Family, swap.Qualifier)
 			if bytes.Equal(old.Value, swap.Old) {
-				h.put(r, table.Cell{Family: swap.Family, Qualifier: swap.Qualifier, Value: swap.New, Timestamp: max(now, old.Timestamp)})
+				timestamp := max(now, old.Timestamp)
+				h.put(r, table.Cell{Family: swap.Family, Qualifier: swap.Qualifier, Value: swap.New, Timestamp: timestamp})
 			}
 			held[i] = bytes.Equal(old.Value, swap.Old) || bytes.Equal(old.Value, swap.New)
 		}

@@ -16,8 +16,11 @@ import (
 )
 
 func filters(t *testing.T, s space) {
-	old, both, odd := s.put("a", cell("a", "q", "1", 10)), s.put("n", cell("a", "q", "2", 19), cell("bb", "q", "3", 20)), s.put("z\n\x80", cell("a", "q", "4", 5))
+	old := s.put("a", cell("a", "q", "1", 10))
+	both := s.put("n", cell("a", "q", "2", 19), cell("bb", "q", "3", 20))
+	odd := s.put("z\n\x80", cell("a", "q", "4", 5))
 	s.mutate(t, old, both, odd)
+	apart := []table.Range{s.between("a", "b"), s.between("n", "o"), s.between("z", "{")}
 	for filter, want := range map[table.Filter][]table.Row{
 		{Family: "bb"}:              rowsOf(s.put("n", both.Put[1])),
 		{Since: 20}:                 rowsOf(s.put("n", both.Put[1])),
@@ -27,7 +30,7 @@ func filters(t *testing.T, s space) {
 		{DeletedGaps: true}:         rowsOf(old, both, odd),
 	} {
 		require.Equal(t, want, s.scan(t, s.all(), filter), "%+v", filter)
-		require.Equal(t, want, s.scan(t, []table.Range{s.between("a", "b"), s.between("n", "o"), s.between("z", "{")}, filter), "%+v", filter)
+		require.Equal(t, want, s.scan(t, apart, filter), "%+v", filter)
 		require.Equal(t, want, s.get(t, filter, old.Key, both.Key, odd.Key), "%+v", filter)
 	}
 	require.Contains(t, s.scan(t, s.all(), table.Filter{KeyPattern: `(?s)^.z.\x80$`}), rowsOf(odd)[0])
@@ -38,12 +41,15 @@ func rangeBounds(t *testing.T, s space) {
 		s.mutate(t, s.put(key, cell("a", "q", "v", 1)))
 	}
 	for want, ranges := range map[string][]table.Range{
-		"b b\x00":   {s.between("b", "c")},
-		"b":         {s.between("b", "b\x00")},
-		"":          {s.between("b", "b"), s.between("d", "k")},
-		"l":         {s.between("d", "m")},
-		"m n":       {s.between("m", "z")},
-		"a b c m z": {s.between("", "b"), s.between("b", "b\x00"), s.between("c", "d"), s.between("l\x00", "n"), s.between("n", "n"), s.between("z", "z\x00")},
+		"b b\x00": {s.between("b", "c")},
+		"b":       {s.between("b", "b\x00")},
+		"":        {s.between("b", "b"), s.between("d", "k")},
+		"l":       {s.between("d", "m")},
+		"m n":     {s.between("m", "z")},
+		"a b c m z": {
+			s.between("", "b"), s.between("b", "b\x00"), s.between("c", "d"),
+			s.between("l\x00", "n"), s.between("n", "n"), s.between("z", "z\x00"),
+		},
 	} {
 		var keys []string
 		for _, row := range s.scan(t, ranges, table.Filter{}) {
@@ -52,7 +58,8 @@ func rangeBounds(t *testing.T, s space) {
 		require.Equal(t, want, strings.Join(keys, " "))
 	}
 	// Open ends reach into the other tests' rows.
-	rows := s.scan(t, []table.Range{{Stop: s.key("b")}, s.between("c", "d"), s.between("m", "n"), {Start: s.key("z")}}, table.Filter{KeysOnly: true})
+	openEnded := []table.Range{{Stop: s.key("b")}, s.between("c", "d"), s.between("m", "n"), {Start: s.key("z")}}
+	rows := s.scan(t, openEnded, table.Filter{KeysOnly: true})
 	require.Equal(t, []byte{0}, rows[0].Key)
 	require.Equal(t, []byte{0xff, 0xff, 0xff}, rows[len(rows)-1].Key)
 	require.Len(t, slices.DeleteFunc(rows, func(row table.Row) bool { return row.Key[0] != s.prefix }), 4)
@@ -81,10 +88,13 @@ func wideRows(t *testing.T, s space) {
 		wide.Put = append(wide.Put, cell("a", fmt.Sprintf("%04d", n), strings.Repeat(string(rune('a'+n%26)), 10000), 1))
 	}
 	largest := s.put("l", cell("a", "q", strings.Repeat("x", table.MaxCellBytes-3), 1))
-	puts := []table.Mutation{s.put("b", cell("a", "q", "v", 1)), wide, s.put("d", cell("a", "q", "v", 1)), largest, s.put("m", wide.Put[:300]...)}
+	puts := []table.Mutation{
+		s.put("b", cell("a", "q", "v", 1)), wide, s.put("d", cell("a", "q", "v", 1)), largest, s.put("m", wide.Put[:300]...),
+	}
 	s.mutate(t, puts...)
 	s.requireRows(t, rowsOf(puts...))
-	requireSame(t, rowsOf(puts[:3]...), s.scan(t, []table.Range{s.between("b", "b0"), s.between("c", "e")}, table.Filter{DeletedGaps: true}))
+	withGap := []table.Range{s.between("b", "b0"), s.between("c", "e")}
+	requireSame(t, rowsOf(puts[:3]...), s.scan(t, withGap, table.Filter{DeletedGaps: true}))
 }
 
 // randomOperations compares the table with a map.
@@ -106,12 +116,12 @@ func randomOperations(t *testing.T, s space) {
 		}
 		return slices.Sorted(maps.Keys(set))
 	}
-	for stamp := int64(1); stamp <= 150; stamp++ {
+	for timestamp := int64(1); timestamp <= 150; timestamp++ {
 		var mutations []table.Mutation
 		for _, key := range words(6) {
 			m := s.put(key)
 			for _, qualifier := range words(4) {
-				c := cell([]string{"a", "bb"}[random.IntN(2)], qualifier, word(), stamp)
+				c := cell([]string{"a", "bb"}[random.IntN(2)], qualifier, word(), timestamp)
 				at := column{string(m.Key), c.Family, qualifier}
 				if random.IntN(3) == 0 {
 					m.Delete = append(m.Delete, c)
@@ -129,7 +139,9 @@ func randomOperations(t *testing.T, s space) {
 			ranges = append(ranges, s.between(bounds[0], bounds[1]))
 		}
 		inRanges := func(at column, _ table.Cell) bool {
-			return slices.ContainsFunc(ranges, func(r table.Range) bool { return string(r.Start) <= at.key && at.key < string(r.Stop) })
+			return slices.ContainsFunc(ranges, func(r table.Range) bool {
+				return string(r.Start) <= at.key && at.key < string(r.Stop)
+			})
 		}
 		var want []table.Row
 		for _, at := range slices.SortedFunc(maps.Keys(model), func(a, b column) int {
@@ -145,7 +157,7 @@ func randomOperations(t *testing.T, s space) {
 		}
 		requireSame(t, want, s.scan(t, ranges, table.Filter{}))
 		requireSame(t, want, s.scan(t, ranges, table.Filter{DeletedGaps: true}))
-		if stamp%20 == 0 {
+		if timestamp%20 == 0 {
 			require.NoError(t, s.DeleteRanges(t.Context(), ranges))
 			maps.DeleteFunc(model, inRanges)
 		}

@@ -22,7 +22,7 @@ func Run(t *testing.T, store table.Store, name string) {
 		run  func(*testing.T, space)
 	}{
 		{"cells come back as written", cellsComeBack},
-		{"later stamps win", laterStampsWin},
+		{"later timestamps win", laterTimestampsWin},
 		{"empty mutations change nothing", emptyMutations},
 		{"rows change atomically", rowsChangeAtomically},
 		{"arguments are not kept", argumentsAreNotKept},

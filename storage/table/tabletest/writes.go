@@ -22,7 +22,8 @@ func cellsComeBack(t *testing.T, s space) {
 		cell("a", "\x7f", "x", 1<<42), cell("a", "\x80", "y", 5), cell("bb", "\x00", "z", 6),
 	}
 	var puts []table.Mutation
-	for _, key := range []string{"", "\x00", "\x00\x00", "\x00\x01", ",", "m", "\x7f", "\x80", strings.Repeat("\xff", table.MaxKeyBytes-1)} {
+	longest := strings.Repeat("\xff", table.MaxKeyBytes-1)
+	for _, key := range []string{"", "\x00", "\x00\x00", "\x00\x01", ",", "m", "\x7f", "\x80", longest} {
 		puts = append(puts, s.put(key, cells...))
 		s.mutate(t, s.put(key, cells[5], cells[3], cells[0], cells[4], cells[2], cells[1]))
 	}
@@ -30,14 +31,18 @@ func cellsComeBack(t *testing.T, s space) {
 
 	start := time.Now().UnixMilli()
 	s.mutate(t, s.put("now", cell("a", "q", "v", 0)))
-	stamp := s.get(t, table.Filter{}, s.key("now"))[0].Cells[0].Timestamp
-	require.GreaterOrEqual(t, stamp, start)
-	require.LessOrEqual(t, stamp, time.Now().UnixMilli())
+	timestamp := s.get(t, table.Filter{}, s.key("now"))[0].Cells[0].Timestamp
+	require.GreaterOrEqual(t, timestamp, start)
+	require.LessOrEqual(t, timestamp, time.Now().UnixMilli())
 }
 
-func laterStampsWin(t *testing.T, s space) {
+func laterTimestampsWin(t *testing.T, s space) {
 	s.mutate(t, s.put("k", cell("a", "1", "old", 10), cell("a", "2", "old", 10), cell("bb", "2", "kept", 10)))
-	rewrite := table.Mutation{Key: s.key("k"), Put: []table.Cell{cell("a", "1", "new", 20)}, Delete: []table.Cell{cell("a", "2", "ignored", 19)}}
+	rewrite := table.Mutation{
+		Key:    s.key("k"),
+		Put:    []table.Cell{cell("a", "1", "new", 20)},
+		Delete: []table.Cell{cell("a", "2", "ignored", 19)},
+	}
 	for range 2 {
 		s.mutate(t, rewrite)
 		s.requireRows(t, rowsOf(s.put("k", cell("a", "1", "new", 20), cell("bb", "2", "kept", 10))))
@@ -99,13 +104,15 @@ func deletedRanges(t *testing.T, s space) {
 	const total = 9000
 	var puts, kept []table.Mutation
 	for n := range total {
-		puts = append(puts, table.Mutation{Key: s.nth(n, total), Put: []table.Cell{cell("a", "1", "v", 10), cell("a", "2", "v", 30), cell("bb", "", "v", 20)}})
+		cells := []table.Cell{cell("a", "1", "v", 10), cell("a", "2", "v", 30), cell("bb", "", "v", 20)}
+		puts = append(puts, table.Mutation{Key: s.nth(n, total), Put: cells})
 		if n < 2 || n == 5 || n >= total-3 {
 			kept = append(kept, puts[n])
 		}
 	}
 	s.mutate(t, puts...)
-	require.NoError(t, s.DeleteRanges(t.Context(), []table.Range{{Start: puts[2].Key, Stop: puts[5].Key}, {Start: puts[6].Key, Stop: puts[total-3].Key}}))
+	deleted := []table.Range{{Start: puts[2].Key, Stop: puts[5].Key}, {Start: puts[6].Key, Stop: puts[total-3].Key}}
+	require.NoError(t, s.DeleteRanges(t.Context(), deleted))
 	s.requireRows(t, rowsOf(kept...))
 
 	later := table.Mutation{Key: puts[3].Key, Put: []table.Cell{cell("a", "1", "later", 31)}}
@@ -146,7 +153,8 @@ func swaps(t *testing.T, s space) {
 		require.NoError(t, err)
 		require.Equal(t, want, held)
 	}
-	try([]bool{true, true, true, false}, swap("z", "q", "", "1"), swap("k", "q", "", "1"), swap("k", "", "", "2"), swap("x", "q", "1", "2"))
+	try([]bool{true, true, true, false},
+		swap("z", "q", "", "1"), swap("k", "q", "", "1"), swap("k", "", "", "2"), swap("x", "q", "1", "2"))
 	try([]bool{false, true, false}, swap("k", "q", "", "3"), swap("k", "", "2", "3"), swap("z", "q", "11", "3"))
 	try([]bool{true}, swap("k", "q", "", "1")) // It holds the new value already.
 	for n := 3; n < 50; n++ {                  // Several fall in one millisecond.
@@ -169,7 +177,8 @@ func racingSwaps(t *testing.T, s space) {
 		group.Go(func() (err error) {
 			var swaps []table.Swap
 			for n := range cells {
-				swaps = append(swaps, table.Swap{Key: s.nth(n, cells), Family: "a", Qualifier: []byte("q"), New: []byte{byte(racer)}})
+				swap := table.Swap{Key: s.nth(n, cells), Family: "a", Qualifier: []byte("q"), New: []byte{byte(racer)}}
+				swaps = append(swaps, swap)
 			}
 			held[racer], err = s.CompareAndSet(t.Context(), swaps)
 			return err
