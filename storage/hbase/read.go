@@ -1,6 +1,7 @@
 package hbase
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -96,12 +97,12 @@ func (t *Table) Scan(ctx context.Context, ranges []table.Range, narrow table.Fil
 		current := block
 		fetched := make(chan error, 1)
 		go func() { fetched <- fetch() }()
-		if err := decoder.rows(current, visit); err != nil {
+		visitErr := decoder.rows(current, visit)
+		if visitErr != nil {
 			cancel()
-			<-fetched // The fetch uses the scanner until it ends.
-			return err
 		}
-		if err := <-fetched; err != nil {
+		fetchErr := <-fetched // Even after a failure, since the fetch uses the scanner until it ends.
+		if err := cmp.Or(visitErr, fetchErr); err != nil {
 			return err
 		}
 	}
