@@ -11,14 +11,14 @@ import (
 	"github.com/promtsd/promtsd/storage/naming"
 )
 
-// Admission is candidates that are judged together. The zero value is empty.
+// Admission is candidates that are checked together. The zero value is empty.
 type Admission struct {
 	// Labels holds those of the candidates.
 	Labels     labelset.Table
 	Candidates []Candidate
 
 	screened []screened // by the labels' numbers
-	// valid passed the screening, and series are the labels of those being judged.
+	// valid passed the screening, and series are the labels of those being checked.
 	valid      []*Candidate
 	series     []labelset.Set
 	resolution naming.Resolution
@@ -28,7 +28,10 @@ type Admission struct {
 func (a *Admission) Reset() {
 	a.Labels.Reset()
 	clear(a.Candidates)
-	a.Candidates, a.screened, a.valid, a.series = a.Candidates[:0], a.screened[:0], a.valid[:0], a.series[:0]
+	a.Candidates = a.Candidates[:0]
+	a.screened = a.screened[:0]
+	a.valid = a.valid[:0]
+	a.series = a.series[:0]
 }
 
 // Candidate is a series with a sample in one hour, and the verdict on it. If
@@ -41,20 +44,22 @@ type Candidate struct {
 
 	Series  head.Series
 	Refusal *Refusal
-	// Excused is what would have refused the series, but for dry_run.
-	Excused *Refusal
+	// DryRunRefusal is what would have refused the series, but for dry_run.
+	DryRunRefusal *Refusal
 
 	limits *MetricLimits
 }
 
-// refuse reports whether a breach of the admin's limits stops the series.
-func (c *Candidate) refuse(limits *Limits, refusal *Refusal) bool {
-	if limits.DryRun {
-		c.Excused = cmp.Or(c.Excused, refusal)
-	} else {
-		c.Refusal = refusal
+// noteBreach records a breach of the admin's limits, which may be nil. Under dry_run
+// it refuses nothing, and only the first is kept.
+func (c *Candidate) noteBreach(limits *Limits, breach *Refusal) {
+	switch {
+	case breach == nil:
+	case !limits.DryRun:
+		c.Refusal = breach
+	case c.DryRunRefusal == nil:
+		c.DryRunRefusal = breach
 	}
-	return c.Refusal != nil
 }
 
 // Admit gives a verdict on each candidate that has no Refusal yet. An error is
@@ -65,16 +70,21 @@ func (g *Guard) Admit(ctx context.Context, a *Admission, claim *Claim) error {
 	if len(a.valid) == 0 {
 		return nil
 	}
-	err := g.judge(ctx, limits, a, a.valid, claim)
+	err := g.admitPart(ctx, limits, a, a.valid, claim)
 	if !errors.Is(err, errTooManyHours) {
 		return err
 	}
+	return g.admitInParts(ctx, limits, a, claim)
+}
+
+// admitInParts takes a few hours at a time, and halves their number until their counts fit in memory.
+func (g *Guard) admitInParts(ctx context.Context, limits *Limits, a *Admission, claim *Claim) error {
 	slices.SortStableFunc(a.valid, func(a, b *Candidate) int { return cmp.Compare(a.Base, b.Base) })
 	_, hours := firstHours(a.valid, len(a.valid))
 	step := (hours + 1) / 2
 	for rest := a.valid; len(rest) > 0; {
 		part, _ := firstHours(rest, step)
-		err := g.judge(ctx, limits, a, part, claim)
+		err := g.admitPart(ctx, limits, a, part, claim)
 		switch {
 		case errors.Is(err, errTooManyHours):
 			step = (step + 1) / 2
@@ -88,12 +98,12 @@ func (g *Guard) Admit(ctx context.Context, a *Admission, claim *Claim) error {
 }
 
 // firstHours returns the sorted candidates of at most so many hours, and how many hours that is.
-func firstHours(candidates []*Candidate, most int) (part []*Candidate, hours int) {
+func firstHours(candidates []*Candidate, maxHours int) (part []*Candidate, hours int) {
 	for i, c := range candidates {
 		if i > 0 && c.Base == candidates[i-1].Base {
 			continue
 		}
-		if hours == most {
+		if hours == maxHours {
 			return candidates[:i], hours
 		}
 		hours++
@@ -101,8 +111,9 @@ func firstHours(candidates []*Candidate, most int) (part []*Candidate, hours int
 	return candidates, hours
 }
 
-// judge gives a verdict on some of an admission's valid candidates. After errTooManyHours nothing is changed.
-func (g *Guard) judge(ctx context.Context, limits *Limits, a *Admission, part []*Candidate, claim *Claim) error {
+// admitPart gives a verdict on some of an admission's valid candidates.
+// After errTooManyHours nothing is changed.
+func (g *Guard) admitPart(ctx context.Context, limits *Limits, a *Admission, part []*Candidate, claim *Claim) error {
 	a.series = a.series[:0]
 	for _, c := range part {
 		a.series = append(a.series, c.Labels)
@@ -111,21 +122,24 @@ func (g *Guard) judge(ctx context.Context, limits *Limits, a *Admission, part []
 		return err
 	}
 	defer a.resolution.Close()
-	if err := g.lockLoaded(ctx, needOf(limits, part)); err != nil {
+
+	reserved := newReservation()
+	err := g.withLoaded(ctx, needOf(limits, part), func() {
+		g.ledger.prefetch(part)
+		for i, c := range part {
+			newNames := g.unassigned(&a.resolution, i, reserved)
+			g.admitSeries(limits, c, newNames, reserved)
+		}
+		claim.addPending(part)
+		g.ledger.fit()
+	})
+	if err != nil {
 		return err
 	}
-	charged := newPurchase()
-	g.ledger.prefetch(part)
-	for i, c := range part {
-		g.admit(limits, c, g.unassigned(&a.resolution, i, charged), charged)
-	}
-	claim.note(part)
-	defer claim.settle()
-	g.ledger.fit()
-	g.mu.Unlock()
+	defer claim.resolvePending()
 
 	var admitted []head.Series
-	err := g.spend(ctx, charged, func() (err error) {
+	err = g.spend(ctx, reserved, func() (err error) {
 		admitted, err = a.resolution.Complete(ctx, func(i int) bool { return part[i].Refusal == nil })
 		return err
 	})
@@ -145,23 +159,32 @@ func (g *Guard) judge(ctx context.Context, limits *Limits, a *Admission, part []
 	return nil
 }
 
-// admit checks one series against every count, and counts it if it passes.
-func (g *Guard) admit(limits *Limits, c *Candidate, names []newName, charged *purchase) {
-	if refusal := g.ledger.check(c); refusal != nil && c.refuse(limits, refusal) {
+// admitSeries checks one series against every count, and counts it if it passes. It needs g.mu.
+func (g *Guard) admitSeries(limits *Limits, c *Candidate, names []newName, reserved *reservation) {
+	c.noteBreach(limits, g.ledger.check(c))
+	if c.Refusal == nil && len(names) > 0 {
+		g.admitNewNames(limits, c, names, reserved)
+	}
+	if c.Refusal == nil {
+		g.ledger.add(c.Base, c.Labels)
+	}
+}
+
+// admitNewNames reserves UIDs for all of a series' new names, or refuses the series. It needs g.mu.
+func (g *Guard) admitNewNames(limits *Limits, c *Candidate, names []newName, reserved *reservation) {
+	metric := c.Labels.Metric().Value
+	c.noteBreach(limits, checkCreation(limits, metric, names))
+	if c.Refusal != nil {
 		return
 	}
-	if len(names) > 0 {
-		metric := c.Labels.Metric().Value
-		if refusal := checkCreation(limits, metric, names); refusal != nil && c.refuse(limits, refusal) {
-			return
-		}
-		if refusal := g.budget.check(limits.MaxNewUIDsPerDay, c.limits.MaxNewUIDsPerMetricPerDay, metric, names); refusal != nil && c.refuse(limits, refusal) {
-			return
-		}
-		if c.Refusal = g.checkRoom(metric, names); c.Refusal != nil {
-			return
-		}
-		g.budget.charge(metric, names, charged)
+	c.noteBreach(limits, g.budget.check(limits.MaxNewUIDsPerDay, c.limits.MaxNewUIDsPerMetricPerDay, metric, names))
+	if c.Refusal != nil {
+		return
 	}
-	g.ledger.add(c.Base, c.Labels)
+	// Not even dry_run lets in a name for which no UID is left.
+	c.Refusal = g.checkUIDSpace(metric, names)
+	if c.Refusal != nil {
+		return
+	}
+	g.budget.reserve(metric, names, reserved)
 }

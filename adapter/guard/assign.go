@@ -18,30 +18,33 @@ type Assigned struct {
 // Assign gives UIDs to names on an admin's word. The limits on lengths and on
 // the day's new UIDs apply; those on creation do not, as this is their way in.
 func (g *Guard) Assign(ctx context.Context, kind uid.Kind, names []string) ([]Assigned, error) {
-	ids, err := g.db.UIDs().Lookup(ctx, kind, names)
+	ids, err := g.uids.Lookup(ctx, kind, names)
 	if err != nil {
 		return nil, err
 	}
-	if err := g.lockLoaded(ctx, need{}); err != nil {
-		return nil, err
-	}
-	charged := newPurchase()
+	reserved := newReservation()
 	var wanted []string
 	outcomes := map[string]*Assigned{}
-	for i, text := range names {
-		if outcomes[text] != nil {
-			continue
+	err = g.withLoaded(ctx, need{}, func() {
+		for i, text := range names {
+			if outcomes[text] != nil {
+				continue
+			}
+			outcome := &Assigned{ID: ids[i], Existed: ids[i] != 0}
+			outcomes[text] = outcome
+			if outcome.Existed {
+				continue
+			}
+			outcome.Refusal = g.admitName(naming.Name{Kind: kind, Text: text}, reserved)
+			if outcome.Refusal == nil {
+				wanted = append(wanted, text)
+			}
 		}
-		outcome := &Assigned{ID: ids[i], Existed: ids[i] != 0}
-		if outcomes[text] = outcome; outcome.Existed {
-			continue
-		}
-		if outcome.Refusal = g.admitName(naming.Name{Kind: kind, Text: text}, charged); outcome.Refusal == nil {
-			wanted = append(wanted, text)
-		}
+	})
+	if err != nil {
+		return nil, err
 	}
-	g.mu.Unlock()
-	err = g.spend(ctx, charged, func() (err error) {
+	err = g.spend(ctx, reserved, func() (err error) {
 		ids, err = g.db.Resolver().Assign(ctx, kind, wanted)
 		return err
 	})
@@ -49,7 +52,8 @@ func (g *Guard) Assign(ctx context.Context, kind uid.Kind, names []string) ([]As
 		return nil, err
 	}
 	for i, text := range wanted {
-		if outcomes[text].ID = ids[i]; ids[i] == 0 {
+		outcomes[text].ID = ids[i]
+		if ids[i] == 0 {
 			outcomes[text].Refusal = g.spaceFull(naming.Name{Kind: kind, Text: text}, "")
 		}
 	}
@@ -60,7 +64,8 @@ func (g *Guard) Assign(ctx context.Context, kind uid.Kind, names []string) ([]As
 	return assigned, nil
 }
 
-func (g *Guard) admitName(name naming.Name, charged *purchase) *Refusal {
+// admitName reserves a UID for one name, or refuses it. It needs g.mu.
+func (g *Guard) admitName(name naming.Name, reserved *reservation) *Refusal {
 	limits := g.limits.Load()
 	reason, limit := MaxNameBytes, limits.MaxNameBytes
 	if name.Kind == uid.TagValue {
@@ -68,19 +73,19 @@ func (g *Guard) admitName(name naming.Name, charged *purchase) *Refusal {
 	}
 	names := g.appendIfNew(nil, name, "")
 	switch {
-	case name.Text == "" || !utf8.ValidString(name.Text) || !g.db.UIDs().Fits(name.Text):
+	case name.Text == "" || !utf8.ValidString(name.Text) || !g.uids.Fits(name.Text):
 		return refuseName(InvalidLabels, "", newName{Name: name}, "it is empty, too long for a table, or not valid UTF-8")
 	case limits.DryRun:
 	case exceeds(len(name.Text), limit):
-		return refuseName(reason, "", newName{Name: name}, "it has "+digits(len(name.Text))+" bytes, and the limit is "+digits(limit))
+		return refuseName(reason, "", newName{Name: name}, "it "+hasBytesOver(name.Text, limit))
 	default:
 		if refusal := g.budget.check(limits.MaxNewUIDsPerDay, 0, "", names); refusal != nil {
 			return refusal
 		}
 	}
-	if refusal := g.checkRoom("", names); refusal != nil {
+	if refusal := g.checkUIDSpace("", names); refusal != nil {
 		return refusal
 	}
-	g.budget.charge("", names, charged)
+	g.budget.reserve("", names, reserved)
 	return nil
 }

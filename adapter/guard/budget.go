@@ -3,6 +3,7 @@ package guard
 import (
 	"context"
 	"hash/maphash"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -20,19 +21,20 @@ type budget struct {
 	// day is the one counted, by the clock in UTC.
 	day         int64
 	own, others tally
-	lines       map[uint64]int64 // own, in detail, by the hash of a line
-	// underway is the names that requests are assigning, so that each is charged once.
-	underway       map[naming.Name]order
-	underwayOfKind [len(uid.Kinds)]uint64
+	// ownByKey is own in detail, by the hash of a spendingKey.
+	ownByKey map[uint64]int64
+	// pending is the names that requests are assigning, so that each is charged once.
+	pending       map[naming.Name]pendingName
+	pendingOfKind [len(uid.Kinds)]uint64
 }
 
-// order is the charge for one name that is underway.
-type order struct {
+// pendingName is the charge for one name that requests are assigning.
+type pendingName struct {
 	requests int
 	day      int64
-	line     line
-	// placed says that a request got as far as assigning, which may have spent a UID.
-	placed bool
+	key      spendingKey
+	// attempted says that a request got as far as assigning, which may have spent a UID.
+	attempted bool
 }
 
 // budgetSeed serves to keep counts by hashes, since a day may bring a million long names.
@@ -53,12 +55,13 @@ func (t *tally) add(metric string, count int) {
 
 func (t *tally) of(metric string) int { return t.byMetric[maphash.String(budgetSeed, metric)] }
 
-type line struct {
+// spendingKey is what a stored total of new UIDs is kept by.
+type spendingKey struct {
 	metric, tag string
 	kind        uid.Kind
 }
 
-func (l line) hash() uint64 { return maphash.Comparable(budgetSeed, l) }
+func (k spendingKey) hash() uint64 { return maphash.Comparable(budgetSeed, k) }
 
 // newName is a name with no UID. It is paid for if another series brought it first.
 type newName struct {
@@ -67,17 +70,19 @@ type newName struct {
 	paid bool
 }
 
-// purchase is what one request is about to spend.
-type purchase struct {
+// reservation is the new UIDs that one request has been charged for, and is about to assign.
+type reservation struct {
 	names  map[naming.Name]bool
-	totals map[line]spending.Total
+	totals map[spendingKey]spending.Total
 }
 
-func newPurchase() *purchase {
-	return &purchase{names: map[naming.Name]bool{}, totals: map[line]spending.Total{}}
+func newReservation() *reservation {
+	return &reservation{names: map[naming.Name]bool{}, totals: map[spendingKey]spending.Total{}}
 }
 
-func newBudget() budget { return budget{adapter: rand.Uint64(), underway: map[naming.Name]order{}} }
+func newBudget() budget {
+	return budget{adapter: rand.Uint64(), pending: map[naming.Name]pendingName{}}
+}
 
 func today() int64 { return time.Now().UnixMilli() / format.Day * format.Day }
 
@@ -85,7 +90,7 @@ func today() int64 { return time.Now().UnixMilli() / format.Day * format.Day }
 // midnight does not begin the count again.
 func (b *budget) serves(day int64) bool { return day == b.day || day == b.day-format.Day }
 
-func (b *budget) current() bool { return b.serves(today()) }
+func (b *budget) isCurrent() bool { return b.serves(today()) }
 
 // readSpending refreshes what other adapters, and earlier runs of this one, have spent.
 func (g *Guard) readSpending(ctx context.Context) error {
@@ -104,7 +109,9 @@ func (g *Guard) readSpending(ctx context.Context) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if !b.serves(day) {
-		b.day, b.own, b.lines = day, tally{}, map[uint64]int64{}
+		b.day = day
+		b.own = tally{}
+		b.ownByKey = map[uint64]int64{}
 	}
 	if b.day == day {
 		b.others = others
@@ -113,10 +120,10 @@ func (g *Guard) readSpending(ctx context.Context) error {
 }
 
 // unassigned lists a series' names that still have no UID, and are not yet part
-// of the purchase. It needs g.mu.
-func (g *Guard) unassigned(resolution *naming.Resolution, series int, p *purchase) (names []newName) {
+// of the reservation. It needs g.mu.
+func (g *Guard) unassigned(resolution *naming.Resolution, series int, reserved *reservation) (names []newName) {
 	for name, tag := range resolution.Unassigned(series) {
-		if !p.names[name] && !slices.ContainsFunc(names, func(n newName) bool { return n.Name == name }) {
+		if !reserved.names[name] && !slices.ContainsFunc(names, func(n newName) bool { return n.Name == name }) {
 			names = g.appendIfNew(names, name, tag)
 		}
 	}
@@ -124,10 +131,10 @@ func (g *Guard) unassigned(resolution *naming.Resolution, series int, p *purchas
 }
 
 func (g *Guard) appendIfNew(names []newName, name naming.Name, tag string) []newName {
-	if g.db.UIDs().Cached(name.Kind, name.Text) != 0 {
+	if g.uids.Cached(name.Kind, name.Text) != 0 {
 		return names
 	}
-	return append(names, newName{name, tag, g.budget.underway[name].requests > 0})
+	return append(names, newName{Name: name, tag: tag, paid: g.budget.pending[name].requests > 0})
 }
 
 func (n newName) String() string {
@@ -156,24 +163,27 @@ func (b *budget) check(perDay, perMetric int, metric string, names []newName) *R
 		}
 		cost++
 		if exceeds(b.own.of(metric)+b.others.of(metric)+cost, perMetric) {
-			return refuseName(MaxNewUIDsPerMetricPerDay, metric, name, "the metric has reached its limit of "+digits(perMetric)+" new names today (UTC)")
+			fault := "the metric has reached its limit of " + digits(perMetric) + " new names today (UTC)"
+			return refuseName(MaxNewUIDsPerMetricPerDay, metric, name, fault)
 		}
 		if exceeds(b.own.total+b.others.total+cost, perDay) {
-			return refuseName(MaxNewUIDsPerDay, metric, name, "the server has reached its limit of "+digits(perDay)+" new names today (UTC)")
+			fault := "the server has reached its limit of " + digits(perDay) + " new names today (UTC)"
+			return refuseName(MaxNewUIDsPerDay, metric, name, fault)
 		}
 	}
 	return nil
 }
 
-// checkRoom refuses a series before any of its names takes a UID, if one of them cannot.
-func (g *Guard) checkRoom(metric string, names []newName) *Refusal {
-	needed := g.budget.underwayOfKind
+// checkUIDSpace refuses a series before any of its names takes a UID, if one of them cannot.
+func (g *Guard) checkUIDSpace(metric string, names []newName) *Refusal {
+	needed := g.budget.pendingOfKind
 	for _, name := range names {
 		if name.paid {
 			continue
 		}
 		needed[name.Kind]++
-		if usage := g.db.UIDs().LastUsage(name.Kind); !usage.Random && needed[name.Kind] > usage.Capacity-usage.Used {
+		usage := g.uids.LastUsage(name.Kind)
+		if !usage.Random && needed[name.Kind] > usage.Capacity-usage.Used {
 			return g.spaceFull(name.Name, metric)
 		}
 	}
@@ -181,67 +191,67 @@ func (g *Guard) checkRoom(metric string, names []newName) *Refusal {
 }
 
 func (g *Guard) spaceFull(name naming.Name, metric string) *Refusal {
-	width := digits(g.db.UIDs().Width(name.Kind))
-	return refuseName(UIDSpaceFull, metric, newName{Name: name}, "every "+name.Kind.String()+" UID of width "+width+" ("+name.Kind.WidthSetting()+") is taken")
+	width := digits(g.uids.Width(name.Kind))
+	fault := "every " + name.Kind.String() + " UID of width " + width + " (" + name.Kind.WidthSetting() + ") is taken"
+	return refuseName(UIDSpaceFull, metric, newName{Name: name}, fault)
 }
 
-func (b *budget) charge(metric string, names []newName, p *purchase) {
+// reserve adds names to a reservation, and charges those that no other request is assigning.
+func (b *budget) reserve(metric string, names []newName, reserved *reservation) {
 	for _, name := range names {
-		p.names[name.Name] = true
-		if o, paid := b.underway[name.Name]; paid {
-			o.requests++
-			b.underway[name.Name] = o
+		reserved.names[name.Name] = true
+		if pending, paid := b.pending[name.Name]; paid {
+			pending.requests++
+			b.pending[name.Name] = pending
 			continue
 		}
-		b.underwayOfKind[name.Kind]++
-		// Storing into a map replaces its key, and these must not pin a series' labels.
-		l := line{strings.Clone(metric), strings.Clone(name.tag), name.Kind}
-		b.underway[name.Name] = order{requests: 1, day: b.day, line: l}
-		b.own.add(l.metric, 1)
-		b.lines[l.hash()]++
-		p.totals[l] = spending.Total{Day: b.day, Adapter: b.adapter, Metric: l.metric, Tag: l.tag, Kind: l.kind, Count: b.lines[l.hash()]}
+		b.pendingOfKind[name.Kind]++
+		// Storing into a map repositions its key, and these must not pin a series' labels.
+		key := spendingKey{metric: strings.Clone(metric), tag: strings.Clone(name.tag), kind: name.Kind}
+		b.pending[name.Name] = pendingName{requests: 1, day: b.day, key: key}
+		b.own.add(key.metric, 1)
+		b.ownByKey[key.hash()]++
+		reserved.totals[key] = spending.Total{
+			Day: b.day, Adapter: b.adapter, Metric: key.metric, Tag: key.tag, Kind: key.kind, Count: b.ownByKey[key.hash()],
+		}
 	}
 }
 
-// settle ends a purchase. A name that no request went on to assign is refunded,
+// release ends a reservation. A name that no request went on to assign is refunded,
 // or a sender's retries would use up the day's budget while writes fail.
-func (b *budget) settle(p *purchase, placed bool) {
-	for name := range p.names {
-		o := b.underway[name]
-		if o.requests, o.placed = o.requests-1, o.placed || placed; o.requests > 0 {
-			b.underway[name] = o
+func (b *budget) release(reserved *reservation, attempted bool) {
+	for name := range reserved.names {
+		pending := b.pending[name]
+		pending.requests--
+		pending.attempted = pending.attempted || attempted
+		if pending.requests > 0 {
+			b.pending[name] = pending
 			continue
 		}
-		delete(b.underway, name)
-		if b.underwayOfKind[name.Kind]--; !o.placed && o.day == b.day {
-			b.own.add(o.line.metric, -1)
-			b.lines[o.line.hash()]--
+		delete(b.pending, name)
+		b.pendingOfKind[name.Kind]--
+		if !pending.attempted && pending.day == b.day {
+			b.own.add(pending.key.metric, -1)
+			b.ownByKey[pending.key.hash()]--
 		}
 	}
 }
 
-// spend records a purchase and then lets assign make it, so that a crash cannot
+// spend stores a reservation's totals and only then calls assign, so that a crash cannot
 // leave UIDs uncounted.
-func (g *Guard) spend(ctx context.Context, p *purchase, assign func() error) error {
-	if len(p.names) == 0 {
+func (g *Guard) spend(ctx context.Context, reserved *reservation, assign func() error) error {
+	if len(reserved.names) == 0 {
 		return assign()
 	}
-	placed := false
-	defer func() {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		g.budget.settle(p, placed)
-	}()
-	totals := make([]spending.Total, 0, len(p.totals))
-	for _, total := range p.totals {
-		totals = append(totals, total)
-	}
-	if len(totals) > 0 {
+	attempted := false
+	defer g.withLock(func() { g.budget.release(reserved, attempted) })
+	if len(reserved.totals) > 0 {
+		totals := slices.Collect(maps.Values(reserved.totals))
 		if err := g.db.Spending().Put(ctx, totals); err != nil {
 			return err
 		}
 	}
-	placed = true
+	attempted = true
 	return assign()
 }
 
@@ -254,13 +264,14 @@ func (g *Guard) Spending(ctx context.Context, days int) ([]spending.Total, error
 	}
 	totals, err := g.db.Spending().OfDays(ctx, starts)
 	var sums []spending.Total
-	places := map[spending.Total]int{}
+	positions := map[spending.Total]int{}
 	for _, s := range totals {
 		key := spending.Total{Day: s.Day, Metric: s.Metric, Tag: s.Tag, Kind: s.Kind}
-		if _, known := places[key]; !known {
-			places[key], sums = len(sums), append(sums, key)
+		if _, known := positions[key]; !known {
+			positions[key] = len(sums)
+			sums = append(sums, key)
 		}
-		sums[places[key]].Count += s.Count
+		sums[positions[key]].Count += s.Count
 	}
 	return sums, err
 }

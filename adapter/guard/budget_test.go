@@ -11,12 +11,15 @@ import (
 )
 
 func TestOnlyALaterDayBeginsTheCountAgain(t *testing.T) {
-	for name, counted := range map[string]int64{"the clock stepped back": today() + format.Day, "midnight passed": today() - format.Day} {
+	for name, counted := range map[string]int64{
+		"the clock stepped back": today() + format.Day,
+		"midnight passed":        today() - format.Day,
+	} {
 		g := New(storagetest.Open(t), Limits{MaxNewUIDsPerDay: 1}, nil, nil)
-		require.NoError(t, g.lockLoaded(t.Context(), need{}))
-		g.budget.day = counted
-		g.budget.own.add("m", 1)
-		g.mu.Unlock()
+		require.NoError(t, g.withLoaded(t.Context(), need{}, func() {
+			g.budget.day = counted
+			g.budget.own.add("m", 1)
+		}))
 		assigned, err := g.Assign(t.Context(), uid.Metric, []string{"new"})
 		g.Close()
 		require.NoError(t, err)

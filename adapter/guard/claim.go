@@ -13,8 +13,8 @@ type Claim struct {
 	guard *Guard
 	// listed says that the guard knows of the claim. Only its owner reads it.
 	listed bool
-	// The guard's lock guards these. The judged are still waiting for their UIDs.
-	judged   []*Candidate
+	// The guard's lock guards these. The pending have passed the checks, and wait for their UIDs.
+	pending  []*Candidate
 	admitted []head.SeriesHour
 }
 
@@ -31,29 +31,30 @@ func (c *Claim) Release() {
 	delete(c.guard.claims, c)
 }
 
-// note adds the candidates that passed. It needs the guard's lock.
-func (c *Claim) note(candidates []*Candidate) {
-	c.guard.claims[c], c.listed = true, true
+// addPending adds the candidates that passed. It needs the guard's lock.
+func (c *Claim) addPending(candidates []*Candidate) {
+	c.guard.claims[c] = true
+	c.listed = true
 	for _, candidate := range candidates {
 		if candidate.Refusal == nil {
-			c.judged = append(c.judged, candidate)
+			c.pending = append(c.pending, candidate)
 		}
 	}
 }
 
-// settle keeps the judged by their TSUIDs, since their labels do not outlive the admission.
-func (c *Claim) settle() {
+// resolvePending keeps the pending series by their TSUIDs, since their labels do not outlive the admission.
+func (c *Claim) resolvePending() {
 	c.guard.mu.Lock()
 	defer c.guard.mu.Unlock()
-	for _, candidate := range c.judged {
+	for _, candidate := range c.pending {
 		if !candidate.Series.IsZero() {
 			c.admitted = append(c.admitted, head.SeriesHour{ID: candidate.Series.ID(), Base: candidate.Base})
 		}
 	}
-	c.judged = nil
+	c.pending = nil
 }
 
-// recountClaims counts the judged series of the hours, which ascend, and returns the
+// recountClaims counts the pending series of the hours, which ascend, and returns the
 // admitted ones. It needs g.mu.
 func (g *Guard) recountClaims(bases []int64) (admitted []head.SeriesHour) {
 	wanted := func(base int64) bool {
@@ -61,7 +62,7 @@ func (g *Guard) recountClaims(bases []int64) (admitted []head.SeriesHour) {
 		return found
 	}
 	for claim := range g.claims {
-		for _, c := range claim.judged {
+		for _, c := range claim.pending {
 			if wanted(c.Base) {
 				g.ledger.add(c.Base, c.Labels)
 			}

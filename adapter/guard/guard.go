@@ -9,9 +9,7 @@
 package guard
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -19,24 +17,39 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"github.com/prometheus/prometheus/model/labels"
 
 	"github.com/promtsd/promtsd/internal/labelset"
+	"github.com/promtsd/promtsd/internal/memlimit"
 	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/activity"
 	"github.com/promtsd/promtsd/storage/format"
-	"github.com/promtsd/promtsd/storage/head"
+	"github.com/promtsd/promtsd/storage/naming"
+	"github.com/promtsd/promtsd/storage/spending"
+	"github.com/promtsd/promtsd/storage/uid"
 )
+
+// Storage is what a Guard needs of a database.
+type Storage interface {
+	UIDs() *uid.Table
+	Resolver() *naming.Resolver
+	Activity() *activity.Feed
+	Spending() *spending.Store
+	Memory() memlimit.Limit
+	Status() storage.Status
+}
 
 // Guard enforces the limits on one database.
 type Guard struct {
-	db      *storage.DB
+	db Storage
+	// uids is kept at hand, since it is asked about each new label.
+	uids    *uid.Table
 	maxTags int
 	logger  *slog.Logger
 	limits  atomic.Pointer[Limits]
 	epoch   atomic.Uint64
 	log     *refusalLog
 
-	// loading is held while counts are read from storage.
+	// loading is held while counts are read from storage. It is taken before mu.
 	loading sync.Mutex
 
 	mu      sync.Mutex
@@ -50,20 +63,32 @@ type Guard struct {
 }
 
 // New returns a guard, which must be closed. logger and registerer may be nil.
-func New(db *storage.DB, limits Limits, logger *slog.Logger, registerer prometheus.Registerer) *Guard {
-	logger = cmp.Or(logger, slog.New(slog.DiscardHandler))
-	g := &Guard{db: db, maxTags: db.Resolver().MaxTags(), logger: logger, log: newRefusalLog(logger, registerer), budget: newBudget(), stopped: make(chan struct{})}
-	g.ledger.limit, g.claims = int(db.Memory().Counts()), map[*Claim]bool{}
+func New(db Storage, limits Limits, logger *slog.Logger, registerer prometheus.Registerer) *Guard {
+	if logger == nil {
+		logger = slog.New(slog.DiscardHandler)
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	g := &Guard{
+		db:      db,
+		uids:    db.UIDs(),
+		maxTags: db.Resolver().MaxTags(),
+		logger:  logger,
+		log:     newRefusalLog(logger, registerer),
+		ledger:  ledger{limit: int(db.Memory().Counts())},
+		budget:  newBudget(),
+		claims:  map[*Claim]bool{},
+		stop:    stop,
+		stopped: make(chan struct{}),
+	}
 	g.SetLimits(limits)
 	promauto.With(registerer).NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "promtsd_active_series", Help: "Series with a sample in this hour or the one before, as max_series counts them.",
+		Name: "promtsd_active_series",
+		Help: "Series with a sample in this hour or the one before, as max_series counts them.",
 	}, func() float64 {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		return float64(g.ledger.size(thisHour()))
 	})
-	ctx, stop := context.WithCancel(context.Background())
-	g.stop = stop
 	go g.keepUp(ctx)
 	return g
 }
@@ -87,106 +112,13 @@ func (g *Guard) SetLimits(limits Limits) {
 }
 
 // Epoch changes whenever earlier verdicts may no longer hold.
-func (g *Guard) Epoch() uint64 { return g.epoch.Load() + g.db.UIDs().Epoch() }
+func (g *Guard) Epoch() uint64 { return g.epoch.Load() + g.uids.Epoch() }
 
-func thisHour() int64 { return format.Base(time.Now().UnixMilli()) }
-
-// lockLoaded takes g.mu, once it holds today's spending and the counts of the hours.
-func (g *Guard) lockLoaded(ctx context.Context, n need) error {
-	g.mu.Lock()
-	for !g.ledger.use(n) || !g.budget.current() {
-		g.mu.Unlock()
-		if err := g.load(ctx, n); err != nil {
-			g.mu.Unlock()
-			return err
-		}
-	}
-	return nil
-}
-
-// errTooManyHours reports hours whose counts do not fit in memory together. One hour always fits.
-var errTooManyHours = errors.New("the counts of so many hours do not fit in memory")
-
-// load returns with g.mu held, so that no other request can take the hours' memory first.
-func (g *Guard) load(ctx context.Context, n need) (err error) {
-	g.loading.Lock()
-	defer g.loading.Unlock()
-	g.mu.Lock()
-	held, wanted := g.ledger.hold(n)
-	bases := withHoursBefore(wanted)
-	// The claims come first: a series leaves them only once storage has it.
-	claimed := g.recountClaims(bases)
-	current := g.budget.current()
-	g.mu.Unlock()
-	if !current {
-		err = g.readSpending(ctx)
-	}
-	if err == nil && len(wanted) > 0 {
-		err = g.readHours(ctx, bases, claimed, len(wanted) > 1)
-	}
-	g.mu.Lock()
-	g.ledger.release(held, err == nil)
-	return err
-}
-
-// readHours counts the claimed and the stored series. If the need can be divided, it gives
-// up once they take half of the ledger's memory.
-func (g *Guard) readHours(ctx context.Context, bases []int64, claimed []head.SeriesHour, divisible bool) error {
-	ctx, giveUp := context.WithCancelCause(ctx)
-	defer giveUp(nil)
-	bytes, tooMany := 0, false
-	count := func(base int64, ls labels.Labels) {
-		if tooMany {
-			return
-		}
-		bytes += g.count(base, ls)
-		tooMany = divisible && bytes > g.ledger.limit/2
-		if tooMany {
-			giveUp(errTooManyHours)
-		}
-	}
-	err := g.db.Activity().VisitNamed(ctx, claimed, count)
-	if err == nil {
-		err = g.db.Activity().SeriesOfHours(ctx, bases, count)
-	}
-	if tooMany {
-		return errTooManyHours
-	}
-	return err
-}
-
-// count adds a series that is already admitted, and returns the bytes that took.
-func (g *Guard) count(base int64, ls labels.Labels) int {
+// withLock calls f while it holds g.mu.
+func (g *Guard) withLock(f func()) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	before := g.ledger.bytes
-	g.counted.Reset()
-	g.ledger.add(base, g.counted.Of(ls))
-	return g.ledger.bytes - before
+	f()
 }
 
-// keepUp counts what other adapters admit, and keeps the present hour loaded.
-func (g *Guard) keepUp(ctx context.Context) {
-	const interval = 250 * time.Millisecond
-	defer close(g.stopped)
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	var nextSpending time.Time
-	for {
-		// A failure leaves counts low until those series write again, and storage reports it.
-		_ = g.db.Activity().Arrivals(ctx, func(base int64, ls labels.Labels) { g.count(base, ls) })
-		if g.lockLoaded(ctx, need{bases: []int64{thisHour()}}) == nil {
-			g.ledger.forgetIdle()
-			g.mu.Unlock()
-		}
-		if began := time.Now(); g.db.Status().Adapters > 1 && began.After(nextSpending) && g.readSpending(ctx) == nil {
-			// After a day of many new metrics this read is long, and so is made rarely.
-			nextSpending = began.Add(max(time.Second, 50*time.Since(began)))
-		}
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return
-		}
-	}
-}
+func thisHour() int64 { return format.Base(time.Now().UnixMilli()) }

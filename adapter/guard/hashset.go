@@ -12,7 +12,8 @@ const (
 )
 
 // hashSet holds hashes. The index takes the upper half of each,
-// and as its value the lower half, with a presence in place of the last bits.
+// and as its value the lower half, with a presence in its last two bits.
+// BenchmarkHashSet compares it with a map.
 type hashSet struct{ index dense.Index }
 
 func (s *hashSet) size() int { return s.index.Len() }

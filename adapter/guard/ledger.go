@@ -2,7 +2,6 @@ package guard
 
 import (
 	"cmp"
-	"context"
 	"math"
 	"slices"
 	"strings"
@@ -53,7 +52,12 @@ type need struct {
 	safeBelow int
 }
 
-func (n need) servedBy(h *hour) bool { return h != nil && (!h.reduced() || h.ceiling < n.safeBelow) }
+func (n need) servedBy(h *hour) bool {
+	if h == nil {
+		return false
+	}
+	return !h.reduced() || h.ceiling < n.safeBelow
+}
 
 func needOf(limits *Limits, candidates []*Candidate) need {
 	var bases []int64
@@ -68,7 +72,7 @@ func needOf(limits *Limits, candidates []*Candidate) need {
 			}
 		}
 	}
-	return need{bases, tightest - len(candidates)}
+	return need{bases: bases, safeBelow: tightest - len(candidates)}
 }
 
 type metricCount struct {
@@ -85,7 +89,9 @@ func valueHash(metric, label *labelset.Label) uint64 { return metric.Hash + labe
 func (l *ledger) setLimits(limits *Limits) {
 	limitsValues := func(o Override) bool { return o.MaxValuesPerTag != nil }
 	if l.hours == nil || limits.MaxValuesPerTag > 0 || slices.ContainsFunc(limits.Overrides, limitsValues) {
-		l.hours, l.bytes, l.leftOver = map[int64]*hour{}, 0, 0
+		l.hours = map[int64]*hour{}
+		l.bytes = 0
+		l.leftOver = 0
 	}
 	l.limits = limits
 }
@@ -97,9 +103,10 @@ func (l *ledger) size(base int64) int {
 	return 0
 }
 
-// use reports whether the ledger can meet a need.
+// use marks the needed hours as used, and reports whether the ledger has them all.
 func (l *ledger) use(n need) bool {
-	now, all := time.Now(), true
+	now := time.Now()
+	all := true
 	for _, base := range n.bases {
 		if h := l.hours[base]; n.servedBy(h) && h.loaded {
 			h.used = now
@@ -120,7 +127,9 @@ func (l *ledger) hold(n need) (held, wanted []*hour) {
 			l.hours[base] = h
 			l.grow(h, hourBytes)
 		}
-		if h.held, held = true, append(held, h); !h.loaded {
+		h.held = true
+		held = append(held, h)
+		if !h.loaded {
 			wanted = append(wanted, h)
 		}
 	}
@@ -131,7 +140,9 @@ func (l *ledger) hold(n need) (held, wanted []*hour) {
 func (l *ledger) release(held []*hour, loaded bool) {
 	now := time.Now()
 	for _, h := range held {
-		h.held, h.used, h.loaded = false, now, h.loaded || loaded
+		h.held = false
+		h.used = now
+		h.loaded = h.loaded || loaded
 		if !h.loaded && l.hours[h.base] == h {
 			l.forget(h)
 		}
@@ -150,16 +161,29 @@ func withHoursBefore(hours []*hour) (bases []int64) {
 func (l *ledger) prefetch(candidates []*Candidate) {
 	base := candidates[0].Base
 	for _, h := range [...]*hour{l.hours[base-format.Hour], l.hours[base], l.hours[base+format.Hour]} {
-		for i := 0; h != nil && i < len(candidates); i++ {
-			h.series.prefetch(candidates[i].Labels.Hash())
+		if h == nil {
+			continue
+		}
+		for _, c := range candidates {
+			h.series.prefetch(c.Labels.Hash())
 		}
 	}
 }
 
+// isActive reports whether a series is known to have a sample in an hour or in the one before.
+func (l *ledger) isActive(h *hour, hash uint64) bool {
+	if h.series.get(hash) != 0 {
+		return true
+	}
+	before := l.hours[h.base-format.Hour]
+	return before != nil && before.series.get(hash)&inHour != 0
+}
+
 // check returns the limit that one more series would break in its hour, if any.
 func (l *ledger) check(c *Candidate) *Refusal {
-	h, before, hash := l.hours[c.Base], l.hours[c.Base-format.Hour], c.Labels.Hash()
-	if h.reduced() || h.series.get(hash) != 0 || before != nil && before.series.get(hash)&inHour != 0 {
+	h := l.hours[c.Base]
+	// A reduced hour serves a need only if no limit is within reach.
+	if h.reduced() || l.isActive(h, c.Labels.Hash()) {
 		return nil
 	}
 	metric := c.Labels.Metric()
@@ -170,8 +194,11 @@ func (l *ledger) check(c *Candidate) *Refusal {
 	// A tag has no more values than its metric has series.
 	if limit := c.limits.MaxValuesPerTag; exceeds(m.series+1, limit) {
 		for _, label := range c.Labels {
-			if count := m.values[label.Name]; count != nil && *count >= limit && h.values.get(valueHash(metric, label)) == 0 {
-				return RefuseSeries(MaxValuesPerTag, c.Labels, "its label "+quote(label.Name)+" has reached the limit of "+digits(limit)+" active values")
+			count := m.values[label.Name]
+			isFull := count != nil && *count >= limit
+			if isFull && h.values.get(valueHash(metric, label)) == 0 {
+				fault := "its label " + quote(label.Name) + " has reached the limit of " + digits(limit) + " active values"
+				return RefuseSeries(MaxValuesPerTag, c.Labels, fault)
 			}
 		}
 	}
@@ -217,11 +244,20 @@ func (l *ledger) mark(h *hour, where presence, set labelset.Set) {
 	}
 	m.series++
 	l.grow(h, hashBytes)
-	if m.values == nil {
-		return
+	if m.values != nil {
+		l.countValues(h, m, set)
 	}
+}
+
+// countValues counts those of a new series' label values that are new to its metric.
+func (l *ledger) countValues(h *hour, m *metricCount, set labelset.Set) {
+	metric := set.Metric()
 	for _, label := range set {
-		if label == metric || h.values.mark(valueHash(metric, label), inHour) != 0 {
+		if label == metric {
+			continue
+		}
+		was := h.values.mark(valueHash(metric, label), inHour)
+		if was != 0 {
 			continue
 		}
 		count := m.values[label.Name]
@@ -233,35 +269,4 @@ func (l *ledger) mark(h *hour, where presence, set labelset.Set) {
 		l.grow(h, hashBytes)
 		*count++
 	}
-}
-
-// Activity is the series with a sample in this hour or the one before.
-type Activity struct {
-	Series int
-	// Metrics has the largest first.
-	Metrics []MetricActivity
-}
-
-// MetricActivity is one metric's share of an Activity.
-type MetricActivity struct {
-	Name   string
-	Series int
-	// NewSeries had no sample in the hour before.
-	NewSeries int
-}
-
-// Active returns the counts that limit live series.
-func (g *Guard) Active(ctx context.Context) (Activity, error) {
-	base := thisHour()
-	if err := g.lockLoaded(ctx, need{bases: []int64{base}}); err != nil {
-		return Activity{}, err
-	}
-	h := g.ledger.hours[base]
-	activity := Activity{Series: h.series.size(), Metrics: make([]MetricActivity, 0, len(h.metrics))}
-	for _, m := range h.metrics {
-		activity.Metrics = append(activity.Metrics, MetricActivity{Name: m.name, Series: m.series, NewSeries: m.series - m.fromHourBefore})
-	}
-	g.mu.Unlock()
-	slices.SortFunc(activity.Metrics, func(a, b MetricActivity) int { return cmp.Or(b.Series-a.Series, cmp.Compare(a.Name, b.Name)) })
-	return activity, nil
 }

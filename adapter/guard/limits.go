@@ -127,38 +127,61 @@ func checkNode(node *yaml.Node) error {
 	return nil
 }
 
+// checkValue returns the fault of one key's value, and the node that has it.
 func checkValue(key string, value *yaml.Node) (at *yaml.Node, err error) {
 	if value.Alias != nil {
 		value = value.Alias
 	}
-	var number float64
+	isList := value.Kind == yaml.SequenceNode
 	switch {
 	case key == "max_future":
 		return value, value.Decode(new(FutureLimit))
-	case strings.HasPrefix(key, "max_") && (value.Decode(&number) != nil || number < 0 || number != math.Trunc(number)):
+	case strings.HasPrefix(key, "max_") && !isCount(value):
 		return value, fmt.Errorf("%q must be a whole number in digits, or 0 for no limit", value.Value)
 	case key == "metric" || key == "regex":
 		return value, value.Decode(new(relabel.Regexp))
-	case key != "overrides" && key != "relabel" || value.Kind != yaml.SequenceNode:
-		return value, nil
-	}
-	for _, item := range value.Content {
-		var override Override
-		var rule relabel.Config
-		switch {
-		case item.Tag == "!!null":
-			return item, errors.New("an entry is empty")
-		case checkNode(item) != nil: // reported with its own line
-		case key == "overrides" && item.Decode(&override) == nil && override.Metric.Regexp == nil:
-			return item, errors.New("an entry has no metric")
-		case key == "relabel":
-			if err := item.Decode(&rule); err != nil {
-				return item, yamlfile.OneLine(err)
-			}
-			if err := rule.Validate(model.UTF8Validation); err != nil {
-				return item, err
-			}
-		}
+	case key == "overrides" && isList:
+		return checkEntries(value, checkOverride)
+	case key == "relabel" && isList:
+		return checkEntries(value, checkRelabelRule)
 	}
 	return value, nil
+}
+
+func isCount(value *yaml.Node) bool {
+	var number float64
+	err := value.Decode(&number)
+	return err == nil && number >= 0 && number == math.Trunc(number)
+}
+
+func checkEntries(list *yaml.Node, check func(entry *yaml.Node) error) (at *yaml.Node, err error) {
+	for _, entry := range list.Content {
+		if entry.Tag == "!!null" {
+			return entry, errors.New("an entry is empty")
+		}
+		if checkNode(entry) != nil {
+			continue // The walk reaches this fault later, and reports it with its own line.
+		}
+		if err := check(entry); err != nil {
+			return entry, err
+		}
+	}
+	return list, nil
+}
+
+// checkOverride leaves an entry that does not decode to the decoding of the whole file.
+func checkOverride(entry *yaml.Node) error {
+	var override Override
+	if err := entry.Decode(&override); err == nil && override.Metric.Regexp == nil {
+		return errors.New("an entry has no metric")
+	}
+	return nil
+}
+
+func checkRelabelRule(entry *yaml.Node) error {
+	var rule relabel.Config
+	if err := entry.Decode(&rule); err != nil {
+		return yamlfile.OneLine(err)
+	}
+	return rule.Validate(model.UTF8Validation)
 }

@@ -14,10 +14,10 @@ import (
 
 // However large a flood, the log keeps this much and says this little.
 const (
-	mostSummaries        = 1000
-	mostMetricsPerReport = 32
-	mostMetricBytes      = 1024
-	logInterval          = 10 * time.Second
+	maxSummaries        = 1000
+	maxMetricsPerReport = 32
+	maxMetricBytes      = 1024
+	logInterval         = 10 * time.Second
 )
 
 // RefusalSummary is the recent refusals of one reason, metric and sender.
@@ -41,8 +41,8 @@ type summaryKey struct {
 }
 
 type refusalLog struct {
-	logger           *slog.Logger
-	refused, excused *prometheus.CounterVec
+	logger                 *slog.Logger
+	refused, dryRunRefused *prometheus.CounterVec
 
 	mu        sync.Mutex
 	summaries map[summaryKey]*RefusalSummary
@@ -58,11 +58,11 @@ func newRefusalLog(logger *slog.Logger, registerer prometheus.Registerer) *refus
 		return vec
 	}
 	return &refusalLog{
-		logger:    logger,
-		refused:   counter("promtsd_samples_refused_total", "Samples refused."),
-		excused:   counter("promtsd_dry_run_refusals_total", "Series that dry_run let in, each counted once an hour."),
-		summaries: map[summaryKey]*RefusalSummary{},
-		logged:    map[Reason]time.Time{},
+		logger:        logger,
+		refused:       counter("promtsd_samples_refused_total", "Samples refused."),
+		dryRunRefused: counter("promtsd_dry_run_refusals_total", "Series that dry_run let in, each counted once an hour."),
+		summaries:     map[summaryKey]*RefusalSummary{},
+		logged:        map[Reason]time.Time{},
 	}
 }
 
@@ -75,8 +75,9 @@ func (g *Guard) Report(sender string, refusals []*Refusal, dryRun bool) {
 	}
 	groups := map[summaryKey]*group{}
 	for _, refusal := range refusals {
-		key := summaryKey{refusal.Reason, refusal.Metric[:min(len(refusal.Metric), mostMetricBytes)], sender, dryRun}
-		if groups[key] == nil && len(groups) >= mostMetricsPerReport {
+		metric := refusal.Metric[:min(len(refusal.Metric), maxMetricBytes)]
+		key := summaryKey{reason: refusal.Reason, metric: metric, sender: sender, dryRun: dryRun}
+		if groups[key] == nil && len(groups) >= maxMetricsPerReport {
 			key.metric = ""
 		}
 		if groups[key] == nil {
@@ -92,7 +93,7 @@ func (g *Guard) Report(sender string, refusals []*Refusal, dryRun bool) {
 func (l *refusalLog) record(key summaryKey, example string, samples int) {
 	counter := l.refused
 	if key.dryRun {
-		counter = l.excused
+		counter = l.dryRunRefused
 	}
 	counter.WithLabelValues(string(key.reason)).Add(float64(samples))
 	now := time.Now()
@@ -100,8 +101,8 @@ func (l *refusalLog) record(key summaryKey, example string, samples int) {
 	defer l.mu.Unlock()
 	summary := l.summaries[key]
 	if summary == nil {
-		if len(l.summaries) >= mostSummaries {
-			for _, old := range l.newestFirst()[mostSummaries/2:] {
+		if len(l.summaries) >= maxSummaries {
+			for _, old := range l.newestFirst()[maxSummaries/2:] {
 				delete(l.summaries, summaryKey{old.Reason, old.Metric, old.Sender, old.DryRun})
 			}
 		}
@@ -109,7 +110,9 @@ func (l *refusalLog) record(key summaryKey, example string, samples int) {
 		summary = &RefusalSummary{Reason: key.reason, Metric: key.metric, Sender: key.sender, DryRun: key.dryRun}
 		l.summaries[key] = summary
 	}
-	summary.Example, summary.Samples, summary.Last = strings.Clone(example), summary.Samples+int64(samples), now
+	summary.Example = strings.Clone(example)
+	summary.Samples += int64(samples)
+	summary.Last = now
 	if now.Sub(l.logged[key.reason]) >= logInterval {
 		l.logged[key.reason] = now
 		l.logger.Warn("Refusing samples", "reason", key.reason, "sender", key.sender, "dry_run", key.dryRun, "example", example)

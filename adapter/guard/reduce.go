@@ -30,7 +30,16 @@ func (l *ledger) forget(h *hour) {
 	delete(l.hours, h.base)
 }
 
-// fit keeps the ledger within its memory. It does not try again for each request if the kept hours alone pass that.
+// reduce gives up an hour's counts, and keeps only their ceiling.
+func (h *hour) reduce() {
+	h.ceiling = h.series.size()
+	h.series = hashSet{}
+	h.values = hashSet{}
+	h.metrics = nil
+}
+
+// fit keeps the ledger within its memory. It does not try again for each request
+// if the kept hours alone pass that.
 func (l *ledger) fit() {
 	if l.bytes > max(l.limit, l.leftOver+l.limit/4) {
 		l.reduceTo(l.limit/2, 0)
@@ -48,16 +57,16 @@ func (l *ledger) forgetIdle() {
 		}
 		largest = max(largest, h.bytes)
 	}
-	if room := 3*largest + spareBytes; l.bytes > room {
+	if maxBytes := 3*largest + spareBytes; l.bytes > maxBytes {
 		// An hour that was just used is likely to be in the sender's next request too.
-		l.reduceTo(room, time.Second)
+		l.reduceTo(maxBytes, time.Second)
 	}
 	l.leftOver = min(l.leftOver, l.bytes)
 	l.fit()
 }
 
-// reduceTo reduces hours that have been idle for a time, the longest first, until the rest fit in room.
-func (l *ledger) reduceTo(room int, idle time.Duration) {
+// reduceTo reduces hours that have been idle for a time, the longest first, until the rest fit in maxBytes.
+func (l *ledger) reduceTo(maxBytes int, idle time.Duration) {
 	var spare []*hour
 	present := thisHour()
 	for base, h := range l.hours {
@@ -67,11 +76,11 @@ func (l *ledger) reduceTo(room int, idle time.Duration) {
 	}
 	slices.SortFunc(spare, func(a, b *hour) int { return a.used.Compare(b.used) })
 	for _, h := range spare[:max(0, len(spare)-keptHours)] {
-		if l.bytes <= room || time.Since(h.used) < idle {
+		if l.bytes <= maxBytes || time.Since(h.used) < idle {
 			break
 		}
 		l.grow(h, -h.bytes)
-		h.ceiling, h.series, h.values, h.metrics = h.series.size(), hashSet{}, hashSet{}, nil
+		h.reduce()
 		if len(l.hours)*reducedBytes > l.limit/4 {
 			l.forget(h)
 		}

@@ -39,10 +39,10 @@ const (
 )
 
 var reasons = [...]Reason{
-	InvalidRequest, DuplicateSample, Temporality, ReadOnly,
-	MaxTags, MaxNameBytes, MaxValueBytes, MaxSeries, MaxSeriesPerMetric, MaxValuesPerTag, MaxNewUIDsPerDay, MaxNewUIDsPerMetricPerDay,
-	CreateMetrics, CreateTagKeys, CreateTagValues, UIDSpaceFull, InvalidLabels, InvalidSample, InvalidMetadata, TimeOutOfRange, Retention,
-	MaxFuture,
+	MaxTags, MaxNameBytes, MaxValueBytes, MaxSeries, MaxSeriesPerMetric, MaxValuesPerTag,
+	MaxNewUIDsPerDay, MaxNewUIDsPerMetricPerDay, CreateMetrics, CreateTagKeys, CreateTagValues, UIDSpaceFull,
+	InvalidLabels, InvalidSample, InvalidMetadata, InvalidRequest, DuplicateSample, Temporality, ReadOnly,
+	TimeOutOfRange, Retention, MaxFuture,
 }
 
 // Refusal says why something will not be stored, however often it is sent.
@@ -57,35 +57,44 @@ func (r *Refusal) Error() string { return r.Message }
 
 // Senders log about 1 KiB of a reply.
 const (
-	mostQuotedBytes = 100
-	mostSeriesBytes = 500
+	maxQuotedBytes = 100
+	maxSeriesBytes = 500
 )
 
 func digits(n int) string { return strconv.Itoa(n) }
 
+// hasBytesOver words the fault of a text that is too long.
+func hasBytesOver(text string, limit int) string {
+	return "has " + digits(len(text)) + " bytes, and the limit is " + digits(limit)
+}
+
 func quote(text string) string { return string(appendQuoted(nil, text)) }
 
 func appendQuoted(dst []byte, text string) []byte {
-	if len(text) > mostQuotedBytes {
-		return append(strconv.AppendQuote(dst, text[:mostQuotedBytes]), "..."...)
+	if len(text) > maxQuotedBytes {
+		return append(strconv.AppendQuote(dst, text[:maxQuotedBytes]), "..."...)
 	}
 	return strconv.AppendQuote(dst, text)
 }
 
 // RefuseSeries returns a refusal that names a series and its fault.
 func RefuseSeries(reason Reason, set labelset.Set, fault string) *Refusal {
-	message := append(append(make([]byte, 0, 256), reason...), ": series {"...)
+	message := make([]byte, 0, 256)
+	message = append(message, reason...)
+	message = append(message, ": series {"...)
 	start := len(message)
 	for i, l := range set {
 		if i > 0 {
 			message = append(message, ", "...)
 		}
-		if len(l.Name) <= mostQuotedBytes && model.LegacyValidation.IsValidLabelName(l.Name) {
+		if len(l.Name) <= maxQuotedBytes && model.LegacyValidation.IsValidLabelName(l.Name) {
 			message = append(message, l.Name...)
 		} else {
 			message = appendQuoted(message, l.Name)
 		}
-		if message = appendQuoted(append(message, '='), l.Value); len(message)-start > mostSeriesBytes {
+		message = append(message, '=')
+		message = appendQuoted(message, l.Value)
+		if len(message)-start > maxSeriesBytes {
 			message = append(message, ", ..."...)
 			break
 		}

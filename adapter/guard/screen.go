@@ -37,7 +37,8 @@ func (g *Guard) screen(limits *Limits, a *Admission) {
 		for len(a.screened) < a.Labels.Len() {
 			a.screened = append(a.screened, screened{})
 		}
-		if c.Refusal = g.checkStorable(c.Labels, a.screened); c.Refusal != nil {
+		c.Refusal = g.checkStorable(c.Labels, a.screened)
+		if c.Refusal != nil {
 			continue
 		}
 		metric := c.Labels.Metric()
@@ -46,7 +47,8 @@ func (g *Guard) screen(limits *Limits, a *Admission) {
 			known.limits = limits.For(metric.Value)
 		}
 		c.limits = known.limits
-		if refusal := checkSizes(c.limits, c.Labels); refusal == nil || !c.refuse(limits, refusal) {
+		c.noteBreach(limits, checkSizes(c.limits, c.Labels))
+		if c.Refusal == nil {
 			a.valid = append(a.valid, c)
 		}
 	}
@@ -66,8 +68,9 @@ func (g *Guard) checkStorable(set labelset.Set, known []screened) *Refusal {
 			return RefuseSeries(InvalidLabels, set, "a label has no name")
 		case !utf8.ValidString(l.Name) || !utf8.ValidString(l.Value):
 			return RefuseSeries(InvalidLabels, set, "the label "+quote(l.Name)+" is not valid UTF-8")
-		case !g.db.UIDs().Fits(l.Name) || !g.db.UIDs().Fits(l.Value):
-			return RefuseSeries(MaxValueBytes, set, "the label "+quote(l.Name)+" is longer than the "+digits(table.MaxKeyBytes)+" bytes that a table can hold")
+		case !g.uids.Fits(l.Name) || !g.uids.Fits(l.Value):
+			fault := "the label " + quote(l.Name) + " is longer than the " + digits(table.MaxKeyBytes) + " bytes that a table can hold"
+			return RefuseSeries(MaxValueBytes, set, fault)
 		default:
 			known[l.Number].storable = true
 		}
@@ -91,9 +94,9 @@ func checkSizes(limits *MetricLimits, set labelset.Set) *Refusal {
 		}
 		switch {
 		case exceeds(len(name), limits.MaxNameBytes):
-			return RefuseSeries(MaxNameBytes, set, "the name "+quote(name)+" has "+digits(len(name))+" bytes, and the limit is "+digits(limits.MaxNameBytes))
+			return RefuseSeries(MaxNameBytes, set, "the name "+quote(name)+" "+hasBytesOver(name, limits.MaxNameBytes))
 		case exceeds(len(l.Value), limits.MaxValueBytes) && !l.IsMetric():
-			return RefuseSeries(MaxValueBytes, set, "the value of "+quote(name)+" has "+digits(len(l.Value))+" bytes, and the limit is "+digits(limits.MaxValueBytes))
+			return RefuseSeries(MaxValueBytes, set, "the value of "+quote(name)+" "+hasBytesOver(l.Value, limits.MaxValueBytes))
 		}
 	}
 	return nil

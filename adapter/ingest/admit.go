@@ -132,7 +132,7 @@ func (r *Request) admit(ctx context.Context, epoch uint64, claim *guard.Claim) (
 			e.series, e.refusal = c.Series, c.Refusal
 		}
 		accepted := a.verdicts[:0]
-		var excused []*guard.Refusal
+		var dryRunRefusals []*guard.Refusal
 		for i := range a.Candidates {
 			c := &a.Candidates[i]
 			if c.Refusal != nil {
@@ -140,14 +140,14 @@ func (r *Request) admit(ctx context.Context, epoch uint64, claim *guard.Claim) (
 				continue
 			}
 			a.verdicts[i].series = c.Series
-			if accepted = append(accepted, a.verdicts[i]); c.Excused != nil {
-				excused = append(excused, c.Excused)
+			if accepted = append(accepted, a.verdicts[i]); c.DryRunRefusal != nil {
+				dryRunRefusals = append(dryRunRefusals, c.DryRunRefusal)
 			}
 		}
 		if len(accepted) > 0 {
 			in.cache.remember(accepted, r.dialect.id, epoch, in.db.Activity().SeriesInUse())
 		}
-		in.guard.Report(r.sender, excused, true)
+		in.guard.Report(r.sender, dryRunRefusals, true)
 		wasted += time.Since(began) * time.Duration(len(a.Candidates)-len(accepted)) / time.Duration(len(a.Candidates))
 		misses = misses[len(a.placeOf):]
 		a.release()

@@ -53,8 +53,8 @@ func (in *Ingester) annotate(
 		if verdict.Series.IsZero() {
 			return verdict.Refusal, nil // With no refusal, relabelling dropped the series.
 		}
-		if verdict.Excused != nil {
-			in.guard.Report(sender, []*guard.Refusal{verdict.Excused}, true)
+		if verdict.DryRunRefusal != nil {
+			in.guard.Report(sender, []*guard.Refusal{verdict.DryRunRefusal}, true)
 		}
 		id, err = in.db.Resolver().SeriesID(ctx, &admission.Labels, verdict.Labels)
 		if err != nil {

@@ -32,7 +32,7 @@ func (r *Request) checkFuture() error {
 	if doubt != nil && !dryRun {
 		return fmt.Errorf("samples seem to be past max_future, but %w", doubt)
 	}
-	var excused []*guard.Refusal
+	var dryRunRefusals []*guard.Refusal
 	var fault string
 	for i, p := range r.run.Points {
 		e := &r.entries[i]
@@ -46,12 +46,12 @@ func (r *Request) checkFuture() error {
 		}
 		refusal := r.refusal(guard.MaxFuture, e.key, fault)
 		if dryRun {
-			excused = append(excused, refusal)
+			dryRunRefusals = append(dryRunRefusals, refusal)
 		} else {
 			e.refusal = refusal
 		}
 	}
-	in.guard.Report(r.sender, excused, true)
+	in.guard.Report(r.sender, dryRunRefusals, true)
 	return nil
 }
 
