@@ -189,9 +189,9 @@ func explain(err error, what string) error {
 		// Not 408: senders drop a batch on any 4xx, and this one may be sound.
 		return Errorf(http.StatusServiceUnavailable, "%s did not arrive within the limit of %s", what, BodyTimeout)
 	}
-	return Errorf(http.StatusBadRequest, "cannot read %s: %v", what, err)
+	return BadRequest("cannot read %s: %v", what, err)
 }
 
 func tooLarge(what string) error {
-	return Errorf(http.StatusRequestEntityTooLarge, "%s is over the limit of %d MiB: send smaller batches", what, MaxBody>>20)
+	return TooLarge("%s is over the limit of %d MiB", what, MaxBody>>20)
 }

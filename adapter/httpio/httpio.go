@@ -13,6 +13,12 @@ import (
 	"github.com/promtsd/promtsd/storage/health"
 )
 
+// These are the media types that more than one edge speaks.
+const (
+	JSONType     = "application/json"
+	ProtobufType = "application/x-protobuf"
+)
+
 // Error is a refusal with the HTTP status that reports it.
 type Error struct {
 	Status  int
@@ -24,6 +30,16 @@ func (e *Error) Error() string { return e.Message }
 // Errorf returns an Error with a formatted message.
 func Errorf(status int, format string, args ...any) *Error {
 	return &Error{Status: status, Message: fmt.Sprintf(format, args...)}
+}
+
+// BadRequest returns an Error with status 400.
+func BadRequest(format string, args ...any) error {
+	return Errorf(http.StatusBadRequest, format, args...)
+}
+
+// TooLarge returns an Error with status 413, which asks a sender for smaller batches.
+func TooLarge(format string, args ...any) error {
+	return Errorf(http.StatusRequestEntityTooLarge, "%s: send smaller batches", fmt.Sprintf(format, args...))
 }
 
 // WriteStatus returns the status that reports a failed write. A failure of

@@ -86,8 +86,7 @@ func (a *Account) Charge(bytes int) error {
 	}
 	m, total := a.memory, a.bytes+int64(bytes)
 	if total > m.limit {
-		return Errorf(http.StatusRequestEntityTooLarge,
-			"once decoded, the request takes more than the %d MiB that %s leaves for requests: send smaller batches",
+		return TooLarge("once decoded, the request takes more than the %d MiB that %s leaves for requests",
 			m.limit>>20, memlimit.Flag)
 	}
 	if !a.grow(total) {

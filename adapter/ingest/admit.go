@@ -14,17 +14,19 @@ import (
 )
 
 const (
-	// mostKeyBytes is ten times what the default limits let a series' labels take.
-	mostKeyBytes = 4 << 20
+	// maxKeyBytes is ten times what the default limits let a series' labels take.
+	maxKeyBytes = 4 << 20
 	// These bound the memory of a request full of new series.
-	admitSeries, admitLabels, admitTextBytes = 1 << 14, 1 << 18, 2 << 20
+	admitSeries    = 1 << 14
+	admitLabels    = 1 << 18
+	admitTextBytes = 2 << 20
 )
 
 // labelsOf parses a key.
 func (r *Request) labelsOf(key string, table *labelset.Table) (labelset.Set, *guard.Refusal) {
 	var err error
-	if len(key) > mostKeyBytes {
-		err = fmt.Errorf("a series' labels take %d bytes, and the limit is %d", len(key), mostKeyBytes)
+	if len(key) > maxKeyBytes {
+		err = fmt.Errorf("a series' labels take %d bytes, and the limit is %d", len(key), maxKeyBytes)
 	} else {
 		err = r.dialect.parse(bytesOf(key), table)
 	}
@@ -61,9 +63,10 @@ type admission struct {
 	// The candidates have each series and hour once, and verdicts the same for the cache.
 	guard.Admission
 	verdicts []verdict
-	places   dense.Index
-	// placeOf is each entry's candidate.
-	placeOf []uint32
+	// byHash finds the position of a series and hour among the candidates.
+	byHash dense.Index
+	// candidateOf is each entry's candidate.
+	candidateOf []uint32
 }
 
 var admissions = sync.Pool{New: func() any { return new(admission) }}
@@ -74,83 +77,101 @@ func (a *admission) release() {
 	}
 	a.Reset()
 	clear(a.verdicts)
-	a.verdicts, a.placeOf = a.verdicts[:0], a.placeOf[:0]
-	a.places.Clear()
+	a.verdicts = a.verdicts[:0]
+	a.candidateOf = a.candidateOf[:0]
+	a.byHash.Clear()
 	admissions.Put(a)
 }
 
 func (a *admission) full() bool {
-	return len(a.placeOf) >= admitSeries || a.Labels.Size() >= admitLabels || a.Labels.TextBytes() >= admitTextBytes
+	return len(a.candidateOf) >= admitSeries || a.Labels.Size() >= admitLabels || a.Labels.TextBytes() >= admitTextBytes
 }
 
-// bytes estimates what judging the candidates takes. A new name is copied on its way to its UID.
+// bytes estimates what checking the candidates takes. A new name is copied on its way to its UID.
 func (a *admission) bytes() int {
-	const candidateBytes, memberBytes, labelBytes, textCopies = 256, 24, 256, 4
+	const (
+		candidateBytes = 256
+		memberBytes    = 24
+		labelBytes     = 256
+		textCopies     = 4
+	)
 	labels := memberBytes*a.Labels.Size() + labelBytes*a.Labels.Len() + textCopies*a.Labels.TextBytes()
 	return candidateBytes*len(a.Candidates) + labels
 }
 
 func (a *admission) add(r *Request, m miss) {
-	key, t := r.entries[m.entry].key, r.run.Points[m.entry].T
+	key := r.entries[m.entry].key
+	t := r.run.Points[m.entry].T
 	hour := int32(t / format.Hour)
 	hash := m.hash + uint32(hour)*0x9e3779b1
-	for place := range a.places.Find(hash) {
-		if v := &a.verdicts[*place]; v.hour == hour && v.key == key {
-			a.placeOf = append(a.placeOf, *place)
+	for position := range a.byHash.Find(hash) {
+		if v := &a.verdicts[*position]; v.hour == hour && v.key == key {
+			a.candidateOf = append(a.candidateOf, *position)
 			return
 		}
 	}
-	place := uint32(len(a.Candidates))
-	a.places.Add(hash, place)
-	a.Candidates, a.verdicts, a.placeOf = append(a.Candidates, guard.Candidate{}), append(a.verdicts, verdict{}), append(a.placeOf, place)
-	c, v := &a.Candidates[place], &a.verdicts[place]
-	c.Labels, c.Refusal = r.labelsOf(key, &a.Labels)
-	c.Base, v.key, v.hour, v.hash = format.Base(t), key, hour, m.hash
+	position := uint32(len(a.Candidates))
+	a.byHash.Add(hash, position)
+	a.candidateOf = append(a.candidateOf, position)
+	set, refusal := r.labelsOf(key, &a.Labels)
+	a.Candidates = append(a.Candidates, guard.Candidate{Labels: set, Base: format.Base(t), Refusal: refusal})
+	a.verdicts = append(a.verdicts, verdict{key: key, hour: hour, hash: m.hash})
 }
 
 // admit resolves the entries that missed the cache. It returns the share of its
 // time that went on refused series.
 func (r *Request) admit(ctx context.Context, epoch uint64, claim *guard.Claim) (wasted time.Duration, err error) {
-	in := r.dialect.ingester
 	largest := 0
 	for misses := r.misses; len(misses) > 0; {
-		began, a := time.Now(), admissions.Get().(*admission)
-		for len(a.placeOf) < len(misses) && !a.full() {
-			a.add(r, misses[len(a.placeOf)])
+		began := time.Now()
+		a := admissions.Get().(*admission)
+		for len(a.candidateOf) < len(misses) && !a.full() {
+			a.add(r, misses[len(a.candidateOf)])
 		}
-		// Each admission takes the place of the one before.
+		// Each admission reuses the memory of the one before, so only the largest is charged.
 		r.meter.hold(max(0, a.bytes()-largest))
 		largest = max(largest, a.bytes())
 		if r.meter.err != nil {
 			return 0, r.meter.err
 		}
-		if err := in.guard.Admit(ctx, &a.Admission, claim); err != nil {
+		if err := r.dialect.ingester.guard.Admit(ctx, &a.Admission, claim); err != nil {
 			return 0, err
 		}
-		for n, place := range a.placeOf {
-			c, e := &a.Candidates[place], &r.entries[misses[n].entry]
-			e.series, e.refusal = c.Series, c.Refusal
-		}
-		accepted := a.verdicts[:0]
-		var dryRunRefusals []*guard.Refusal
-		for i := range a.Candidates {
-			c := &a.Candidates[i]
-			if c.Refusal != nil {
-				r.meter.hold(refusalBytes(c.Refusal))
-				continue
-			}
-			a.verdicts[i].series = c.Series
-			if accepted = append(accepted, a.verdicts[i]); c.DryRunRefusal != nil {
-				dryRunRefusals = append(dryRunRefusals, c.DryRunRefusal)
-			}
-		}
-		if len(accepted) > 0 {
-			in.cache.remember(accepted, r.dialect.id, epoch, in.db.Activity().SeriesInUse())
-		}
-		in.guard.Report(r.sender, dryRunRefusals, true)
-		wasted += time.Since(began) * time.Duration(len(a.Candidates)-len(accepted)) / time.Duration(len(a.Candidates))
-		misses = misses[len(a.placeOf):]
+		refused := r.takeVerdicts(a, misses, epoch)
+		wasted += time.Since(began) * time.Duration(refused) / time.Duration(len(a.Candidates))
+		misses = misses[len(a.candidateOf):]
 		a.release()
 	}
 	return wasted, nil
+}
+
+// takeVerdicts gives the guard's verdicts to the entries that missed, and caches those that
+// refuse nothing. It returns the number of refused candidates.
+func (r *Request) takeVerdicts(a *admission, misses []miss, epoch uint64) (refused int) {
+	for n, position := range a.candidateOf {
+		c := &a.Candidates[position]
+		e := &r.entries[misses[n].entry]
+		e.series = c.Series
+		e.refusal = c.Refusal
+	}
+	accepted := a.verdicts[:0]
+	var dryRunRefusals []*guard.Refusal
+	for i := range a.Candidates {
+		c := &a.Candidates[i]
+		if c.Refusal != nil {
+			r.meter.hold(refusalBytes(c.Refusal))
+			continue
+		}
+		a.verdicts[i].series = c.Series
+		accepted = append(accepted, a.verdicts[i])
+		if c.DryRunRefusal != nil {
+			dryRunRefusals = append(dryRunRefusals, c.DryRunRefusal)
+		}
+	}
+	in := r.dialect.ingester
+	if len(accepted) > 0 {
+		in.cache.remember(accepted, r.dialect.id, epoch, in.db.Activity().SeriesInUse())
+	}
+	in.guard.Report(r.sender, dryRunRefusals, true)
+	return len(a.Candidates) - len(accepted)
 }

@@ -9,7 +9,15 @@ import (
 
 	"github.com/prometheus/prometheus/model/histogram"
 	"github.com/prometheus/prometheus/prompb"
+
+	"github.com/promtsd/promtsd/adapter/guard"
 )
+
+// InvalidSample returns the refusal of a histogram or an exemplar that has no stored form.
+func InvalidSample(metric string, cause error) *guard.Refusal {
+	message := fmt.Sprintf("%s: metric %.200q: %v", guard.InvalidSample, metric, cause)
+	return &guard.Refusal{Reason: guard.InvalidSample, Metric: metric, Message: message}
+}
 
 // SentHistogramBlob validates a histogram of either kind, and returns its stored form.
 func SentHistogramBlob(sent *prompb.Histogram) ([]byte, error) {

@@ -15,13 +15,13 @@ const (
 	// The cache is emptied when it holds this many more than twice the series in use.
 	spareEntries = 10_000
 	// Dropped series are in no count, so they have a bound of their own.
-	mostDropped = 1 << 20
-	// One longer key would take the room of a hundred usual ones.
-	mostCachedKeyBytes = 16 << 10
+	maxDropped = 1 << 20
+	// One longer key would take the memory of a hundred usual ones.
+	maxCachedKeyBytes = 16 << 10
 	// A full cache keeps what it has, since a scrape would evict each series just before
 	// its next use. After this long it is emptied, to be rid of series that have ended.
 	fullLife = 10 * time.Minute
-	// cachedBytes is an entry and its place in the index.
+	// cachedBytes is an entry and its slot in the index.
 	cachedBytes = int(unsafe.Sizeof(cached{})) + 24
 )
 
@@ -37,12 +37,12 @@ type cache struct {
 
 	mu      sync.RWMutex
 	epoch   uint64
-	places  dense.Index
+	byHash  dense.Index
 	entries dense.List[cached]
 	keys    dense.Strings
 	dropped int
 	bytes   int
-	// filled is when a series first found no room, or zero.
+	// filled is when a series first found the cache full, or zero.
 	filled time.Time
 }
 
@@ -54,19 +54,23 @@ type cached struct {
 	dialect uint32
 }
 
+// holdsAt reports whether the verdict holds for a sample's time. That of a dropped series holds for any.
+func (e *cached) holdsAt(t int64) bool { return e.series.IsZero() || int64(e.hour) == t/format.Hour }
+
 func newCache(limit int) *cache { return &cache{seed: maphash.MakeSeed(), limit: limit} }
 
 func (c *cache) hash(key string) uint32 { return uint32(maphash.String(c.seed, key)) }
 
-func (c *cache) names(e *cached, key string, dialect uint32) bool {
+// matches reports whether an entry is the one of a key.
+func (c *cache) matches(e *cached, key string, dialect uint32) bool {
 	return c.keys.At(e.key) == key && e.dialect == dialect
 }
 
-// lookUp returns nil if the key is not there.
+// lookUp returns an entry and its position, or nil if the key is not there.
 func (c *cache) lookUp(hash uint32, key string, dialect uint32) (*cached, uint32) {
-	for place := range c.places.Find(hash) {
-		if e := c.entries.At(*place); c.names(e, key, dialect) {
-			return e, *place
+	for position := range c.byHash.Find(hash) {
+		if e := c.entries.At(*position); c.matches(e, key, dialect) {
+			return e, *position
 		}
 	}
 	return nil, 0
@@ -76,23 +80,25 @@ func (c *cache) lookUp(hash uint32, key string, dialect uint32) (*cached, uint32
 func (c *cache) find(r *Request, epoch uint64, misses []miss) []miss {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	dialect, place := r.dialect.id, uint32(0)
+	dialect := r.dialect.id
+	var position uint32
 	for i := range r.entries {
 		e := &r.entries[i]
 		if e.refusal != nil {
 			continue
 		}
 		var hit *cached
-		if place++; place < c.entries.Len() {
-			hit = c.entries.At(place)
+		position++
+		if position < c.entries.Len() {
+			hit = c.entries.At(position)
 		}
-		if hit == nil || !c.names(hit, e.key, dialect) {
-			hit, place = c.lookUp(c.hash(e.key), e.key, dialect)
+		if hit == nil || !c.matches(hit, e.key, dialect) {
+			hit, position = c.lookUp(c.hash(e.key), e.key, dialect)
 		}
-		if hit != nil && c.epoch == epoch && (hit.series.IsZero() || int64(hit.hour) == r.run.Points[i].T/format.Hour) {
+		if hit != nil && c.epoch == epoch && hit.holdsAt(r.run.Points[i].T) {
 			e.series = hit.series
 		} else {
-			misses = append(misses, miss{i, c.hash(e.key)})
+			misses = append(misses, miss{entry: i, hash: c.hash(e.key)})
 		}
 	}
 	return misses
@@ -119,28 +125,41 @@ func (c *cache) remember(verdicts []verdict, dialect uint32, epoch uint64, inUse
 	if epoch < c.epoch {
 		return
 	}
-	stale := !c.filled.IsZero() && time.Since(c.filled) > fullLife
+	fullTooLong := !c.filled.IsZero() && time.Since(c.filled) > fullLife
 	// Emptying costs one miss for each live series, once as many have ended.
-	if epoch > c.epoch || stale || c.places.Len()-c.dropped > 2*inUse+spareEntries {
-		c.epoch, c.places, c.entries, c.keys, c.dropped = epoch, dense.Index{}, dense.List[cached]{}, dense.Strings{}, 0
-		c.bytes, c.filled = 0, time.Time{}
+	mostlyEnded := c.byHash.Len()-c.dropped > 2*inUse+spareEntries
+	if epoch > c.epoch || fullTooLong || mostlyEnded {
+		c.reset(epoch)
 	}
 	for i := range verdicts {
-		c.places.Prefetch(verdicts[i].hash)
+		c.byHash.Prefetch(verdicts[i].hash)
 	}
 	for i := range verdicts {
 		v := &verdicts[i]
 		if known, _ := c.lookUp(v.hash, v.key, dialect); known != nil {
-			known.series, known.hour = v.series, v.hour
+			known.series = v.series
+			known.hour = v.hour
 			continue
 		}
 		c.add(v, dialect)
 	}
 }
 
-// add stores a new verdict, if there is room.
+// reset empties the cache, for the verdicts of an epoch.
+func (c *cache) reset(epoch uint64) {
+	c.epoch = epoch
+	c.byHash = dense.Index{}
+	c.entries = dense.List[cached]{}
+	c.keys = dense.Strings{}
+	c.dropped = 0
+	c.bytes = 0
+	c.filled = time.Time{}
+}
+
+// add stores a new verdict, if it fits.
 func (c *cache) add(v *verdict, dialect uint32) {
-	if len(v.key) > mostCachedKeyBytes || v.series.IsZero() && c.dropped >= mostDropped {
+	tooManyDropped := v.series.IsZero() && c.dropped >= maxDropped
+	if len(v.key) > maxCachedKeyBytes || tooManyDropped {
 		return
 	}
 	// The entry keeps the TSUID alive after storage has let it go.
@@ -155,7 +174,7 @@ func (c *cache) add(v *verdict, dialect uint32) {
 	if v.series.IsZero() {
 		c.dropped++
 	}
-	added, place := c.entries.Add()
-	added.key, added.series, added.hour, added.dialect = c.keys.Add(v.key), v.series, v.hour, dialect
-	c.places.Add(v.hash, place)
+	added, position := c.entries.Add()
+	*added = cached{key: c.keys.Add(v.key), series: v.series, hour: v.hour, dialect: dialect}
+	c.byHash.Add(v.hash, position)
 }

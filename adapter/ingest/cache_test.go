@@ -19,13 +19,13 @@ func TestAFullCacheKeepsWhatItHasForATime(t *testing.T) {
 	}
 	key := func(n int) string { return fmt.Sprintf("%1000d", n) }
 
-	outsized := strings.Repeat("x", mostCachedKeyBytes+1)
+	outsized := strings.Repeat("x", maxCachedKeyBytes+1)
 	remember(outsized)
 	require.False(t, has(outsized))
 	for n := range 1000 {
 		remember(key(n))
 	}
-	require.InDelta(t, 95, c.places.Len(), 5)
+	require.InDelta(t, 95, c.byHash.Len(), 5)
 	require.True(t, has(key(0)))
 	require.False(t, has(key(999)))
 

@@ -15,8 +15,8 @@ const (
 	blobCopies = 3
 	// chargeStep keeps requests from contending for the shared count.
 	chargeStep = 64 << 10
-	// mostPooledBytes keeps a rare huge request from holding its memory for ever.
-	mostPooledBytes = 32 << 20
+	// maxPooledBytes keeps a rare huge request from holding its memory for ever.
+	maxPooledBytes = 32 << 20
 )
 
 // meter counts what a request takes.
@@ -29,7 +29,7 @@ type meter struct {
 }
 
 // ChargeTo has the request's memory charged to the account of ctx, if it has one.
-// If there is no room, Commit stores nothing and says so.
+// If the account refuses, Commit stores nothing and says so.
 func (r *Request) ChargeTo(ctx context.Context) { r.meter.account = httpio.AccountOf(ctx) }
 
 func (m *meter) hold(bytes int) {
@@ -49,6 +49,6 @@ func (m *meter) pay() {
 }
 
 func refusalBytes(refusal *guard.Refusal) int {
-	const fixed = 128 // the Refusal, and its places in the result and the report
+	const fixed = 128 // the Refusal, and its slots in the result and the report
 	return fixed + len(refusal.Message) + len(refusal.Metric)
 }

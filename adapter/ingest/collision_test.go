@@ -25,7 +25,10 @@ func TestTheCacheKeepsKeysWithOneHashApart(t *testing.T) {
 	c := newCache(1 << 20)
 	a, b := collision(c)
 	c.remember([]verdict{{key: a, hash: c.hash(a)}}, 0, 0, 0)
-	require.Equal(t, []miss{{1, c.hash(b)}}, c.find(&Request{dialect: &Dialect{}, entries: []entry{{key: a}, {key: b}}}, 0, nil))
+	r := &Request{dialect: &Dialect{}}
+	r.Add([]byte(a), format.Point{}, nil)
+	r.Add([]byte(b), format.Point{}, nil)
+	require.Equal(t, []miss{{1, c.hash(b)}}, c.find(r, 0, nil))
 }
 
 func TestAnAdmissionKeepsKeysWithOneHashApart(t *testing.T) {
@@ -37,5 +40,5 @@ func TestAnAdmissionKeepsKeysWithOneHashApart(t *testing.T) {
 		r.Add([]byte(key), format.Point{}, nil)
 		admission.add(r, miss{i, in.cache.hash(key)})
 	}
-	require.Equal(t, []uint32{0, 1, 0, 1}, admission.placeOf)
+	require.Equal(t, []uint32{0, 1, 0, 1}, admission.candidateOf)
 }

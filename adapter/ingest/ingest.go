@@ -7,23 +7,38 @@
 package ingest
 
 import (
-	"encoding/binary"
 	"sync"
 	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"github.com/prometheus/prometheus/model/labels"
 
 	"github.com/promtsd/promtsd/adapter/guard"
-	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/internal/memlimit"
+	"github.com/promtsd/promtsd/storage/activity"
+	"github.com/promtsd/promtsd/storage/annotation"
 	"github.com/promtsd/promtsd/storage/journal"
+	"github.com/promtsd/promtsd/storage/metadata"
+	"github.com/promtsd/promtsd/storage/naming"
 )
+
+// Storage is what an Ingester needs of a database.
+type Storage interface {
+	Append(batch *journal.Batch) error
+	Oldest() int64
+	FutureLimit(lead time.Duration, t int64) (limit int64, doubt error)
+	Memory() memlimit.Limit
+	Resolver() *naming.Resolver
+	Activity() *activity.Feed
+	Metadata() *metadata.Store
+	Annotations() *annotation.Store
+}
 
 // Ingester stores what the write protocols receive.
 type Ingester struct {
-	db       *storage.DB
+	db       Storage
 	guard    *guard.Guard
 	written  *prometheus.CounterVec
 	dropped  *prometheus.CounterVec
@@ -36,9 +51,12 @@ type Ingester struct {
 }
 
 // New returns an ingester. registerer may be nil.
-func New(db *storage.DB, g *guard.Guard, registerer prometheus.Registerer) *Ingester {
+func New(db Storage, g *guard.Guard, registerer prometheus.Registerer) *Ingester {
 	return &Ingester{
-		db: db, guard: g, cache: newCache(int(db.Memory().SeriesCache())), pacer: newPacer(),
+		db:      db,
+		guard:   g,
+		cache:   newCache(int(db.Memory().SeriesCache())),
+		pacer:   newPacer(),
 		batches: sync.Pool{New: func() any { return new(journal.Batch) }},
 		written: promauto.With(registerer).NewCounterVec(prometheus.CounterOpts{
 			Name: "promtsd_samples_written_total", Help: "Samples, histograms and exemplars stored and acknowledged.",
@@ -49,12 +67,12 @@ func New(db *storage.DB, g *guard.Guard, registerer prometheus.Registerer) *Inge
 	}
 }
 
-// Dialect is one way of naming a series in bytes.
+// Dialect is one write protocol, with its way of naming a series in bytes.
 type Dialect struct {
 	ingester *Ingester
 	id       uint32
 	parse    Parser
-	protocol string
+	name     string
 	written  prometheus.Counter
 	dropped  prometheus.Counter
 
@@ -68,40 +86,23 @@ type Parser func(key []byte, b LabelAdder) error
 // LabelAdder takes the labels of one series.
 type LabelAdder interface{ Add(name, value string) }
 
-// Dialect registers a protocol.
-func (in *Ingester) Dialect(protocol string, parse Parser) *Dialect {
+// Dialect registers a protocol. Its name labels its counters.
+func (in *Ingester) Dialect(name string, parse Parser) *Dialect {
 	return &Dialect{
-		ingester: in, id: in.dialects.Add(1), parse: parse, protocol: protocol,
-		written: in.written.WithLabelValues(protocol), dropped: in.dropped.WithLabelValues(protocol),
+		ingester: in,
+		id:       in.dialects.Add(1),
+		parse:    parse,
+		name:     name,
+		written:  in.written.WithLabelValues(name),
+		dropped:  in.dropped.WithLabelValues(name),
 	}
 }
 
 // LabelsDialect registers a protocol that uses Request.AddLabels.
-func (in *Ingester) LabelsDialect(protocol string) *Dialect {
-	return in.Dialect(protocol, func(key []byte, b LabelAdder) error {
-		next := func() string {
-			length, size := binary.Uvarint(key)
-			text := Borrow(key[size : size+int(length)])
-			key = key[size+int(length):]
-			return text
-		}
-		for len(key) > 0 {
-			b.Add(next(), next())
-		}
-		return nil
-	})
-}
-
-func appendLabelsKey(dst []byte, ls labels.Labels) []byte {
-	ls.Range(func(l labels.Label) {
-		dst = append(binary.AppendUvarint(dst, uint64(len(l.Name))), l.Name...)
-		dst = append(binary.AppendUvarint(dst, uint64(len(l.Value))), l.Value...)
-	})
-	return dst
-}
+func (in *Ingester) LabelsDialect(name string) *Dialect { return in.Dialect(name, ParseLabelsKey) }
 
 // bytesOf is the inverse of Borrow. The bytes must not be changed.
 func bytesOf(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
 
-// Borrow views bytes as a string, which holds only while they do not change.
+// Borrow returns bytes as a string with no copy. That holds only while they do not change.
 func Borrow(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }

@@ -12,14 +12,13 @@ import (
 	"unicode/utf8"
 
 	"github.com/promtsd/promtsd/adapter/guard"
-	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/metadata"
 )
 
 const (
-	mostFamilyBytes   = 1024
-	mostMetadataBytes = 16 << 10
-	mostFamilies      = 100_000
+	maxFamilyBytes   = 1024
+	maxMetadataBytes = 16 << 10
+	maxFamilies      = 100_000
 	// metadataLife bounds how long another adapter's change can hide our sender's.
 	metadataLife = 10 * time.Minute
 )
@@ -34,12 +33,12 @@ type metadataCache struct {
 	since   time.Time
 }
 
-func (c *metadataCache) store(ctx context.Context, db *storage.DB, all []metadata.Metadata) ([]*guard.Refusal, error) {
-	changed, refusals := c.sift(all)
+func (c *metadataCache) put(ctx context.Context, store *metadata.Store, all []metadata.Metadata) ([]*guard.Refusal, error) {
+	changed, refusals := c.changes(all)
 	if len(changed) == 0 {
 		return refusals, nil
 	}
-	if err := db.Metadata().Put(ctx, slices.Collect(maps.Values(changed))); err != nil {
+	if err := store.Put(ctx, slices.Collect(maps.Values(changed))); err != nil {
 		return nil, err
 	}
 	c.mu.Lock()
@@ -50,11 +49,13 @@ func (c *metadataCache) store(ctx context.Context, db *storage.DB, all []metadat
 	return refusals, nil
 }
 
-func (c *metadataCache) sift(all []metadata.Metadata) (changed map[string]metadata.Metadata, refusals []*guard.Refusal) {
+// changes returns the valid metadata that differs from what was last written, by family.
+func (c *metadataCache) changes(all []metadata.Metadata) (changed map[string]metadata.Metadata, refusals []*guard.Refusal) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if time.Since(c.since) > metadataLife {
-		c.written, c.since = map[uint64]uint64{}, time.Now()
+		c.written = map[uint64]uint64{}
+		c.since = time.Now()
 	}
 	changed = map[string]metadata.Metadata{}
 	for _, m := range all {
@@ -66,18 +67,27 @@ func (c *metadataCache) sift(all []metadata.Metadata) (changed map[string]metada
 			continue
 		case m.Family == "" || !utf8.ValidString(m.Family):
 			fault = "its name is empty or not valid UTF-8"
-		case len(m.Family) > mostFamilyBytes || len(m.Type)+len(m.Help)+len(m.Unit) > mostMetadataBytes:
-			fault = fmt.Sprintf("the limits are %d bytes for the name and %d for the rest", mostFamilyBytes, mostMetadataBytes)
-		case !known && len(c.written)+len(changed) >= mostFamilies:
-			fault = fmt.Sprintf("the limit is %d families in %v", mostFamilies, metadataLife)
+		case len(m.Family) > maxFamilyBytes || len(m.Type)+len(m.Help)+len(m.Unit) > maxMetadataBytes:
+			fault = fmt.Sprintf("the limits are %d bytes for the name and %d for the rest", maxFamilyBytes, maxMetadataBytes)
+		case !known && len(c.written)+len(changed) >= maxFamilies:
+			fault = fmt.Sprintf("the limit is %d families in %v", maxFamilies, metadataLife)
 		default:
-			m = metadata.Metadata{Family: strings.Clone(m.Family), Type: strings.Clone(m.Type), Help: strings.Clone(m.Help), Unit: strings.Clone(m.Unit)}
+			m = cloneMetadata(m)
 			changed[m.Family] = m
 			continue
 		}
-		refusals = append(refusals, &guard.Refusal{
-			Reason: guard.InvalidMetadata, Message: fmt.Sprintf("%s: the metadata of %.100q is refused: %s", guard.InvalidMetadata, m.Family, fault),
-		})
+		message := fmt.Sprintf("%s: the metadata of %.100q is refused: %s", guard.InvalidMetadata, m.Family, fault)
+		refusals = append(refusals, &guard.Refusal{Reason: guard.InvalidMetadata, Message: message})
 	}
 	return changed, refusals
+}
+
+// cloneMetadata copies the strings, which a request only borrows.
+func cloneMetadata(m metadata.Metadata) metadata.Metadata {
+	return metadata.Metadata{
+		Family: strings.Clone(m.Family),
+		Type:   strings.Clone(m.Type),
+		Help:   strings.Clone(m.Help),
+		Unit:   strings.Clone(m.Unit),
+	}
 }

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/promtsd/promtsd/internal/retry"
 )
 
 // A refused series is never cached, so it costs many times what a known one
@@ -14,8 +16,8 @@ import (
 const (
 	refusedShare = 0.1 // of one core
 	refusedBurst = time.Second
-	// mostDelay stays below the 5 s after which the OpenTelemetry collector gives up.
-	mostDelay = 2 * time.Second
+	// maxDelay stays below the 5 s after which the OpenTelemetry collector gives up.
+	maxDelay = 2 * time.Second
 )
 
 type pacer struct{ limiter *rate.Limiter }
@@ -28,15 +30,12 @@ func newPacer() *pacer {
 func (p *pacer) wait(ctx context.Context, wasted time.Duration) {
 	reservation := p.limiter.ReserveN(time.Now(), int(min(wasted, refusedBurst).Microseconds()))
 	delay := reservation.Delay()
-	if delay > mostDelay {
+	if delay > maxDelay {
 		// No debt is carried beyond what a reply can wait for.
 		reservation.Cancel()
-		delay = mostDelay
+		delay = maxDelay
 	}
 	if delay > 0 {
-		select {
-		case <-time.After(delay):
-		case <-ctx.Done():
-		}
+		_ = retry.Sleep(ctx, delay) // A sender that has left needs no delay.
 	}
 }

@@ -32,6 +32,6 @@ func (d *Dialect) RefuseUnread(sender, fault string) {
 }
 
 func (d *Dialect) report(sender string, samples int, reason guard.Reason, cause error) {
-	refusal := &guard.Refusal{Reason: reason, Message: fmt.Sprintf("%s: %s: %.500v", reason, d.protocol, cause)}
+	refusal := &guard.Refusal{Reason: reason, Message: fmt.Sprintf("%s: %s: %.500v", reason, d.name, cause)}
 	d.ingester.guard.Report(sender, slices.Repeat([]*guard.Refusal{refusal}, max(samples, 1)), false)
 }

@@ -2,21 +2,34 @@ package prom
 
 import (
 	"cmp"
+	"context"
 	"log/slog"
 	"net/http"
 	"sync"
 
 	"github.com/prometheus/prometheus/config"
 
-	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/adapter/ingest"
+	"github.com/promtsd/promtsd/adapter/otlp"
 	"github.com/promtsd/promtsd/query"
-	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/metadata"
+	"github.com/promtsd/promtsd/storage/read"
+	"github.com/promtsd/promtsd/storage/write"
 )
+
+// Storage is what an API needs of a database.
+type Storage interface {
+	Select(ctx context.Context, selector read.Selector) (*read.Selection, error)
+	LabelNames(ctx context.Context, selector read.Selector) ([]string, error)
+	LabelValues(ctx context.Context, name string, selector read.Selector) ([]string, error)
+	Delete(ctx context.Context, selector read.Selector, dryRun bool) (write.Deleted, error)
+	Metadata() *metadata.Store
+	Oldest() int64
+}
 
 // Options are what an API stands on.
 type Options struct {
-	DB       *storage.DB
+	DB       Storage
 	Ingester *ingest.Ingester
 	Engine   *query.Engine
 	Budgets  *query.Budgets
@@ -33,29 +46,38 @@ type Options struct {
 
 // API serves Prometheus's protocols.
 type API struct {
-	options      Options
-	v1, v2, otlp *ingest.Dialect
-	decoders     sync.Pool // of *decoder
-	replies      sync.Pool // of *reply
+	options  Options
+	v1, v2   *ingest.Dialect
+	otlp     *otlp.Handler
+	decoders sync.Pool // of *decoder
+	replies  sync.Pool // of *reply
 }
 
 // New returns an API. An ingester can serve only one.
 func New(options Options) *API {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
-	return &API{
+	a := &API{
 		options:  options,
 		v1:       options.Ingester.Dialect("remote_write", parseKeyV1).WithoutForecasts(),
-		v2:       options.Ingester.Dialect("remote_write_2", parseKeyV2).WithoutForecasts(),
-		otlp:     options.Ingester.LabelsDialect("otlp").WithoutForecasts(),
+		v2:       options.Ingester.Dialect("remote_write_2", ingest.ParseLabelsKey).WithoutForecasts(),
 		decoders: sync.Pool{New: func() any { return new(decoder) }},
 		replies:  sync.Pool{New: func() any { return newReply() }},
 	}
+	a.otlp = otlp.New(otlp.Options{DB: options.DB, Ingester: options.Ingester, Config: a.otlpConfig, Lookback: options.Lookback})
+	return a
+}
+
+func (a *API) otlpConfig() config.OTLPConfig {
+	if a.options.OTLP == nil {
+		return config.DefaultOTLPConfig
+	}
+	return a.options.OTLP()
 }
 
 // Register adds the API's routes to mux.
 func (a *API) Register(mux *http.ServeMux) {
 	mux.HandleFunc("POST /api/v1/write", a.serveWrite)
-	mux.HandleFunc("POST /api/v1/otlp/v1/metrics", a.serveOTLP)
+	mux.Handle("POST /api/v1/otlp/v1/metrics", a.otlp)
 	mux.HandleFunc("POST /api/v1/read", a.serveRead)
 
 	for path, answer := range map[string]endpoint{
@@ -74,8 +96,4 @@ func (a *API) Register(mux *http.ServeMux) {
 	}
 	mux.Handle("POST /api/v1/admin/tsdb/delete_series", a.handler(a.deleteSeries))
 	mux.Handle("PUT /api/v1/admin/tsdb/delete_series", a.handler(a.deleteSeries))
-}
-
-func badRequest(format string, args ...any) error {
-	return httpio.Errorf(http.StatusBadRequest, format, args...)
 }

@@ -6,16 +6,11 @@ import (
 	"github.com/gogo/protobuf/proto"
 	"github.com/prometheus/prometheus/prompb"
 
-	"github.com/promtsd/promtsd/adapter/guard"
 	"github.com/promtsd/promtsd/adapter/ingest"
 	"github.com/promtsd/promtsd/storage/format"
 )
 
 var errBlobTooLarge = fmt.Errorf("a histogram or an exemplar is larger than %d bytes", format.MaxBlobBytes)
-
-func invalidSample(metric string, cause error) *guard.Refusal {
-	return &guard.Refusal{Reason: guard.InvalidSample, Metric: metric, Message: fmt.Sprintf("%s: metric %.200q: %v", guard.InvalidSample, metric, cause)}
-}
 
 // histogram adds a Histogram message. That of 2.0 is the one of 1.0 with a
 // start timestamp, which is not stored.

@@ -20,7 +20,7 @@ const (
 	maxFormBytes = 2 << 20
 	// Times are clamped to this many milliseconds either side of 1970: far
 	// beyond any sample, and far from overflow.
-	farthest = 1 << 52
+	maxMillis = 1 << 52
 
 	statusClientLeft = 499
 )
@@ -49,7 +49,8 @@ func (a *API) handler(answer endpoint) http.HandlerFunc {
 		if err != nil {
 			c.fail(err)
 		}
-		if c.end() {
+		worthPooling := c.end()
+		if worthPooling {
 			a.replies.Put(c.reply)
 		}
 	}
@@ -65,7 +66,7 @@ func parseForm(w http.ResponseWriter, r *http.Request) error {
 		return httpio.Errorf(http.StatusRequestEntityTooLarge, "the form is larger than %d bytes", maxFormBytes)
 	}
 	if err != nil {
-		return badRequest("the form is not valid: %v", err)
+		return httpio.BadRequest("the form is not valid: %v", err)
 	}
 	return nil
 }
@@ -99,7 +100,7 @@ func (a *API) budgeted(answer endpoint) endpoint {
 }
 
 // classify returns the status and Prometheus's type for the error of a read.
-// Storage trouble gets 503, since Grafana shows the text of no other 5xx.
+// A fault of storage gets 503, since Grafana shows the text of no other 5xx.
 func classify(err error) (status int, errorType string) {
 	if stated, ok := errors.AsType[*httpio.Error](err); ok {
 		if stated.Status >= http.StatusInternalServerError {
@@ -124,7 +125,7 @@ func classify(err error) (status int, errorType string) {
 
 func (c *call) invalid(name, format string, args ...any) {
 	if c.err == nil {
-		c.err = badRequest("invalid parameter %q: "+format, append([]any{name}, args...)...)
+		c.err = httpio.BadRequest("invalid parameter %q: "+format, append([]any{name}, args...)...)
 	}
 }
 
@@ -145,12 +146,12 @@ func (c *call) time(name string, absent int64) int64 {
 	case "":
 		return absent
 	case "-292273086-05-16T16:47:06Z": // Prometheus's own clients send these for "all time".
-		return -farthest
+		return -maxMillis
 	case "292277025-08-18T07:12:54.999999999Z":
-		return farthest
+		return maxMillis
 	}
 	if seconds, err := strconv.ParseFloat(text, 64); err == nil && !math.IsNaN(seconds) {
-		return int64(min(max(math.Round(seconds*1000), -farthest), farthest))
+		return int64(min(max(math.Round(seconds*1000), -maxMillis), maxMillis))
 	}
 	t, err := time.Parse(time.RFC3339Nano, text)
 	if err != nil {
@@ -161,7 +162,8 @@ func (c *call) time(name string, absent int64) int64 {
 
 // span reads start and end. Left out, they mean all time.
 func (c *call) span() (start, end int64) {
-	start, end = c.time("start", -farthest), c.time("end", farthest)
+	start = c.time("start", -maxMillis)
+	end = c.time("end", maxMillis)
 	if end < start {
 		c.invalid("end", "it is before the start")
 	}
@@ -174,7 +176,8 @@ func (c *call) duration(name string) time.Duration {
 	if text == "" {
 		return 0
 	}
-	if seconds, err := strconv.ParseFloat(text, 64); err == nil && seconds >= 0 && seconds < math.MaxInt64/float64(time.Second) {
+	const maxSeconds = math.MaxInt64 / float64(time.Second)
+	if seconds, err := strconv.ParseFloat(text, 64); err == nil && seconds >= 0 && seconds < maxSeconds {
 		return time.Duration(math.Round(seconds * float64(time.Second)))
 	}
 	d, err := model.ParseDuration(text)
@@ -182,6 +185,19 @@ func (c *call) duration(name string) time.Duration {
 		c.invalid(name, "%.100q is not a duration", text)
 	}
 	return time.Duration(d)
+}
+
+// flag reads true or false. Left out it is false, and named with no value it is true.
+func (c *call) flag(name string) bool {
+	text := c.parameter(name)
+	if text == "" {
+		return c.request.Form.Has(name)
+	}
+	value, err := strconv.ParseBool(text)
+	if err != nil {
+		c.invalid(name, "it must be true or false")
+	}
+	return value
 }
 
 // limit reads the most results wanted. Left out or 0, there is no limit.

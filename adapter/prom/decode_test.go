@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/promtsd/promtsd/adapter/guard"
+	"github.com/promtsd/promtsd/adapter/ingest"
 	"github.com/promtsd/promtsd/internal/wire"
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/metadata"
@@ -55,7 +56,7 @@ func decodeV1(body []byte) (recorder, bool) {
 }
 
 func decodeV2(body []byte) (recorder, bool) {
-	r := recorder{parse: parseKeyV2}
+	r := recorder{parse: ingest.ParseLabelsKey}
 	err := (&decoder{sink: &r}).requestV2(body)
 	return r, err == nil && !r.badKey
 }
@@ -209,12 +210,23 @@ func TestDecodingAllocatesNothing(t *testing.T) {
 	}
 }
 
+// BenchmarkDecode compares the decoder with prompb's Unmarshal, which has yet to make any key.
 func BenchmarkDecode(b *testing.B) {
-	for version, decode := range decodeScrapes(b) {
-		b.Run(version, func(b *testing.B) {
+	v1, v2 := scrape(b)
+	handWritten := decodeScrapes(b)
+	for _, arm := range []struct {
+		name   string
+		decode func()
+	}{
+		{"1.0/hand-written", handWritten["1.0"]},
+		{"1.0/prompb", func() { require.NoError(b, new(prompb.WriteRequest).Unmarshal(v1)) }},
+		{"2.0/hand-written", handWritten["2.0"]},
+		{"2.0/prompb", func() { require.NoError(b, new(writev2.Request).Unmarshal(v2)) }},
+	} {
+		b.Run(arm.name, func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
-				decode()
+				arm.decode()
 			}
 		})
 	}

@@ -1,11 +1,9 @@
 package prom
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net/http"
-	"strconv"
 
 	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/query"
@@ -22,16 +20,13 @@ func (a *API) deleteSeries(ctx context.Context, c *call) error {
 	c.require("match[]")
 	start, end := c.span()
 	selectors := c.selectors(a.options.Engine)
-	dryRun, err := strconv.ParseBool(cmp.Or(c.parameter("dry_run"), strconv.FormatBool(c.request.Form.Has("dry_run"))))
-	if err != nil {
-		c.invalid("dry_run", "it must be true or false")
-	}
+	dryRun := c.flag("dry_run")
 	if c.err != nil {
 		return c.err
 	}
 	var total write.Deleted
 	// A deletion must not end half done for its length, but its memory is a query's.
-	err = a.options.Budgets.Stream(ctx, func(ctx context.Context, _ *query.Budget) error {
+	err := a.options.Budgets.Stream(ctx, func(ctx context.Context, _ *query.Budget) error {
 		for _, matchers := range selectors {
 			deleted, err := a.options.DB.Delete(ctx, read.Selector{Start: start, End: end, Matchers: matchers}, dryRun)
 			if err != nil {
@@ -39,7 +34,8 @@ func (a *API) deleteSeries(ctx context.Context, c *call) error {
 			}
 			total.Series += deleted.Series
 			total.Samples += deleted.Samples
-			total.Some = append(total.Some, deleted.Some[:min(len(deleted.Some), write.MaxDeletedShown-len(total.Some))]...)
+			shown := min(len(deleted.Some), write.MaxDeletedShown-len(total.Some))
+			total.Some = append(total.Some, deleted.Some[:shown]...)
 		}
 		return nil
 	})

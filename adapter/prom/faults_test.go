@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/prometheus/prompb"
 	"github.com/stretchr/testify/require"
 
+	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/query"
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/storagetest"
@@ -103,7 +104,7 @@ func TestStorageFaultsAreErrors(t *testing.T) {
 	store.set(func(context.Context, string) error { return errDisk })
 	request, _ := otlpCounter()
 	answers := s.reads("m")
-	answers["write"] = s.send(&prompb.WriteRequest{Timeseries: []prompb.TimeSeries{series("new", 1)}}, protobufType)
+	answers["write"] = s.send(&prompb.WriteRequest{Timeseries: []prompb.TimeSeries{series("new", 1)}}, httpio.ProtobufType)
 	answers["otlp"] = s.export(request)
 	answers["exemplars"] = s.form("query_exemplars", "query", "m")
 	answers["series"] = s.form("series", "match[]", "never")

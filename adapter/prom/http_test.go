@@ -9,6 +9,8 @@ import (
 	"github.com/prometheus/prometheus/model/histogram"
 	"github.com/prometheus/prometheus/prompb"
 	"github.com/stretchr/testify/require"
+
+	"github.com/promtsd/promtsd/adapter/httpio"
 )
 
 func startWithData(t *testing.T) *server {
@@ -23,7 +25,7 @@ func startWithData(t *testing.T) *server {
 	got := s.send(&prompb.WriteRequest{Metadata: []prompb.MetricMetadata{
 		{MetricFamilyName: "up", Type: prompb.MetricMetadata_GAUGE, Help: "Is it?"},
 		{MetricFamilyName: "latency", Type: prompb.MetricMetadata_HISTOGRAM, Unit: "seconds"},
-	}}, protobufType)
+	}}, httpio.ProtobufType)
 	require.Equal(t, http.StatusNoContent, got.status)
 	return s
 }

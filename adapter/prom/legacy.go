@@ -9,8 +9,8 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 
+	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/query"
-	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/read"
 )
 
@@ -21,7 +21,13 @@ import (
 func isLegacyClient(userAgent string) bool {
 	var major, minor int
 	_, err := fmt.Sscanf(userAgent, "Prometheus/%d.%d", &major, &minor)
-	return err == nil && (major < 2 || major == 2 && minor <= 54)
+	if err != nil {
+		return false
+	}
+	if major == 2 {
+		return minor <= 54
+	}
+	return major < 2
 }
 
 // nameKind tells the two alphabets apart: only a metric's name may have colons.
@@ -33,7 +39,15 @@ const (
 )
 
 func (k nameKind) allows(r rune, position int) bool {
-	return r == '_' || r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' && position > 0 || r == ':' && k == metricName
+	switch {
+	case r == '_', r >= 'a' && r <= 'z', r >= 'A' && r <= 'Z':
+		return true
+	case r >= '0' && r <= '9':
+		return position > 0
+	case r == ':':
+		return k == metricName
+	}
+	return false
 }
 
 // needsEscape also holds for a name that looks escaped, so that no two names
@@ -90,10 +104,11 @@ func legacyLabels(set labels.Labels, b *labels.ScratchBuilder) labels.Labels {
 }
 
 // realMatchers rewrites an old client's selector to be about real names.
-func realMatchers(ctx context.Context, db *storage.DB, selector read.Selector) ([]*labels.Matcher, error) {
+func realMatchers(ctx context.Context, db Storage, selector read.Selector) ([]*labels.Matcher, error) {
 	matchers := make([]*labels.Matcher, len(selector.Matchers))
 	for i, m := range selector.Matchers {
-		kind, value := m.Type, m.Value
+		kind := m.Type
+		value := m.Value
 		switch {
 		case m.Name != model.MetricNameLabel:
 		case kind == labels.MatchEqual, kind == labels.MatchNotEqual:
@@ -110,11 +125,12 @@ func realMatchers(ctx context.Context, db *storage.DB, selector read.Selector) (
 					accepted = append(accepted, regexp.QuoteMeta(name))
 				}
 			}
-			kind, value = labels.MatchRegexp, strings.Join(accepted, "|")
+			kind = labels.MatchRegexp
+			value = strings.Join(accepted, "|")
 		}
 		var err error
 		if matchers[i], err = labels.NewMatcher(kind, labelName.unescape(m.Name), value); err != nil {
-			return nil, badRequest("invalid matcher: %.200v", err)
+			return nil, httpio.BadRequest("invalid matcher: %.200v", err)
 		}
 	}
 	return matchers, nil

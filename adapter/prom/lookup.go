@@ -11,6 +11,7 @@ import (
 	promstorage "github.com/prometheus/prometheus/storage"
 	"github.com/prometheus/prometheus/util/annotations"
 
+	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/internal/sets"
 	"github.com/promtsd/promtsd/query"
 )
@@ -29,7 +30,9 @@ type listing struct {
 
 func (a *API) readListing(c *call) (l listing, err error) {
 	l.start, l.end = c.span()
-	if l.selectors, l.limit = c.selectors(a.options.Engine), c.limit(); c.err != nil {
+	l.selectors = c.selectors(a.options.Engine)
+	l.limit = c.limit()
+	if c.err != nil {
 		return l, c.err
 	}
 	l.querier, err = c.source.Querier(l.start, l.end)
@@ -45,7 +48,8 @@ func (a *API) series(ctx context.Context, c *call) error {
 	var found []labels.Labels
 	var warnings annotations.Annotations
 	for _, matchers := range l.selectors {
-		set := l.querier.Select(ctx, true, &promstorage.SelectHints{Start: l.start, End: l.end, Func: query.LabelsOnly}, matchers...)
+		hints := &promstorage.SelectHints{Start: l.start, End: l.end, Func: query.LabelsOnly}
+		set := l.querier.Select(ctx, true, hints, matchers...)
 		for set.Next() {
 			found = append(found, set.At().Labels())
 		}
@@ -72,15 +76,18 @@ func (a *API) labelNames(ctx context.Context, c *call) error {
 func (a *API) labelValues(ctx context.Context, c *call) error {
 	name := model.UnescapeName(c.request.PathValue("name"), model.ValueEncodingEscaping)
 	if !model.UTF8Validation.IsValidLabelName(name) {
-		return badRequest("invalid label name %.100q", name)
+		return httpio.BadRequest("invalid label name %.100q", name)
 	}
 	return a.lookUp(c, func(q promstorage.Querier, matchers []*labels.Matcher) ([]string, annotations.Annotations, error) {
 		return q.LabelValues(ctx, name, nil, matchers...)
 	})
 }
 
+// labelFinder returns the label names, or the values, of the series of one selector.
+type labelFinder func(promstorage.Querier, []*labels.Matcher) ([]string, annotations.Annotations, error)
+
 // lookUp answers with the union of what find gives for each selector.
-func (a *API) lookUp(c *call, find func(promstorage.Querier, []*labels.Matcher) ([]string, annotations.Annotations, error)) error {
+func (a *API) lookUp(c *call, find labelFinder) error {
 	l, err := a.readListing(c)
 	if err != nil {
 		return err
@@ -110,7 +117,7 @@ func (a *API) metadata(ctx context.Context, c *call) error {
 	if text := c.parameter("limit"); text != "" {
 		var err error
 		if limit, err = strconv.Atoi(text); err != nil {
-			return badRequest("invalid parameter \"limit\": %.100q is not a whole number", text)
+			return httpio.BadRequest("invalid parameter \"limit\": %.100q is not a whole number", text)
 		}
 	}
 	if limit == 0 {

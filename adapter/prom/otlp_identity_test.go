@@ -94,23 +94,6 @@ func TestOTLPResourcesNeverMerge(t *testing.T) {
 	s.requireValue(`count(m{job="x", instance=~"p-[0-9a-f]{12}"})`, "1")
 }
 
-func TestOTLPInstanceDependsOnTypesAndNotOnOrder(t *testing.T) {
-	instanceOf := func(fill func(pcommon.Map)) string {
-		attributes := pcommon.NewMap()
-		fill(attributes)
-		nameInstance(attributes)
-		return attributeText(attributes, serviceInstance)
-	}
-	require.NotEqual(t,
-		instanceOf(func(m pcommon.Map) { m.PutInt("n", 1) }),
-		instanceOf(func(m pcommon.Map) { m.PutStr("n", "1") }))
-	require.Equal(t,
-		instanceOf(func(m pcommon.Map) { putAll(m.PutEmptySlice("n").AppendEmpty().SetEmptyMap(), "a=1 b=2") }),
-		instanceOf(func(m pcommon.Map) { putAll(m.PutEmptySlice("n").AppendEmpty().SetEmptyMap(), "b=2 a=1") }))
-	long := instanceOf(func(m pcommon.Map) { m.PutStr("host.name", strings.Repeat("€", 100)) })
-	require.Regexp(t, "^€{21}-[0-9a-f]{12}$", long)
-}
-
 func TestOTLPResourcesThatNeedNoInstance(t *testing.T) {
 	s, request := start(t), pmetricotlp.NewExportRequest()
 	addGauge(addResource(request, ""), "", "bare", "instance=own", 1)

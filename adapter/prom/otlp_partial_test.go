@@ -14,6 +14,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/pmetric/pmetricotlp"
 
 	"github.com/promtsd/promtsd/adapter/guard"
+	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/query"
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
@@ -64,14 +65,14 @@ func TestOTLPPartialSuccess(t *testing.T) {
 		"a wrong count":            {guard.InvalidSample, 1, 1, func(r resource) { addExponential(r).SetCount(5) }},
 		"a replaced value":         {guard.DuplicateSample, 1, 1, func(r resource) { addGauge(r, "", "good", "", 6) }},
 	} {
-		for _, mediaType := range []string{protobufType, jsonType} {
+		for _, mediaType := range []string{httpio.ProtobufType, httpio.JSONType} {
 			t.Run(name+" in "+mediaType, func(t *testing.T) {
 				s, request, response := start(t), pmetricotlp.NewExportRequest(), pmetricotlp.NewExportResponse()
 				sender := addResource(request, "host.name=a")
 				c.add(sender)
 				addGauge(sender, "", "good", "", 7)
 				encode, decode := request.MarshalProto, response.UnmarshalProto
-				if mediaType == jsonType {
+				if mediaType == httpio.JSONType {
 					encode, decode = request.MarshalJSON, response.UnmarshalJSON
 				}
 				body, err := encode()

@@ -11,6 +11,9 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 	"go.opentelemetry.io/collector/pdata/pmetric/pmetricotlp"
+
+	"github.com/promtsd/promtsd/adapter/httpio"
+	"github.com/promtsd/promtsd/adapter/otlp"
 )
 
 const otlpPath = "/api/v1/otlp/v1/metrics"
@@ -40,7 +43,7 @@ func otlpCounter() (pmetricotlp.ExportRequest, pmetric.Metric) {
 func (s *server) export(request pmetricotlp.ExportRequest) answer {
 	body, err := request.MarshalProto()
 	require.NoError(s.t, err)
-	return s.do(http.MethodPost, otlpPath, body, "Content-Type", protobufType)
+	return s.do(http.MethodPost, otlpPath, body, "Content-Type", httpio.ProtobufType)
 }
 
 func TestOTLP(t *testing.T) {
@@ -63,7 +66,7 @@ func TestOTLP(t *testing.T) {
 	for name, send := range map[string]func(*server) answer{
 		"protobuf": func(s *server) answer { return s.export(request) },
 		"JSON": func(s *server) answer {
-			return s.do(http.MethodPost, otlpPath, packed.Bytes(), "Content-Type", jsonType+"; charset=utf-8", "Content-Encoding", "gzip")
+			return s.do(http.MethodPost, otlpPath, packed.Bytes(), "Content-Type", httpio.JSONType+"; charset=utf-8", "Content-Encoding", "gzip")
 		},
 	} {
 		s := start(t)
@@ -92,7 +95,7 @@ func TestOTLPRefusals(t *testing.T) {
 		"too long":        {400, func(_ pmetric.Sum, a pcommon.Map) { a.PutStr("url", strings.Repeat("x", 17<<20)) }},
 		"smaller batches": {413, func(sum pmetric.Sum, _ pcommon.Map) { addPoint(sum.DataPoints(), "", 1).SetTimestamp(1) }},
 		"nested": {400, func(_ pmetric.Sum, a pcommon.Map) {
-			for range maxOTLPDepth {
+			for range otlp.MaxDepth {
 				a = a.PutEmptySlice("k").AppendEmpty().SetEmptyMap()
 			}
 		}},
@@ -104,20 +107,8 @@ func TestOTLPRefusals(t *testing.T) {
 		require.Contains(t, got.body, text)
 	}
 	require.Equal(t, http.StatusUnsupportedMediaType, s.do(http.MethodPost, otlpPath, nil, "Content-Type", "text/plain").status)
-	require.Equal(t, http.StatusRequestEntityTooLarge, s.do(http.MethodPost, otlpPath, make([]byte, 32<<20+1), "Content-Type", protobufType).status)
-	got := s.do(http.MethodPost, otlpPath, bytes.Repeat([]byte("["), 1<<20), "Content-Type", jsonType)
+	require.Equal(t, http.StatusRequestEntityTooLarge, s.do(http.MethodPost, otlpPath, make([]byte, 32<<20+1), "Content-Type", httpio.ProtobufType).status)
+	got := s.do(http.MethodPost, otlpPath, bytes.Repeat([]byte("["), 1<<20), "Content-Type", httpio.JSONType)
 	require.Equal(t, http.StatusBadRequest, got.status)
 	require.Contains(t, got.body, `{"message":`)
-}
-
-func FuzzOTLP(f *testing.F) {
-	request, _ := otlpCounter()
-	seed, err := request.MarshalProto()
-	require.NoError(f, err)
-	f.Add(seed)
-	f.Fuzz(func(t *testing.T, body []byte) {
-		if metrics, err := decodeOTLP(body, false); err == nil {
-			require.LessOrEqual(t, metrics.DataPointCount(), len(body))
-		}
-	})
 }

@@ -20,7 +20,9 @@ const (
 )
 
 func (a *API) instantQuery(ctx context.Context, c *call) error {
-	at, options, limit := c.time("time", time.Now().UnixMilli()), c.queryOptions(), c.limit()
+	at := c.time("time", time.Now().UnixMilli())
+	options := c.queryOptions()
+	limit := c.limit()
 	if c.err != nil {
 		return c.err
 	}
@@ -35,7 +37,9 @@ func (a *API) instantQuery(ctx context.Context, c *call) error {
 func (a *API) rangeQuery(ctx context.Context, c *call) error {
 	c.require("start", "end", "step")
 	start, end := c.span()
-	step, options, limit := c.duration("step"), c.queryOptions(), c.limit()
+	step := c.duration("step")
+	options := c.queryOptions()
+	limit := c.limit()
 	if step < time.Millisecond {
 		c.invalid("step", "it must be at least a millisecond")
 	} else if (end-start)/step.Milliseconds() > maxSteps {
@@ -44,7 +48,8 @@ func (a *API) rangeQuery(ctx context.Context, c *call) error {
 	if c.err != nil {
 		return c.err
 	}
-	q, err := a.options.Engine.NewRangeQuery(ctx, c.source, options, c.parameter("query"), time.UnixMilli(start), time.UnixMilli(end), step)
+	q, err := a.options.Engine.NewRangeQuery(ctx, c.source, options, c.parameter("query"),
+		time.UnixMilli(start), time.UnixMilli(end), step)
 	if err != nil {
 		c.invalid("query", "%v", err)
 		return cmp.Or(ctx.Err(), c.err)

@@ -2,7 +2,6 @@ package prom
 
 import (
 	"context"
-	"errors"
 	"net/http"
 
 	"github.com/gogo/protobuf/proto"
@@ -62,14 +61,15 @@ func (a *API) read(w *sentWriter, r *http.Request) error {
 	}
 	form, err := remote.NegotiateResponseType(request.AcceptedResponseTypes)
 	if err != nil {
-		return badRequest("%.200v", err)
+		return httpio.BadRequest("%.200v", err)
 	}
 	return a.options.Budgets.Run(r.Context(), func(ctx context.Context, budget *query.Budget) error {
 		w := httpio.QueryWriter(ctx, w, budget)
 		reader := reader{API: a, legacy: isLegacyClient(r.UserAgent()), charge: budget.Charge}
 		// A stream must be in the order of its labels, which escaping would disturb.
 		if form == prompb.ReadRequest_STREAMED_XOR_CHUNKS && !reader.legacy {
-			reader.encoder, reader.charge = &chunkEncoder{w: w}, budget.ChargeSeries
+			reader.encoder = &chunkEncoder{w: w}
+			reader.charge = budget.ChargeSeries
 		} else {
 			reader.encoder = &sampleEncoder{ctx: ctx, w: w, limits: a.options.Budgets.Limits()}
 		}
@@ -93,7 +93,7 @@ func decodeRead(w http.ResponseWriter, r *http.Request) (*prompb.ReadRequest, er
 	}
 	var request prompb.ReadRequest
 	if err := proto.Unmarshal(body.Bytes, &request); err != nil {
-		return nil, badRequest("the body is not a valid prometheus.ReadRequest: %v", err)
+		return nil, httpio.BadRequest("the body is not a valid prometheus.ReadRequest: %v", err)
 	}
 	return &request, nil
 }
@@ -110,13 +110,14 @@ type reader struct {
 func (r *reader) selector(ctx context.Context, q *prompb.Query) (read.Selector, error) {
 	matchers, err := remote.FromLabelMatchers(q.Matchers)
 	if err != nil {
-		return read.Selector{}, badRequest("invalid matcher: %.200v", err)
+		return read.Selector{}, httpio.BadRequest("invalid matcher: %.200v", err)
 	}
 	selector := read.Selector{Start: q.StartTimestampMs, End: q.EndTimestampMs, Matchers: matchers, Charge: r.charge}
 	if hints := q.Hints; hints != nil {
 		// The query's range is that of the whole expression, and the hints' that of this selector.
 		if hints.EndMs != 0 {
-			selector.Start, selector.End = max(selector.Start, hints.StartMs), min(selector.End, hints.EndMs)
+			selector.Start = max(selector.Start, hints.StartMs)
+			selector.End = min(selector.End, hints.EndMs)
 		}
 		selector.LabelsOnly = hints.Func == query.LabelsOnly
 	}
@@ -144,7 +145,10 @@ func (r *reader) answer(ctx context.Context, index int, q *prompb.Query) error {
 	if selector.LabelsOnly {
 		var none format.Run
 		for _, m := range selection.Series {
-			if err := errors.Join(ctx.Err(), encode(m, &none)); err != nil {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			if err := encode(m, &none); err != nil {
 				return err
 			}
 		}
@@ -154,7 +158,8 @@ func (r *reader) answer(ctx context.Context, index int, q *prompb.Query) error {
 		return query.StorageError(ctx, err)
 	}
 	if warnings := selection.Warnings(); len(warnings) > 0 {
-		r.options.Logger.Warn("Remote read, which cannot carry warnings, passed over damaged data", "first", warnings[0], "warnings", len(warnings))
+		r.options.Logger.Warn("Remote read, which cannot carry warnings, passed over damaged data",
+			"first", warnings[0], "warnings", len(warnings))
 	}
 	return nil
 }

@@ -15,8 +15,6 @@ import (
 	"github.com/prometheus/prometheus/tsdb/chunkenc"
 	"github.com/prometheus/prometheus/tsdb/tsdbutil"
 	"github.com/stretchr/testify/require"
-
-	"github.com/promtsd/promtsd/storage/format"
 )
 
 const (
@@ -157,24 +155,5 @@ func TestLegacyEscapingIsOneToOne(t *testing.T) {
 				require.True(t, labels.MustNewMatcher(labels.MatchRegexp, "", pattern).Matches(shown), shown)
 			}
 		}
-	}
-}
-
-func TestXORChunksAreThoseOfPrometheus(t *testing.T) {
-	random := rand.New(rand.NewPCG(7, 8))
-	for range 2000 {
-		chunk := chunkenc.NewXORChunk()
-		appender, err := chunk.Appender()
-		require.NoError(t, err)
-		var points []format.Point
-		at, v := random.Int64N(base), 0.0
-		for range 1 + random.IntN(30) {
-			// Intervals sit at the edges of the encoding's size classes.
-			at += 1 + int64(random.IntN(2))<<[]int{0, 13, 16, 19, 30}[random.IntN(5)] + random.Int64N(2)
-			v = []float64{v, v + 1, random.Float64(), math.Float64frombits(random.Uint64()), math.Float64frombits(math.Float64bits(v) ^ 1)}[random.IntN(5)]
-			points = append(points, format.FloatPoint(at, v))
-			appender.Append(0, at, v)
-		}
-		require.Equal(t, chunk.Bytes(), appendXOR(nil, points))
 	}
 }

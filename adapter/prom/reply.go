@@ -11,6 +11,8 @@ import (
 	"github.com/prometheus/prometheus/promql"
 	"github.com/prometheus/prometheus/promql/parser"
 	"github.com/prometheus/prometheus/util/jsonutil"
+
+	"github.com/promtsd/promtsd/adapter/httpio"
 )
 
 // sendBytes is how much of a long reply is gathered before it is sent.
@@ -30,7 +32,8 @@ func newReply() *reply {
 }
 
 func (r *reply) begin(w http.ResponseWriter) {
-	r.w, r.status = w, http.StatusOK
+	r.w = w
+	r.status = http.StatusOK
 	r.raw(`{"status":"success","data":`)
 }
 
@@ -65,7 +68,7 @@ func (r *reply) end() bool {
 func (r *reply) send() error {
 	if !r.started {
 		r.started = true
-		r.w.Header().Set("Content-Type", jsonType)
+		r.w.Header().Set("Content-Type", httpio.JSONType)
 		r.w.WriteHeader(r.status)
 	}
 	_, err := r.w.Write(r.json.Buffer())
@@ -84,7 +87,11 @@ func list[T any](r *reply, items []T, write func(T)) {
 			r.raw(`,`)
 		}
 		write(item)
-		if r.json.Buffered() >= sendBytes && r.send() != nil { // The client has left, or the query's time or memory is up.
+		if r.json.Buffered() < sendBytes {
+			continue
+		}
+		if err := r.send(); err != nil {
+			// The client has left, or the query's time or memory is up.
 			panic(http.ErrAbortHandler)
 		}
 	}
@@ -115,7 +122,10 @@ func (r *reply) labels(set labels.Labels) {
 
 func (r *reply) float(v float64) {
 	// Whole numbers are common, and much quicker to write as such.
-	if whole := int64(v); float64(whole) == v && math.Abs(v) < 1<<53 && (whole != 0 || !math.Signbit(v)) {
+	whole := int64(v)
+	isWhole := float64(whole) == v && math.Abs(v) < 1<<53
+	isMinusZero := whole == 0 && math.Signbit(v)
+	if isWhole && !isMinusZero {
 		r.raw(`"`)
 		r.json.WriteInt64(whole)
 		r.raw(`"`)

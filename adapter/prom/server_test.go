@@ -20,6 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/promtsd/promtsd/adapter/guard"
+	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/adapter/ingest"
 	"github.com/promtsd/promtsd/query"
 	"github.com/promtsd/promtsd/storage"
@@ -29,7 +30,7 @@ import (
 // base is the start of an hour.
 const base int64 = 1_800_000_000_000
 
-const typeV2 = protobufType + ";proto=" + messageV2
+const typeV2 = httpio.ProtobufType + ";proto=" + messageV2
 
 type server struct {
 	t     testing.TB
@@ -94,7 +95,7 @@ func (s *server) send(message proto.Message, contentType string) answer {
 
 func (s *server) write(series ...prompb.TimeSeries) {
 	s.t.Helper()
-	got := s.send(&prompb.WriteRequest{Timeseries: series}, protobufType)
+	got := s.send(&prompb.WriteRequest{Timeseries: series}, httpio.ProtobufType)
 	require.Equal(s.t, http.StatusNoContent, got.status, got.body)
 }
 

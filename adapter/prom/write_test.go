@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/prometheus/tsdb/tsdbutil"
 	"github.com/stretchr/testify/require"
 
+	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/adapter/ingest"
 	"github.com/promtsd/promtsd/internal/wire"
 )
@@ -27,7 +28,7 @@ func TestWriteStatuses(t *testing.T) {
 	s := start(t)
 	v1, v2 := scrape(t)
 	pack := func(body []byte) []byte { return snappy.Encode(nil, body) }
-	manySamples := wire.Append(nil, seriesV1, bytes.Repeat([]byte{wire.BytesTag(sampleV1), 0}, maxEntries+1))
+	manySamples := wire.Append(nil, seriesV1, bytes.Repeat([]byte{wire.BytesTag(sampleV1), 0}, ingest.MaxEntries+1))
 	for name, c := range map[string]struct {
 		body                  []byte
 		contentType, encoding string
@@ -35,18 +36,18 @@ func TestWriteStatuses(t *testing.T) {
 		text                  string
 	}{
 		"no headers":          {pack(v1), "", "", 204, ""},
-		"named 1.0":           {pack(v1), protobufType + ";proto=" + messageV1, "snappy", 204, ""},
-		"2.0 after a space":   {pack(v2), protobufType + "; proto=" + messageV2, "snappy", 204, ""},
-		"empty":               {pack(nil), protobufType, "snappy", 204, ""},
-		"zstd":                {pack(v1), protobufType, "zstd", 415, "zstd"},
-		"JSON":                {pack(v1), jsonType, "snappy", 415, "Content-Type"},
-		"unknown message":     {pack(v1), protobufType + ";proto=x", "snappy", 415, "Content-Type"},
-		"2.0 sent as 1.0":     {pack(v2), protobufType, "snappy", 400, "a 2.0 request"},
+		"named 1.0":           {pack(v1), httpio.ProtobufType + ";proto=" + messageV1, "snappy", 204, ""},
+		"2.0 after a space":   {pack(v2), httpio.ProtobufType + "; proto=" + messageV2, "snappy", 204, ""},
+		"empty":               {pack(nil), httpio.ProtobufType, "snappy", 204, ""},
+		"zstd":                {pack(v1), httpio.ProtobufType, "zstd", 415, "zstd"},
+		"JSON":                {pack(v1), httpio.JSONType, "snappy", 415, "Content-Type"},
+		"unknown message":     {pack(v1), httpio.ProtobufType + ";proto=x", "snappy", 415, "Content-Type"},
+		"2.0 sent as 1.0":     {pack(v2), httpio.ProtobufType, "snappy", 400, "a 2.0 request"},
 		"1.0 sent as 2.0":     {pack(v1), typeV2, "snappy", 400, "a 1.0 request"},
-		"not snappy":          {v1, protobufType, "snappy", 400, "snappy"},
-		"cut short":           {pack(v1[:1001]), protobufType, "snappy", 400, "cut short"},
-		"declared too large":  {binary.AppendUvarint(nil, 33<<20), protobufType, "snappy", 413, ""},
-		"expands in the heap": {pack(manySamples), protobufType, "snappy", 413, "smaller batches"},
+		"not snappy":          {v1, httpio.ProtobufType, "snappy", 400, "snappy"},
+		"cut short":           {pack(v1[:1001]), httpio.ProtobufType, "snappy", 400, "cut short"},
+		"declared too large":  {binary.AppendUvarint(nil, 33<<20), httpio.ProtobufType, "snappy", 413, ""},
+		"expands in the heap": {pack(manySamples), httpio.ProtobufType, "snappy", 413, "smaller batches"},
 	} {
 		got := s.do(http.MethodPost, "/api/v1/write", c.body, "Content-Type", c.contentType, "Content-Encoding", c.encoding)
 		require.Equal(t, c.status, got.status, "%s: %s", name, got.body)
@@ -62,7 +63,7 @@ func TestWriteStoresTheValidPart(t *testing.T) {
 	huge := series("bad a=1", 1)
 	huge.Labels[1].Value = strings.Repeat("x", 17<<20)
 
-	got := s.send(&prompb.WriteRequest{Timeseries: []prompb.TimeSeries{twice, unsorted, huge}}, protobufType)
+	got := s.send(&prompb.WriteRequest{Timeseries: []prompb.TimeSeries{twice, unsorted, huge}}, httpio.ProtobufType)
 	require.Equal(t, http.StatusBadRequest, got.status)
 	require.Equal(t, []string{"", "", ""}, written(got))
 	require.JSONEq(t, `[{"__name__":"good","b":"2"}]`, s.data("series", "match[]", `{__name__=~".+"}`))
@@ -107,7 +108,7 @@ func TestInvalidHistogramIsRefusedByName(t *testing.T) {
 	h.PositiveBuckets = h.PositiveBuckets[1:]
 	sent := series("latency")
 	sent.Histograms = []prompb.Histogram{prompb.FromIntHistogram(base, h)}
-	got := start(t).send(&prompb.WriteRequest{Timeseries: []prompb.TimeSeries{sent}}, protobufType)
+	got := start(t).send(&prompb.WriteRequest{Timeseries: []prompb.TimeSeries{sent}}, httpio.ProtobufType)
 	require.Equal(t, http.StatusBadRequest, got.status)
 	require.Contains(t, got.body, `"latency"`)
 	require.Contains(t, got.body, "spans")

@@ -15,31 +15,44 @@ import (
 	"github.com/promtsd/promtsd/storage/metadata"
 )
 
-// The fields of a 1.0 WriteRequest, and of its TimeSeries.
+// The fields of a 1.0 WriteRequest, of its TimeSeries, and of a Label.
 const (
-	requestShapeV1 = wire.Shape("b.b")
-	seriesV1       = 1
-	metadataV1     = 3
+	seriesV1   = 1
+	metadataV1 = 3
 
-	seriesShapeV1 = wire.Shape("bbbb")
-	labelV1       = 1
-	sampleV1      = 2
-	exemplarV1    = 3
-	histogramV1   = 4
+	labelV1     = 1
+	sampleV1    = 2
+	exemplarV1  = 3
+	histogramV1 = 4
+
+	labelNameV1  = 1
+	labelValueV1 = 2
+)
+
+var (
+	requestShapeV1 = wire.Shape{seriesV1: wire.Bytes, metadataV1: wire.Bytes}
+	seriesShapeV1  = wire.Shape{labelV1: wire.Bytes, sampleV1: wire.Bytes, exemplarV1: wire.Bytes, histogramV1: wire.Bytes}
+	labelShapeV1   = wire.Shape{labelNameV1: wire.Bytes, labelValueV1: wire.Bytes}
 )
 
 func (d *decoder) requestV1(body []byte) error {
 	var f wire.Field
 	for len(body) > 0 {
-		var err error
 		if series, rest, ok := wire.Cut(body, wire.BytesTag(seriesV1)); ok {
-			body, err = rest, d.seriesV1(series)
-		} else if body, err = requestShapeV1.Next(body, &f); err == nil {
-			err = d.requestFieldV1(f)
+			if err := d.seriesV1(series); err != nil {
+				return err
+			}
+			body = rest
+			continue
 		}
+		rest, err := requestShapeV1.Next(body, &f)
 		if err != nil {
 			return err
 		}
+		if err := d.requestFieldV1(f); err != nil {
+			return err
+		}
+		body = rest
 	}
 	return nil
 }
@@ -102,7 +115,8 @@ func (d *decoder) seriesV1(series []byte) error {
 
 // withLaterLabels completes a key with the labels that follow other fields.
 func (d *decoder) withLaterLabels(key, rest []byte) ([]byte, error) {
-	start, room := len(d.keys), cap(d.keys)
+	start := len(d.keys)
+	oldCapacity := cap(d.keys)
 	err := seriesShapeV1.Each(rest, func(f wire.Field) error {
 		if f.Number == labelV1 {
 			d.keys = wire.Append(d.keys, labelV1, f.Bytes)
@@ -114,7 +128,7 @@ func (d *decoder) withLaterLabels(key, rest []byte) ([]byte, error) {
 	}
 	d.keys = append(d.keys, key...)
 	// Earlier keys keep the old buffer alive.
-	if err == nil && cap(d.keys) != room {
+	if err == nil && cap(d.keys) != oldCapacity {
 		err = d.account.Charge(cap(d.keys))
 	}
 	return d.keys[start:], err
@@ -122,10 +136,11 @@ func (d *decoder) withLaterLabels(key, rest []byte) ([]byte, error) {
 
 // parseKeyV1 reads the label fields of a TimeSeries.
 func parseKeyV1(key []byte, b ingest.LabelAdder) error {
+	// Labels of the usual form are cut quickly. The general walk takes over at the first that is not.
 	for len(key) > 0 {
 		label, rest, isLabel := wire.Cut(key, wire.BytesTag(labelV1))
-		name, label, hasName := wire.Cut(label, wire.BytesTag(1))
-		value, label, hasValue := wire.Cut(label, wire.BytesTag(2))
+		name, label, hasName := wire.Cut(label, wire.BytesTag(labelNameV1))
+		value, label, hasValue := wire.Cut(label, wire.BytesTag(labelValueV1))
 		if !isLabel || !hasName || !hasValue || len(label) > 0 {
 			break
 		}
@@ -134,11 +149,11 @@ func parseKeyV1(key []byte, b ingest.LabelAdder) error {
 	}
 	return seriesShapeV1.Each(key, func(label wire.Field) error {
 		var name, value []byte
-		err := wire.Shape("bb").Each(label.Bytes, func(f wire.Field) error {
+		err := labelShapeV1.Each(label.Bytes, func(f wire.Field) error {
 			switch f.Number {
-			case 1:
+			case labelNameV1:
 				name = f.Bytes
-			case 2:
+			case labelValueV1:
 				value = f.Bytes
 			}
 			return nil

@@ -12,29 +12,44 @@ import (
 	writev2 "github.com/prometheus/prometheus/prompb/io/prometheus/write/v2"
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/adapter/ingest"
 	"github.com/promtsd/promtsd/internal/wire"
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/metadata"
 )
 
-// The fields of a 2.0 Request, and of its TimeSeries.
+// The fields of a 2.0 Request, of its TimeSeries, and of a Metadata message.
 const (
-	requestShapeV2 = wire.Shape("...bb")
-	symbolV2       = 4
-	seriesV2       = 5
+	symbolV2 = 4
+	seriesV2 = 5
 
-	seriesShapeV2 = wire.Shape(".bbbb")
-	refsV2        = 1
-	sampleV2      = 2
-	histogramV2   = 3
-	exemplarV2    = 4
-	metadataV2    = 5
+	refsV2      = 1
+	sampleV2    = 2
+	histogramV2 = 3
+	exemplarV2  = 4
+	metadataV2  = 5
+
+	metricTypeV2 = 1
+	helpV2       = 3
+	unitV2       = 4
 )
 
 var (
-	errTooManySymbols = tooLarge("the request holds more than %d symbols", maxSymbols)
-	errExpandsTooFar  = tooLarge("the request's labels come to more than %d bytes", maxExpandedBytes)
+	requestShapeV2 = wire.Shape{symbolV2: wire.Bytes, seriesV2: wire.Bytes}
+	seriesShapeV2  = wire.Shape{
+		refsV2:      wire.Any, // They may be packed or not.
+		sampleV2:    wire.Bytes,
+		histogramV2: wire.Bytes,
+		exemplarV2:  wire.Bytes,
+		metadataV2:  wire.Bytes,
+	}
+	metadataShapeV2 = wire.Shape{metricTypeV2: wire.Varint, helpV2: wire.Varint, unitV2: wire.Varint}
+)
+
+var (
+	errTooManySymbols = httpio.TooLarge("the request holds more than %d symbols", maxSymbols)
+	errExpandsTooFar  = httpio.TooLarge("the request's labels come to more than %d bytes", maxExpandedBytes)
 )
 
 // symbol is an entry of the request's symbol table.
@@ -58,7 +73,8 @@ func (d *decoder) requestV2(body []byte) error {
 					return err
 				}
 			}
-			if d.symbols = append(d.symbols, symbol{text: f.Bytes}); len(d.symbols) > maxSymbols {
+			d.symbols = append(d.symbols, symbol{text: f.Bytes})
+			if len(d.symbols) > maxSymbols {
 				return errTooManySymbols
 			}
 		case seriesV1, metadataV1:
@@ -91,9 +107,9 @@ func (d *decoder) seriesV2(series []byte) error {
 	native := false
 	err := seriesShapeV2.Each(series, func(f wire.Field) error {
 		switch {
-		case f.Number == refsV2 && f.Kind == 'b':
+		case f.Number == refsV2 && f.Kind == wire.Bytes:
 			return d.readRefs(f.Bytes)
-		case f.Number == refsV2 && f.Kind == 'v':
+		case f.Number == refsV2 && f.Kind == wire.Varint:
 			d.refs = append(d.refs, uint32(f.Value))
 		case f.Number == refsV2:
 			return errors.New("the label references have the wrong wire type")
@@ -116,7 +132,7 @@ func (d *decoder) seriesV2(series []byte) error {
 		case sampleV2:
 			return d.sample(key, f.Bytes)
 		case histogramV2:
-			return d.histogram(key, parseKeyV2, f.Bytes)
+			return d.histogram(key, ingest.ParseLabelsKey, f.Bytes)
 		case exemplarV2:
 			return d.exemplarV2(key, f.Bytes)
 		}
@@ -127,14 +143,18 @@ func (d *decoder) seriesV2(series []byte) error {
 // cutUsualV2 takes apart a series of the form that Prometheus sends: packed
 // references, one sample, and metadata, which may be empty.
 func cutUsualV2(series []byte) (refs, sample, metadata []byte, ok bool) {
-	if refs, series, ok = wire.Cut(series, wire.BytesTag(refsV2)); !ok {
+	refs, series, ok = wire.Cut(series, wire.BytesTag(refsV2))
+	if !ok {
 		return nil, nil, nil, false
 	}
-	if sample, series, ok = wire.Cut(series, wire.BytesTag(sampleV2)); !ok {
+	sample, series, ok = wire.Cut(series, wire.BytesTag(sampleV2))
+	if !ok {
 		return nil, nil, nil, false
 	}
 	metadata, series, _ = wire.Cut(series, wire.BytesTag(metadataV2))
-	return refs, sample, metadata, len(series) == 0 || len(series) == 2 && series[0] == wire.BytesTag(metadataV2) && series[1] == 0
+	// Cut does not take an empty field at the very end.
+	endsInEmptyMetadata := len(series) == 2 && series[0] == wire.BytesTag(metadataV2) && series[1] == 0
+	return refs, sample, metadata, len(series) == 0 || endsInEmptyMetadata
 }
 
 func (d *decoder) usualV2(refs, sample, metadata []byte) error {
@@ -154,25 +174,28 @@ func (d *decoder) usualV2(refs, sample, metadata []byte) error {
 
 func (d *decoder) readRefs(packed []byte) error {
 	for len(packed) > 0 {
-		ref, n := uint64(packed[0]), 1
+		ref := uint64(packed[0])
+		n := 1
 		if ref >= 0x80 {
-			if ref, n = protowire.ConsumeVarint(packed); n < 0 {
+			ref, n = protowire.ConsumeVarint(packed)
+			if n < 0 {
 				return wire.ErrTruncated
 			}
 		}
-		d.refs, packed = append(d.refs, uint32(ref)), packed[n:]
+		d.refs = append(d.refs, uint32(ref))
+		packed = packed[n:]
 	}
 	return nil
 }
 
 func (m *description) read(message []byte) error {
-	return wire.Shape("v.vv").Each(message, func(f wire.Field) error {
+	return metadataShapeV2.Each(message, func(f wire.Field) error {
 		switch f.Number {
-		case 1:
+		case metricTypeV2:
 			m.metricType = uint32(f.Value)
-		case 3:
+		case helpV2:
 			m.help = uint32(f.Value)
-		case 4:
+		case unitV2:
 			m.unit = uint32(f.Value)
 		}
 		return nil
@@ -191,14 +214,17 @@ func (d *decoder) checkRefs(refs ...uint32) error {
 	return nil
 }
 
-// keyV2 spells out d.refs, and passes on the series' metadata.
+// symbolText borrows the text of a reference that checkRefs has passed.
+func (d *decoder) symbolText(ref uint32) string { return ingest.Borrow(d.symbols[ref].text) }
+
+// keyV2 spells out d.refs as a labels key, and passes on the series' metadata.
 func (d *decoder) keyV2(metadata description, native bool) ([]byte, error) {
 	if err := d.checkRefs(d.refs...); err != nil {
 		return nil, err
 	}
 	keys := d.keys
 	for _, ref := range d.refs {
-		text := d.symbols[ref].text
+		text := d.symbolText(ref)
 		if cap(keys)-len(keys) < len(text)+binary.MaxVarintLen32 {
 			var err error
 			keys, err = d.growKeys(keys[len(d.keys):], len(text))
@@ -206,11 +232,7 @@ func (d *decoder) keyV2(metadata description, native bool) ([]byte, error) {
 				return nil, err
 			}
 		}
-		if len(text) < 0x80 {
-			keys = append(append(keys, byte(len(text))), text...)
-		} else {
-			keys = protowire.AppendBytes(keys, text)
-		}
+		keys = ingest.AppendKeyText(keys, text)
 	}
 	key := keys[len(d.keys):]
 	d.keys = keys
@@ -223,7 +245,7 @@ func (d *decoder) keyV2(metadata description, native bool) ([]byte, error) {
 func (d *decoder) describe(sent description, native bool) error {
 	for i := 0; i < len(d.refs); i += 2 {
 		name := &d.symbols[d.refs[i+1]]
-		if string(d.symbols[d.refs[i]].text) != model.MetricNameLabel || name.described == sent {
+		if d.symbolText(d.refs[i]) != model.MetricNameLabel || name.described == sent {
 			continue
 		}
 		if err := d.checkRefs(sent.help, sent.unit); err != nil {
@@ -233,8 +255,8 @@ func (d *decoder) describe(sent description, native bool) error {
 		m := metadata.Metadata{
 			Family: ingest.Borrow(name.text),
 			Type:   typeName(prompb.MetricMetadata_MetricType(sent.metricType)),
-			Help:   ingest.Borrow(d.symbols[sent.help].text),
-			Unit:   ingest.Borrow(d.symbols[sent.unit].text),
+			Help:   d.symbolText(sent.help),
+			Unit:   d.symbolText(sent.unit),
 		}
 		if !native {
 			m.Family = familyOf(m.Family, m.Type)
@@ -266,27 +288,19 @@ func (d *decoder) exemplarV2(key, message []byte) error {
 	if err := d.checkRefs(sent.LabelsRefs...); err != nil {
 		return err
 	}
-	e, size := prompb.Exemplar{Value: sent.Value, Timestamp: sent.Timestamp}, 0
+	e := prompb.Exemplar{Value: sent.Value, Timestamp: sent.Timestamp}
+	size := 0
 	for i := 0; i < len(sent.LabelsRefs); i += 2 {
-		label := prompb.Label{Name: ingest.Borrow(d.symbols[sent.LabelsRefs[i]].text), Value: ingest.Borrow(d.symbols[sent.LabelsRefs[i+1]].text)}
-		if size += 2 + label.Size(); size > format.MaxBlobBytes {
-			return d.addBlob(key, parseKeyV2, format.Point{}, nil, errBlobTooLarge)
+		label := prompb.Label{Name: d.symbolText(sent.LabelsRefs[i]), Value: d.symbolText(sent.LabelsRefs[i+1])}
+		size += 2 + label.Size()
+		if size > format.MaxBlobBytes {
+			return d.addBlob(key, ingest.ParseLabelsKey, format.Point{}, nil, errBlobTooLarge)
 		}
 		e.Labels = append(e.Labels, label)
 	}
-	if d.exemplarBytes += size; d.exemplarBytes > maxExpandedBytes {
+	d.exemplarBytes += size
+	if d.exemplarBytes > maxExpandedBytes {
 		return errExpandsTooFar
 	}
-	return d.exemplar(key, parseKeyV2, e)
-}
-
-// parseKeyV2 reads what keyV2 wrote.
-func parseKeyV2(key []byte, b ingest.LabelAdder) error {
-	for len(key) > 0 {
-		name, n := protowire.ConsumeBytes(key)
-		value, m := protowire.ConsumeBytes(key[n:])
-		b.Add(ingest.Borrow(name), ingest.Borrow(value))
-		key = key[n+m:]
-	}
-	return nil
+	return d.exemplar(key, ingest.ParseLabelsKey, e)
 }

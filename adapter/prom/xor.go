@@ -28,13 +28,21 @@ func (w *bitWriter) write(v uint64, n uint) {
 	w.word = v << (64 - w.used)
 }
 
+// bytes returns all that is written, padded to a whole byte.
+func (w *bitWriter) bytes() []byte {
+	length := len(w.out) + int(w.used+7)/8
+	return binary.BigEndian.AppendUint64(w.out, w.word)[:length]
+}
+
 // appendXOR appends from 1 to 65,535 float samples as a Prometheus XOR chunk.
 // Encoding is most of the cost of a streamed read, and chunkenc's appender,
 // made to take a sample at a time, writes bytes where this writes words.
+// BenchmarkXOR compares the two.
 func appendXOR(dst []byte, points []format.Point) []byte {
 	previous := math.Float64bits(points[0].Float())
 	dst = binary.BigEndian.AppendUint16(dst, uint16(len(points)))
-	dst = binary.BigEndian.AppendUint64(binary.AppendVarint(dst, points[0].T), previous)
+	dst = binary.AppendVarint(dst, points[0].T)
+	dst = binary.BigEndian.AppendUint64(dst, previous)
 	if len(points) == 1 {
 		return dst
 	}
@@ -66,7 +74,10 @@ func appendXOR(dst []byte, points []format.Point) []byte {
 			w.write(0, 1)
 			continue
 		}
-		if lead, trail := uint(min(bits.LeadingZeros64(changed), 31)), uint(bits.TrailingZeros64(changed)); lead >= leading && trail >= trailing {
+		lead := uint(min(bits.LeadingZeros64(changed), 31))
+		trail := uint(bits.TrailingZeros64(changed))
+		fitsWindow := lead >= leading && trail >= trailing
+		if fitsWindow {
 			w.write(0b10, 2)
 		} else {
 			leading, trailing = lead, trail
@@ -74,6 +85,5 @@ func appendXOR(dst []byte, points []format.Point) []byte {
 		}
 		w.write(changed>>trailing, 64-leading-trailing)
 	}
-	whole := len(w.out)
-	return binary.BigEndian.AppendUint64(w.out, w.word)[:whole+int(w.used+7)/8]
+	return w.bytes()
 }

@@ -25,9 +25,9 @@ const (
 	annotationField = 3
 	// metadataField is a message of four strings: family, type, help and unit.
 	metadataField = 4
-
-	fourByteFields wire.Shape = "bbbb"
 )
+
+var fourByteFields = wire.Shape{1: wire.Bytes, 2: wire.Bytes, 3: wire.Bytes, 4: wire.Bytes}
 
 // The limits of a batch.
 const (
@@ -62,7 +62,7 @@ var errBadKey = errors.New("the labels of a series are not pairs of a name and a
 func (k Key) each(visit func(name, value string)) error {
 	var name string
 	fields := 0
-	err := wire.Shape("bb").Each(k, func(f wire.Field) error {
+	err := wire.Shape{1: wire.Bytes, 2: wire.Bytes}.Each(k, func(f wire.Field) error {
 		if int(f.Number) != 1+fields%2 {
 			return errBadKey
 		}

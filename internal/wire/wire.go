@@ -1,4 +1,4 @@
-// Package wire reads and writes protobuf Fields in place, for the messages that
+// Package wire reads and writes protobuf fields in place, for the messages that
 // come by the million. It has no state.
 package wire
 
@@ -9,14 +9,37 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
-// A Shape lists the wire types of a message's fields, from field 1 on: b for
-// bytes, v for a varint, d for a double, and a dot for any.
-type Shape string
+// Kind is the wire type of a field.
+type Kind uint8
+
+// The kinds of field.
+const (
+	// Any stands in a Shape for a field that is not checked. No Field has it.
+	Any Kind = iota
+	// Bytes is a string, a message or a packed list.
+	Bytes
+	Varint
+	// Fixed64 is eight bytes, such as a double.
+	Fixed64
+	// Other is four bytes or a group. A Field holds no value for it.
+	Other
+)
+
+// A Shape gives the kinds of a message's fields by their numbers, as in
+// Shape{1: Fixed64, 2: Varint}. A field that it leaves out may be of any kind.
+type Shape []Kind
+
+func (s Shape) allows(f *Field) bool {
+	if int(f.Number) >= len(s) {
+		return true
+	}
+	return s[f.Number] == Any || s[f.Number] == f.Kind
+}
 
 // Field is one field of a protobuf message. Its bytes are borrowed.
 type Field struct {
 	Number protowire.Number
-	Kind   byte // as in a Shape
+	Kind   Kind
 	Value  uint64
 	Bytes  []byte
 }
@@ -30,25 +53,26 @@ func (s Shape) Next(message []byte, f *Field) ([]byte, error) {
 	if n < 0 {
 		return nil, ErrTruncated
 	}
-	message, f.Number = message[n:], number
+	message = message[n:]
+	f.Number = number
 	switch wireType {
 	case protowire.BytesType:
-		f.Kind = 'b'
+		f.Kind = Bytes
 		f.Bytes, n = protowire.ConsumeBytes(message)
 	case protowire.VarintType:
-		f.Kind = 'v'
+		f.Kind = Varint
 		f.Value, n = protowire.ConsumeVarint(message)
 	case protowire.Fixed64Type:
-		f.Kind = 'd'
+		f.Kind = Fixed64
 		f.Value, n = protowire.ConsumeFixed64(message)
 	default:
-		f.Kind = '?'
+		f.Kind = Other
 		n = protowire.ConsumeFieldValue(number, wireType, message)
 	}
 	if n < 0 {
 		return nil, ErrTruncated
 	}
-	if int(number) <= len(s) && s[number-1] != '.' && s[number-1] != f.Kind {
+	if !s.allows(f) {
 		return nil, fmt.Errorf("field %d has the wrong wire type, %d", number, wireType)
 	}
 	return message[n:], nil
@@ -75,15 +99,20 @@ func BytesTag(number byte) byte { return number<<3 | byte(protowire.BytesType) }
 // VarintTag is the one-byte tag of a varint field below 16.
 func VarintTag(number byte) byte { return number<<3 | byte(protowire.VarintType) }
 
+// Fixed64Tag is the one-byte tag of an eight-byte field below 16.
+func Fixed64Tag(number byte) byte { return number<<3 | byte(protowire.Fixed64Type) }
+
 // Cut is the quick way past the field that senders nearly always put next:
 // the one with this tag, under 16 KiB long. On anything else it reports false.
 func Cut(message []byte, tag byte) (content, rest []byte, ok bool) {
 	if len(message) < 3 || message[0] != tag {
 		return nil, message, false
 	}
-	start, size := 2, int(message[1])
+	start := 2
+	size := int(message[1])
 	if size >= 0x80 {
-		start, size = 3, size&0x7f|int(message[2])<<7
+		start = 3
+		size = size&0x7f | int(message[2])<<7
 	}
 	if size >= 1<<14 || start+size > len(message) {
 		return nil, message, false

@@ -60,17 +60,20 @@ const (
 	groupAction, groupCondition            = 3, 4
 	actionIndex, actionMutation, actionGet = 1, 2, 3
 
-	replyShape                 = wire.Shape("bv")
 	replyGroup, replyProcessed = 1, 2
 
-	groupShape                                  = wire.Shape("bbv")
 	groupAnswer, groupException, groupProcessed = 1, 2, 3
 
-	answerShape                                = wire.Shape("vbb")
 	answerIndex, answerResult, answerException = 1, 2, 3
 
-	resultShape                 = wire.Shape("bv")
 	resultCell, resultCellCount = 1, 2
+)
+
+var (
+	replyShape  = wire.Shape{replyGroup: wire.Bytes, replyProcessed: wire.Varint}
+	groupShape  = wire.Shape{groupAnswer: wire.Bytes, groupException: wire.Bytes, groupProcessed: wire.Varint}
+	answerShape = wire.Shape{answerIndex: wire.Varint, answerResult: wire.Bytes, answerException: wire.Bytes}
+	resultShape = wire.Shape{resultCell: wire.Bytes, resultCellCount: wire.Varint}
 )
 
 var multis = sync.Pool{New: func() any { return new(multi) }}

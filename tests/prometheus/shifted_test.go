@@ -11,7 +11,6 @@ import (
 	"github.com/prometheus/prometheus/tsdb/chunkenc"
 
 	"github.com/promtsd/promtsd/adapter/ingest"
-	"github.com/promtsd/promtsd/adapter/prom"
 	"github.com/promtsd/promtsd/query"
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/format"
@@ -42,7 +41,7 @@ type shiftedStore struct {
 func (*shiftedStore) Close() error { return nil }
 
 func (s *shiftedStore) AppenderV2(ctx context.Context) promstorage.AppenderV2 {
-	return shiftedAppender{prom.NewAppender(ctx, s.stores.dialect.Begin("test")), s, ctx}
+	return shiftedAppender{ingest.NewAppender(ctx, s.stores.dialect.Begin("test")), s, ctx}
 }
 
 func (s *shiftedStore) Querier(start, end int64) (promstorage.Querier, error) {

@@ -1,4 +1,4 @@
-package prom
+package otlp
 
 import (
 	"context"
@@ -7,21 +7,18 @@ import (
 	"math"
 	"time"
 
-	"github.com/prometheus/prometheus/config"
 	"github.com/prometheus/prometheus/model/histogram"
 	"github.com/prometheus/prometheus/model/labels"
 	promstorage "github.com/prometheus/prometheus/storage"
 	"github.com/prometheus/prometheus/storage/remote/otlptranslator/prometheusremotewrite"
 
 	"github.com/promtsd/promtsd/adapter/guard"
+	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/adapter/ingest"
 )
 
-func (a *API) otlpSettings() prometheusremotewrite.Settings {
-	block := config.DefaultOTLPConfig
-	if a.options.OTLP != nil {
-		block = a.options.OTLP()
-	}
+func (h *Handler) settings() prometheusremotewrite.Settings {
+	block := h.options.Config()
 	settings := prometheusremotewrite.Settings{
 		AddMetricSuffixes:                    block.TranslationStrategy.ShouldAddSuffixes(),
 		AllowUTF8:                            !block.TranslationStrategy.ShouldEscape(),
@@ -32,9 +29,9 @@ func (a *API) otlpSettings() prometheusremotewrite.Settings {
 		LabelNameUnderscoreSanitization:      block.LabelNameUnderscoreSanitization,
 		LabelNamePreserveMultipleUnderscores: block.LabelNamePreserveMultipleUnderscores,
 	}
-	if a.options.Lookback != nil {
+	if h.options.Lookback != nil {
 		// target_info is repeated twice in this time, so a tiny one would flood the request.
-		settings.LookbackDelta = max(a.options.Lookback().Delta, time.Minute)
+		settings.LookbackDelta = max(h.options.Lookback().Delta, time.Minute)
 	}
 	return settings
 }
@@ -42,8 +39,11 @@ func (a *API) otlpSettings() prometheusremotewrite.Settings {
 // translation is one pass of Prometheus's translator over a batch. It knows the
 // point behind each entry, so that refusals can be counted in points.
 type translation struct {
-	*Appender
-	batch *otlpBatch
+	*ingest.Appender
+	ctx context.Context
+	// request is the one that the appender fills.
+	request *ingest.Request
+	batch   *batch
 	// pointOf is 0 for an entry that is no point's value, such as an exemplar or target_info.
 	pointOf []int32
 	// These are indexed by a point's number.
@@ -52,8 +52,8 @@ type translation struct {
 
 	firstPoint map[uint64]int32 // by series
 	written    map[seriesInstant]pointValue
-	// contested holds the streams that share a series with another.
-	contested map[string]bool
+	// colliding holds the streams that share a series with another.
+	colliding map[string]bool
 }
 
 type seriesInstant struct {
@@ -66,27 +66,34 @@ type pointValue struct {
 	bits, count uint64
 }
 
-// translateOTLP fills a request with a batch's samples and refusals.
-func translateOTLP(ctx context.Context, begin func() *ingest.Request, batch *otlpBatch, limit int) *translation {
-	t := newTranslation(NewAppender(ctx, begin()), batch, limit)
+// translate fills a request with a batch's samples and refusals.
+func translate(ctx context.Context, begin func() *ingest.Request, b *batch, limit int) *translation {
+	t := newTranslation(ctx, begin(), b, limit)
 	t.run()
-	if len(t.contested) == 0 || t.overflowed {
+	if len(t.colliding) == 0 || t.Overflowed() {
 		return t
 	}
 	t.request.Discard()
 	t.separateStreams()
-	t = newTranslation(NewAppender(ctx, begin()), batch, limit)
+	t = newTranslation(ctx, begin(), b, limit)
 	t.run()
 	return t
 }
 
-func newTranslation(appender *Appender, batch *otlpBatch, limit int) *translation {
-	appender.maxEntries = limit
-	count := len(batch.points)
+func newTranslation(ctx context.Context, request *ingest.Request, b *batch, limit int) *translation {
+	appender := ingest.NewAppender(ctx, request)
+	appender.SetMaxEntries(limit)
+	count := len(b.points)
 	return &translation{
-		Appender: appender, batch: batch, translated: make([]bool, count+1), streams: make([]string, count+1),
-		firstPoint: make(map[uint64]int32, count), written: make(map[seriesInstant]pointValue, count),
-		contested: map[string]bool{},
+		Appender:   appender,
+		ctx:        ctx,
+		request:    request,
+		batch:      b,
+		translated: make([]bool, count+1),
+		streams:    make([]string, count+1),
+		firstPoint: make(map[uint64]int32, count),
+		written:    make(map[seriesInstant]pointValue, count),
+		colliding:  map[string]bool{},
 	}
 }
 
@@ -151,7 +158,7 @@ func (t *translation) Append(_ promstorage.SeriesRef, series labels.Labels, numb
 			value = pointValue{point: point, bits: math.Float64bits(h.Sum), count: h.Count}
 		}
 		t.translated[point] = true
-		t.claim(seriesInstant{series.Hash(), at}, value)
+		t.noteCollisions(seriesInstant{series.Hash(), at}, value)
 		if len(options.Exemplars) == 0 {
 			options.Exemplars = t.batch.points[point-1].exemplars
 		}
@@ -161,18 +168,19 @@ func (t *translation) Append(_ promstorage.SeriesRef, series labels.Labels, numb
 	return 0, err
 }
 
-// claim notices two streams in one series, and a value that replaces another.
-func (t *translation) claim(at seriesInstant, value pointValue) {
+// noteCollisions notices two streams in one series, and a value that replaces another.
+func (t *translation) noteCollisions(at seriesInstant, value pointValue) {
 	first, taken := t.firstPoint[at.series]
 	if !taken {
 		t.firstPoint[at.series] = value.point
 	} else if t.streamOf(first) != t.streamOf(value.point) {
-		t.contested[t.streamOf(first)] = true
-		t.contested[t.streamOf(value.point)] = true
+		t.colliding[t.streamOf(first)] = true
+		t.colliding[t.streamOf(value.point)] = true
 	}
 	old, replaced := t.written[at]
 	t.written[at] = value
-	if replaced && (old.bits != value.bits || old.count != value.count) {
+	differs := old.bits != value.bits || old.count != value.count
+	if replaced && differs {
 		const fault = "a later point of the request has the same labels and millisecond, and replaces this one"
 		t.refuse(old.point, t.batch.refusal(guard.DuplicateSample, t.batch.points[old.point-1].source, fault))
 	}
@@ -186,11 +194,11 @@ func (t *translation) streamOf(number int32) string {
 	return t.streams[number]
 }
 
-// separateStreams labels every party to a contest, so that their order does not matter.
+// separateStreams labels every stream of a collision, so that their order does not matter.
 func (t *translation) separateStreams() {
 	for i, point := range t.batch.points {
 		stream := t.streamOf(int32(i + 1))
-		if !t.contested[stream] {
+		if !t.colliding[stream] {
 			continue
 		}
 		point.attributes.PutStr(streamLabel, stream)
@@ -216,7 +224,7 @@ func (t *translation) store() (partialSuccess, error) {
 	message := fmt.Sprintf("%d of %d data points were refused; the first fault: %s",
 		rejected, len(t.batch.points)+len(t.batch.removed), result.Refused[0].Message)
 	if rejected > 0 && !stored {
-		return partialSuccess{}, badRequest("%s", message)
+		return partialSuccess{}, httpio.BadRequest("%s", message)
 	}
 	return partialSuccess{Rejected: int64(rejected), Message: message}, nil
 }

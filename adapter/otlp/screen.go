@@ -1,4 +1,4 @@
-package prom
+package otlp
 
 import (
 	"fmt"
@@ -19,16 +19,16 @@ import (
 // maxLabelBytes is where Prometheus's labels panic.
 const maxLabelBytes = 1<<24 - 1
 
-// otlpBatch is a request that is ready for the translator. That gives up on a
+// batch is a request that is ready for the translator. That gives up on a
 // whole metric at its first bad point, so such points are taken out beforehand.
-type otlpBatch struct {
+type batch struct {
 	metrics  pmetric.Metrics
 	settings prometheusremotewrite.Settings
 	// oldest is the first millisecond that retention keeps.
 	oldest int64
 	// points are numbered from 1. Each carries its number through the translator
 	// as its start time, which is not stored.
-	points []otlpPoint
+	points []screenedPoint
 	// removed has a refusal for each point taken out, and warnings for whatever else was.
 	removed, warnings []*guard.Refusal
 
@@ -37,8 +37,8 @@ type otlpBatch struct {
 	lastShared  *guard.Refusal
 }
 
-type otlpPoint struct {
-	source     *otlpSource
+type screenedPoint struct {
+	source     *pointSource
 	attributes pcommon.Map
 	// exemplars are those of a gauge, which the translator passes over.
 	exemplars []exemplar.Exemplar
@@ -51,18 +51,19 @@ type dataPoint interface {
 	SetStartTimestamp(start pcommon.Timestamp)
 }
 
-// screenOTLP changes metrics in place.
-func screenOTLP(metrics pmetric.Metrics, settings prometheusremotewrite.Settings, oldest int64) *otlpBatch {
-	b := &otlpBatch{metrics: metrics, settings: settings, oldest: oldest, goodNames: map[string]bool{}}
+// screen changes metrics in place.
+func screen(metrics pmetric.Metrics, settings prometheusremotewrite.Settings, oldest int64) *batch {
+	b := &batch{metrics: metrics, settings: settings, oldest: oldest, goodNames: map[string]bool{}}
 	for _, resource := range metrics.ResourceMetrics().All() {
 		attributes := resource.Resource().Attributes()
 		nameInstance(attributes)
-		common := otlpSource{job: jobOf(attributes), instance: attributeText(attributes, serviceInstance)}
+		common := pointSource{job: jobOf(attributes), instance: attributeText(attributes, serviceInstance)}
 		for _, scope := range resource.ScopeMetrics().All() {
 			common.scope = scope.Scope()
 			common.scopeHash = hashScope(common.scope)
 			scope.Metrics().RemoveIf(func(metric pmetric.Metric) bool {
-				source, before := common, len(b.points)
+				before := len(b.points)
+				source := common
 				source.metric = metric
 				b.screenMetric(&source)
 				return len(b.points) == before
@@ -72,7 +73,7 @@ func screenOTLP(metrics pmetric.Metrics, settings prometheusremotewrite.Settings
 	return b
 }
 
-func (b *otlpBatch) screenMetric(s *otlpSource) {
+func (b *batch) screenMetric(s *pointSource) {
 	switch m := s.metric; m.Type() {
 	case pmetric.MetricTypeGauge:
 		m.Gauge().DataPoints().RemoveIf(func(p pmetric.NumberDataPoint) bool {
@@ -109,7 +110,7 @@ func (b *otlpBatch) screenMetric(s *otlpSource) {
 }
 
 // admit numbers a point, unless it has a fault.
-func (b *otlpBatch) admit(s *otlpSource, p dataPoint, faults ...*guard.Refusal) bool {
+func (b *batch) admit(s *pointSource, p dataPoint, faults ...*guard.Refusal) bool {
 	for _, fault := range append(faults, b.checkTime(s, p.Timestamp()), b.checkAttributes(s, p.Attributes())) {
 		if fault != nil {
 			b.removed = append(b.removed, fault)
@@ -117,13 +118,13 @@ func (b *otlpBatch) admit(s *otlpSource, p dataPoint, faults ...*guard.Refusal) 
 		}
 	}
 	s.protect(p.Attributes())
-	b.points = append(b.points, otlpPoint{source: s, attributes: p.Attributes()})
+	b.points = append(b.points, screenedPoint{source: s, attributes: p.Attributes()})
 	p.SetStartTimestamp(pcommon.Timestamp(len(b.points)) * pcommon.Timestamp(time.Millisecond))
 	return true
 }
 
 // refusal lets a run of like faults share one message, since a request may hold millions.
-func (b *otlpBatch) refusal(reason guard.Reason, s *otlpSource, fault string) *guard.Refusal {
+func (b *batch) refusal(reason guard.Reason, s *pointSource, fault string) *guard.Refusal {
 	key := guard.Refusal{Reason: reason, Metric: s.metric.Name(), Message: fault}
 	if key != b.lastRefusal {
 		message := fmt.Sprintf("%s: OTLP metric %.100q is refused: %s", reason, key.Metric, fault)
@@ -133,7 +134,7 @@ func (b *otlpBatch) refusal(reason guard.Reason, s *otlpSource, fault string) *g
 	return b.lastShared
 }
 
-func (b *otlpBatch) checkTemporality(s *otlpSource, temporality pmetric.AggregationTemporality) *guard.Refusal {
+func (b *batch) checkTemporality(s *pointSource, temporality pmetric.AggregationTemporality) *guard.Refusal {
 	if temporality == pmetric.AggregationTemporalityCumulative {
 		return nil
 	}
@@ -145,7 +146,7 @@ func (b *otlpBatch) checkTemporality(s *otlpSource, temporality pmetric.Aggregat
 }
 
 // checkValue finds the point that the translator would turn into a 0.
-func (b *otlpBatch) checkValue(s *otlpSource, p pmetric.NumberDataPoint) *guard.Refusal {
+func (b *batch) checkValue(s *pointSource, p pmetric.NumberDataPoint) *guard.Refusal {
 	if p.ValueType() != pmetric.NumberDataPointValueTypeEmpty || p.Flags().NoRecordedValue() {
 		return nil
 	}
@@ -153,7 +154,7 @@ func (b *otlpBatch) checkValue(s *otlpSource, p pmetric.NumberDataPoint) *guard.
 }
 
 // checkBuckets finds the histogram whose surplus the translator would cut off.
-func (b *otlpBatch) checkBuckets(s *otlpSource, p pmetric.HistogramDataPoint) *guard.Refusal {
+func (b *batch) checkBuckets(s *pointSource, p pmetric.HistogramDataPoint) *guard.Refusal {
 	surplus := p.BucketCounts().Len() - p.ExplicitBounds().Len()
 	if surplus == 0 || surplus == 1 || p.BucketCounts().Len() == 0 {
 		return nil
@@ -161,7 +162,7 @@ func (b *otlpBatch) checkBuckets(s *otlpSource, p pmetric.HistogramDataPoint) *g
 	return b.refusal(guard.InvalidSample, s, "a point's bucket counts do not match its bounds")
 }
 
-func (b *otlpBatch) checkScale(s *otlpSource, p pmetric.ExponentialHistogramDataPoint) *guard.Refusal {
+func (b *batch) checkScale(s *pointSource, p pmetric.ExponentialHistogramDataPoint) *guard.Refusal {
 	if p.Scale() >= histogram.ExponentialSchemaMin {
 		return nil
 	}
@@ -169,7 +170,7 @@ func (b *otlpBatch) checkScale(s *otlpSource, p pmetric.ExponentialHistogramData
 }
 
 // checkTime comes before the append path's check, or target_info would be repeated up to such a time.
-func (b *otlpBatch) checkTime(s *otlpSource, t pcommon.Timestamp) *guard.Refusal {
+func (b *batch) checkTime(s *pointSource, t pcommon.Timestamp) *guard.Refusal {
 	if t == 0 {
 		return b.refusal(guard.TimeOutOfRange, s, "a point has no time")
 	}
@@ -183,7 +184,7 @@ func (b *otlpBatch) checkTime(s *otlpSource, t pcommon.Timestamp) *guard.Refusal
 	return nil
 }
 
-func (b *otlpBatch) checkAttributes(s *otlpSource, attributes pcommon.Map) *guard.Refusal {
+func (b *batch) checkAttributes(s *pointSource, attributes pcommon.Map) *guard.Refusal {
 	for key, value := range attributes.All() {
 		if len(key) > maxLabelBytes || len(value.Str()) > maxLabelBytes {
 			return b.refusal(guard.MaxValueBytes, s, fmt.Sprintf("the attribute %.100q is too long for a label", key))
@@ -202,7 +203,7 @@ func (b *otlpBatch) checkAttributes(s *otlpSource, attributes pcommon.Map) *guar
 }
 
 // screenExemplars keeps a bad exemplar from taking its point with it.
-func (b *otlpBatch) screenExemplars(s *otlpSource, exemplars pmetric.ExemplarSlice) {
+func (b *batch) screenExemplars(s *pointSource, exemplars pmetric.ExemplarSlice) {
 	exemplars.RemoveIf(func(e pmetric.Exemplar) bool {
 		empty := e.ValueType() == pmetric.ExemplarValueTypeEmpty
 		if empty {

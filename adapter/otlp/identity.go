@@ -1,4 +1,4 @@
-package prom
+package otlp
 
 import (
 	"crypto/sha256"
@@ -20,12 +20,12 @@ const (
 	scopeLabel  = "otel_scope_name"
 	streamLabel = "otel_stream"
 
-	maxTellingBytes = 64
+	maxReadableNameBytes = 64
 )
 
-// tellingAttributes name a resource for people, the best first. Stored labels
+// namingAttributes name a resource for people, the best first. Stored labels
 // depend on this order and on the fingerprint's encoding, so neither may change.
-var tellingAttributes = []string{
+var namingAttributes = []string{
 	model.InstanceLabel, "k8s.pod.name", "container.name", "faas.instance", "host.name", "container.id",
 	"k8s.node.name", "host.id", serviceName,
 }
@@ -36,7 +36,7 @@ func nameInstance(resource pcommon.Map) {
 	if resource.Len() == 0 || attributeText(resource, serviceInstance) != "" {
 		return
 	}
-	instance := tellingName(resource) + "-" + fingerprint(appendAttributes(nil, resource))
+	instance := readableName(resource) + "-" + fingerprint(appendAttributes(nil, resource))
 	resource.PutStr(serviceInstance, instance)
 	// The translator makes target_info only for a resource with more than service.*.
 	// An empty attribute counts for that, and makes no label.
@@ -46,11 +46,11 @@ func nameInstance(resource pcommon.Map) {
 	}
 }
 
-func tellingName(resource pcommon.Map) string {
-	for _, key := range tellingAttributes {
+func readableName(resource pcommon.Map) string {
+	for _, key := range namingAttributes {
 		name := attributeText(resource, key)
 		if name != "" {
-			return strings.ToValidUTF8(name[:min(len(name), maxTellingBytes)], "")
+			return strings.ToValidUTF8(name[:min(len(name), maxReadableNameBytes)], "")
 		}
 	}
 	return "resource"
@@ -91,8 +91,8 @@ func exportAttribute(attributes pcommon.Map, key string) {
 	attributes.PutStr(key, text)
 }
 
-// otlpSource is what the points of one metric have in common.
-type otlpSource struct {
+// pointSource is what the points of one metric have in common.
+type pointSource struct {
 	job, instance string
 	scope         pcommon.InstrumentationScope
 	scopeHash     string
@@ -106,7 +106,7 @@ func hashScope(scope pcommon.InstrumentationScope) string {
 }
 
 // protect renames those of a point's attributes that its series' own labels would replace.
-func (s *otlpSource) protect(attributes pcommon.Map) {
+func (s *pointSource) protect(attributes pcommon.Map) {
 	exportAttribute(attributes, model.MetricNameLabel)
 	if s.job != "" && attributeText(attributes, model.JobLabel) != s.job {
 		exportAttribute(attributes, model.JobLabel)
@@ -123,7 +123,7 @@ func (s *otlpSource) protect(attributes pcommon.Map) {
 }
 
 // streamOf identifies a point's stream by what OTLP tells apart, before any translation.
-func (s *otlpSource) streamOf(attributes pcommon.Map) string {
+func (s *pointSource) streamOf(attributes pcommon.Map) string {
 	var encoded []byte
 	m := s.metric
 	for _, text := range []string{s.job, s.instance, s.scopeHash, m.Name(), m.Unit(), m.Type().String()} {
