@@ -16,7 +16,7 @@ import (
 func (g *Gate) crossSite(r *http.Request) bool {
 	site := r.Header.Get("Sec-Fetch-Site")
 	switch {
-	case r.Method != http.MethodGet && r.Method != http.MethodHead:
+	case !isGetOrHead(r):
 		return g.origins.Check(r) != nil
 	case site == "same-origin" || site == "none":
 		return false
@@ -26,6 +26,10 @@ func (g *Gate) crossSite(r *http.Request) bool {
 	// Over plain HTTP to another machine, a browser does not say whose image or
 	// link it follows. A page cannot change the User-Agent of those.
 	return strings.HasPrefix(r.UserAgent(), "Mozilla/") && writesByGet(r.URL)
+}
+
+func isGetOrHead(r *http.Request) bool {
+	return r.Method == http.MethodGet || r.Method == http.MethodHead
 }
 
 // writesByGet recognizes the GET requests that change data in OpenTSDB's API.
@@ -60,7 +64,6 @@ func mayBeBrowser(r *http.Request) bool {
 	if r.Header.Get("Origin") != "" || strings.HasPrefix(r.UserAgent(), "Mozilla/") {
 		return true
 	}
-	reads := r.Method == http.MethodGet || r.Method == http.MethodHead
 	// A read has no Origin to betray it, so it gets no benefit of the doubt if it names no program.
-	return reads && (r.Header.Get("Accept-Encoding") != "" || r.UserAgent() == "")
+	return isGetOrHead(r) && (r.Header.Get("Accept-Encoding") != "" || r.UserAgent() == "")
 }

@@ -42,7 +42,8 @@ func parse(content []byte, dir string) (*settings, error) {
 		return nil, err
 	}
 	s := &settings{headers: config.HTTPConfig.Header}
-	if s.passwords, err = newPasswords(config.Users); err != nil {
+	s.passwords, err = newPasswords(config.Users)
+	if err != nil {
 		return nil, err
 	}
 	if limit := config.RateLimiterConfig; limit.Interval != 0 {
@@ -52,7 +53,8 @@ func parse(content []byte, dir string) (*settings, error) {
 		return s, nil
 	}
 	config.TLSConfig.SetDirectory(dir)
-	if s.tls, err = web.ConfigToTLSConfig(&config.TLSConfig); err != nil {
+	s.tls, err = web.ConfigToTLSConfig(&config.TLSConfig)
+	if err != nil {
 		return nil, fmt.Errorf("tls_server_config: %w", err)
 	}
 	s.tls.NextProtos = []string{"http/1.1"}
@@ -65,7 +67,18 @@ func parse(content []byte, dir string) (*settings, error) {
 }
 
 // identifies reports whether clients must show a password or a certificate.
-func (s *settings) identifies() bool {
-	return s.passwords != nil ||
-		s.tls != nil && (s.tls.ClientAuth == tls.RequireAnyClientCert || s.tls.ClientAuth == tls.RequireAndVerifyClientCert)
+func (s *settings) identifies() bool { return s.passwords != nil || s.requiresCertificate() }
+
+func (s *settings) requiresCertificate() bool {
+	if s.tls == nil {
+		return false
+	}
+	return s.tls.ClientAuth == tls.RequireAnyClientCert || s.tls.ClientAuth == tls.RequireAndVerifyClientCert
+}
+
+// protections says which of them a file turns on.
+type protections struct{ tls, passwords, identifies bool }
+
+func (s *settings) protections() protections {
+	return protections{tls: s.tls != nil, passwords: s.passwords != nil, identifies: s.identifies()}
 }

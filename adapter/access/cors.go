@@ -26,7 +26,8 @@ func (p *OriginPattern) Set(text string) error {
 	if err != nil {
 		return fmt.Errorf("--web.cors.origin cannot be anchored: %w", err)
 	}
-	p.text, p.regexp = text, anchored
+	p.text = text
+	p.regexp = anchored
 	return nil
 }
 
@@ -36,8 +37,8 @@ func (p *OriginPattern) matches(origin string) bool {
 	return p.text != "" && p.regexp.MatchString(origin)
 }
 
-// matchesStrangers recognizes patterns such as .* and https://.*, which name nobody.
-func (p *OriginPattern) matchesStrangers() bool {
+// isWildcard recognizes patterns such as .* and https://.*, which name nobody.
+func (p *OriginPattern) isWildcard() bool {
 	return p.matches("https://stranger.invalid") || p.matches("http://stranger.invalid")
 }
 
@@ -57,10 +58,11 @@ func (g *Gate) trustIn(origin string) trust {
 	matched := o.CORSOrigin.matches(origin)
 	// Any site can make a page whose origin is "null".
 	nameable := !strings.EqualFold(origin, "null")
+	matchedByName := matched && !o.CORSOrigin.isWildcard()
 	switch {
 	case origin == "":
 		return untrusted
-	case nameable && (listed || matched && !o.CORSOrigin.matchesStrangers()):
+	case nameable && (listed || matchedByName):
 		return named
 	case listed || matched || slices.Contains(o.CORSDomains, "*"):
 		return anyone
@@ -74,23 +76,28 @@ func IsPreflight(r *http.Request) bool {
 	return r.Method == http.MethodOptions && r.Header.Get("Origin") != ""
 }
 
-// share returns how far the request's origin is trusted with it, and tells the
+// applyCORS returns how far the request's origin is trusted with it, and tells the
 // browser. It never allows credentials, so a page must bring its own password
 // to read a reply, and cannot borrow the visitor's.
-func (g *Gate) share(w http.ResponseWriter, r *http.Request, s *settings) trust {
+func (g *Gate) applyCORS(w http.ResponseWriter, r *http.Request, s *settings) trust {
 	if g.options.CORSOrigin.text == "" && len(g.options.CORSDomains) == 0 {
 		return untrusted
 	}
 	header := w.Header()
 	header.Add("Vary", "Origin")
-	origin, method := r.Header.Get("Origin"), r.Method
+	origin := r.Header.Get("Origin")
+	method := r.Method
 	if IsPreflight(r) {
 		method = cmp.Or(r.Header.Get("Access-Control-Request-Method"), http.MethodGet)
 	}
 	level := g.trustIn(origin)
+	if level == untrusted {
+		return untrusted
+	}
 	// A browser may show its certificate without the page's asking for that.
 	onlyCertificates := s.identifies() && s.passwords == nil
-	if level == untrusted || level == anyone && (onlyCertificates || !g.onlyQueries(method, r)) {
+	openToAnyone := !onlyCertificates && g.onlyQueries(method, r)
+	if level == anyone && !openToAnyone {
 		return untrusted
 	}
 	header.Set("Access-Control-Allow-Origin", origin)
@@ -116,7 +123,8 @@ var (
 
 // onlyQueries reports whether a request can do nothing but read series and annotations.
 func (g *Gate) onlyQueries(method string, r *http.Request) bool {
-	if writesByGet(r.URL) || method != http.MethodGet && method != http.MethodPost {
+	isGetOrPost := method == http.MethodGet || method == http.MethodPost
+	if writesByGet(r.URL) || !isGetOrPost {
 		return false
 	}
 	switch path := r.URL.EscapedPath(); path {
@@ -124,14 +132,16 @@ func (g *Gate) onlyQueries(method string, r *http.Request) bool {
 		// The body of an OpenTSDB query can ask for deletion.
 		return method == http.MethodGet || !g.options.AdminAPI
 	default:
-		return queriesByGetOrPost.MatchString(path) || method == http.MethodGet && queriesByGet.MatchString(path)
+		isQueryByGet := method == http.MethodGet && queriesByGet.MatchString(path)
+		return isQueryByGet || queriesByGetOrPost.MatchString(path)
 	}
 }
 
 // refuseOrigin says which setting would let a cross-site request in.
 func (g *Gate) refuseOrigin(r *http.Request) *Denial {
 	origin := r.Header.Get("Origin")
-	message := fmt.Sprintf("pages from %.200q may not send this request: if they should, name that origin in --web.cors.origin", origin)
+	message := fmt.Sprintf("pages from %.200q may not send this request: "+
+		"if they should, name that origin in --web.cors.origin", origin)
 	switch {
 	case origin == "":
 		message = "a page on another site may have caused this request: send it from a program, " +

@@ -53,8 +53,9 @@ func (g *Gate) Load(content []byte, dir string) error {
 	if err != nil {
 		return err
 	}
-	if old := g.settings.Load(); g.loaded.Swap(true) &&
-		((old.tls == nil) != (next.tls == nil) || (old.passwords == nil) != (next.passwords == nil) || old.identifies() != next.identifies()) {
+	old := g.settings.Load()
+	isReload := g.loaded.Swap(true)
+	if isReload && old.protections() != next.protections() {
 		return errors.New("turning TLS, passwords or client certificates on or off takes a restart")
 	}
 	g.settings.Store(next)
@@ -87,7 +88,7 @@ func (g *Gate) Check(w http.ResponseWriter, r *http.Request) *Denial {
 	for name, value := range s.headers {
 		w.Header().Set(name, value)
 	}
-	level := g.share(w, r, s)
+	level := g.applyCORS(w, r, s)
 	switch {
 	case s.tls != nil && r.TLS == nil:
 		return &Denial{http.StatusBadRequest, "tls_required", "this port uses TLS: use https://"}
@@ -96,11 +97,22 @@ func (g *Gate) Check(w http.ResponseWriter, r *http.Request) *Denial {
 	case IsPreflight(r): // Browsers send no password with it.
 		return nil
 	case s.passwords == nil && level != named && g.rebound(r):
-		return &Denial{http.StatusForbidden, "unknown_host", fmt.Sprintf("%q is not a name of this server: if it should be, add it with --web.allowed-host", r.Host)}
-	case s.passwords != nil && !s.passwords.admit(r):
+		message := fmt.Sprintf("%q is not a name of this server: if it should be, add it with --web.allowed-host", r.Host)
+		return &Denial{http.StatusForbidden, "unknown_host", message}
+	}
+	return s.admit(w, r)
+}
+
+// admit checks the password, and then counts the request against the rate limit.
+func (s *settings) admit(w http.ResponseWriter, r *http.Request) *Denial {
+	if s.passwords != nil && !s.passwords.verify(r) {
 		w.Header().Set("WWW-Authenticate", `Basic realm="promtsd", charset="UTF-8"`)
 		return &Denial{http.StatusUnauthorized, "password", "a user name and its password are required"}
-	case s.limiter != nil && !s.limiter.Allow():
+	}
+	if s.limiter == nil {
+		return nil
+	}
+	if allowed := s.limiter.Allow(); !allowed {
 		// Not 429, after which Prometheus drops its samples.
 		return &Denial{http.StatusServiceUnavailable, "rate_limit", "past the rate_limit of --web.config.file"}
 	}

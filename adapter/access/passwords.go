@@ -30,19 +30,22 @@ type passwords struct {
 }
 
 // newPasswords returns nil if there are no users.
-func newPasswords(hashes map[string]config.Secret) (p *passwords, err error) {
+func newPasswords(hashes map[string]config.Secret) (*passwords, error) {
+	if len(hashes) == 0 {
+		return nil, nil
+	}
+	p := &passwords{hashes: hashes, hashing: make(chan struct{}, 1), right: map[digest]bool{}, wrong: map[digest]bool{}}
 	for user, hash := range hashes {
 		if _, err := bcrypt.Cost([]byte(hash)); err != nil {
-			return nil, fmt.Errorf(`basic_auth_users: the password of %q is not a bcrypt hash: make one with htpasswd -nBC 10 ""`, user)
+			const remedy = `make one with htpasswd -nBC 10 ""`
+			return nil, fmt.Errorf("basic_auth_users: the password of %q is not a bcrypt hash: %s", user, remedy)
 		}
-		if p == nil {
-			p = &passwords{hashes: hashes, decoy: hash, hashing: make(chan struct{}, 1), right: map[digest]bool{}, wrong: map[digest]bool{}}
-		}
+		p.decoy = hash // Any user's will do.
 	}
 	return p, nil
 }
 
-func (p *passwords) admit(r *http.Request) bool {
+func (p *passwords) verify(r *http.Request) bool {
 	user, password, ok := r.BasicAuth()
 	if !ok {
 		return false

@@ -63,7 +63,8 @@ func ReadBody(w http.ResponseWriter, r *http.Request) (*Body, error) {
 	case "deflate":
 		return read(w, r, (*Body).inflate)
 	default:
-		return nil, Errorf(http.StatusUnsupportedMediaType, "Content-Encoding %q is not supported here: use gzip, deflate or none", encoding)
+		return nil, Errorf(http.StatusUnsupportedMediaType,
+			"Content-Encoding %q is not supported here: use gzip, deflate or none", encoding)
 	}
 }
 
@@ -83,7 +84,8 @@ func read(w http.ResponseWriter, r *http.Request, unpack func(*Body, *Account) e
 	if r.ContentLength > MaxBody {
 		return nil, tooLarge("the request body")
 	}
-	body, held := bodies.Get().(*Body), AccountOf(r.Context())
+	body := bodies.Get().(*Body)
+	account := AccountOf(r.Context())
 	received := &body.packed
 	if unpack == nil {
 		received = &body.Bytes
@@ -93,11 +95,11 @@ func read(w http.ResponseWriter, r *http.Request, unpack func(*Body, *Account) e
 		size = int(min(r.ContentLength, trustedSize))
 	}
 	// MaxBytesReader also has the server close a connection that sent too much.
-	err := fill(received, http.MaxBytesReader(w, r.Body, MaxBody), size, held)
+	err := fill(received, http.MaxBytesReader(w, r.Body, MaxBody), size, account)
 	if err != nil {
 		err = explain(err, "the request body")
 	} else if unpack != nil {
-		err = unpack(body, held)
+		err = unpack(body, account)
 	}
 	if err != nil {
 		body.Release()
@@ -106,25 +108,25 @@ func read(w http.ResponseWriter, r *http.Request, unpack func(*Body, *Account) e
 	return body, nil
 }
 
-func (b *Body) gunzip(held *Account) error {
+func (b *Body) gunzip(account *Account) error {
 	b.source.Reset(b.packed)
 	err := b.gzip.Reset(&b.source)
 	if err == nil {
-		err = fill(&b.Bytes, &b.gzip, unknownSize, held)
+		err = fill(&b.Bytes, &b.gzip, unknownSize, account)
 	}
 	return explain(err, "the unpacked gzip body")
 }
 
-func (b *Body) inflate(held *Account) error {
+func (b *Body) inflate(account *Account) error {
 	b.source.Reset(b.packed)
 	reader, err := zlib.NewReader(&b.source)
 	if err == nil {
-		err = fill(&b.Bytes, reader, unknownSize, held)
+		err = fill(&b.Bytes, reader, unknownSize, account)
 	}
 	return explain(err, "the unpacked deflate body")
 }
 
-func (b *Body) unsnap(held *Account) error {
+func (b *Body) unsnap(account *Account) error {
 	const what = "the unpacked snappy body (block format, not framed)"
 	size, err := snappy.DecodedLen(b.packed)
 	switch {
@@ -135,7 +137,7 @@ func (b *Body) unsnap(held *Account) error {
 	case size > snappyGain*len(b.packed):
 		return explain(snappy.ErrCorrupt, what)
 	}
-	if err := held.Charge(size); err != nil {
+	if err := account.Charge(size); err != nil {
 		return err
 	}
 	if cap(b.Bytes) < size {
@@ -147,21 +149,21 @@ func (b *Body) unsnap(held *Account) error {
 	return explain(err, what)
 }
 
-// fill replaces the buffer's content with all of source. It makes room for
+// fill replaces the buffer's content with all of source. It allocates
 // size bytes first, and doubles that as more arrive.
-func fill(buffer *[]byte, source io.Reader, size int, held *Account) error {
+func fill(buffer *[]byte, source io.Reader, size int, account *Account) error {
 	*buffer = (*buffer)[:0]
-	for ; len(*buffer) <= MaxBody; size = min(2*size+1, MaxBody) {
+	for len(*buffer) <= MaxBody {
 		// One spare byte lets the read that finds the end fit.
-		room := size + 1
-		if err := held.Charge(room - len(*buffer)); err != nil {
+		capacity := size + 1
+		if err := account.Charge(capacity - len(*buffer)); err != nil {
 			return err
 		}
-		if cap(*buffer) < room {
-			*buffer = append(make([]byte, 0, room+room/8), *buffer...)
+		if cap(*buffer) < capacity {
+			*buffer = append(make([]byte, 0, capacity+capacity/8), *buffer...)
 		}
-		for len(*buffer) < room {
-			n, err := source.Read((*buffer)[len(*buffer):room])
+		for len(*buffer) < capacity {
+			n, err := source.Read((*buffer)[len(*buffer):capacity])
 			*buffer = (*buffer)[:len(*buffer)+n]
 			if errors.Is(err, io.EOF) && len(*buffer) <= MaxBody {
 				return nil
@@ -170,6 +172,7 @@ func fill(buffer *[]byte, source io.Reader, size int, held *Account) error {
 				return err
 			}
 		}
+		size = min(2*size+1, MaxBody)
 	}
 	return &http.MaxBytesError{Limit: MaxBody}
 }

@@ -29,27 +29,27 @@ func NewMemory(limit int64) *Memory {
 // Used returns the bytes held by requests in flight.
 func (m *Memory) Used() int64 { return m.used.Load() + m.leader.Load() }
 
-// take adds bytes, unless the sum would pass room.
-func (m *Memory) take(bytes, room int64) bool {
+// take adds bytes, unless the sum would pass limit.
+func (m *Memory) take(bytes, limit int64) bool {
 	used := m.used.Add(bytes)
-	if used > room {
+	if used > limit {
 		m.used.Add(-bytes)
 	}
-	return used <= room
+	return used <= limit
 }
 
 // Open returns a context with a new account, which must be released.
 func (m *Memory) Open(ctx context.Context) (context.Context, *Account) {
-	held := &Account{memory: m}
-	return context.WithValue(ctx, accountKey{}, held), held
+	account := &Account{memory: m}
+	return context.WithValue(ctx, accountKey{}, account), account
 }
 
 // Meter gives each request an account. Its charges last until next returns, since
 // what is decoded from a body can outlive its buffer.
 func (m *Memory) Meter(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		ctx, held := m.Open(r.Context())
-		defer held.Release()
+		ctx, account := m.Open(r.Context())
+		defer account.Release()
 		next.ServeHTTP(w, r.WithContext(ctx))
 	})
 }
@@ -74,8 +74,8 @@ type Account struct {
 
 // AccountOf returns the account of a context, or nil.
 func AccountOf(ctx context.Context) *Account {
-	held, _ := ctx.Value(accountKey{}).(*Account)
-	return held
+	account, _ := ctx.Value(accountKey{}).(*Account)
+	return account
 }
 
 // Charge refuses at once and never waits: requests that each hold a part and
@@ -84,12 +84,14 @@ func (a *Account) Charge(bytes int) error {
 	if a == nil || bytes == 0 {
 		return nil
 	}
-	m, total := a.memory, a.bytes+int64(bytes)
+	m := a.memory
+	total := a.bytes + int64(bytes)
 	if total > m.limit {
 		return TooLarge("once decoded, the request takes more than the %d MiB that %s leaves for requests",
 			m.limit>>20, memlimit.Flag)
 	}
-	if !a.grow(total) {
+	grown := a.grow(total)
+	if !grown {
 		return Errorf(http.StatusServiceUnavailable,
 			"the requests in flight have reached their limit of %d MiB, a share of %s; send this one again shortly",
 			m.limit>>20, memlimit.Flag)
@@ -98,13 +100,16 @@ func (a *Account) Charge(bytes int) error {
 	return nil
 }
 
+// grow raises the account to total bytes, if the limit allows. A large one that
+// does not fit becomes the leader, if there is none.
 func (a *Account) grow(total int64) bool {
 	m := a.memory
 	if a.leads {
 		m.leader.Store(total)
 		return true
 	}
-	if total <= m.limit/64 {
+	isSmall := total <= m.limit/64
+	if isSmall {
 		return m.take(total-a.bytes, m.limit)
 	}
 	taken := m.take(total-a.bytes, m.limit/4*3)
@@ -118,7 +123,7 @@ func (a *Account) grow(total int64) bool {
 	return a.leads
 }
 
-// Borrow charges a connection, and reports whether there was room. A connection may
+// Borrow charges a connection, and reports whether the bytes fitted. A connection may
 // keep its memory for any time, so it never leads, and leaves half to requests.
 func (a *Account) Borrow(bytes int) bool {
 	if a == nil {
@@ -141,5 +146,6 @@ func (a *Account) Release() {
 	} else {
 		a.memory.used.Add(-a.bytes)
 	}
-	a.bytes, a.leads = 0, false
+	a.bytes = 0
+	a.leads = false
 }

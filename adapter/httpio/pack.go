@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	// leastPackedBytes is the size below which packing saves too little time on the wire.
-	leastPackedBytes = 32 << 10
-	// mostPackers bounds their memory, about 1 MiB each, when many clients read slowly.
-	mostPackers = 32
+	// minPackedBytes is the size below which packing saves too little time on the wire.
+	minPackedBytes = 32 << 10
+	// maxPackers bounds their memory, about 1 MiB each, when many clients read slowly.
+	maxPackers = 32
 )
 
 var packers = sync.Pool{New: func() any {
@@ -24,7 +24,7 @@ var packers = sync.Pool{New: func() any {
 
 // Pack sends large replies of text as gzip, to clients on other machines that accept it.
 func Pack(next http.Handler) http.Handler {
-	packing := make(chan struct{}, mostPackers)
+	packing := make(chan struct{}, maxPackers)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodHead || !acceptsGzip(r) || fromLoopback(r) {
 			next.ServeHTTP(w, r)
@@ -45,8 +45,11 @@ func acceptsGzip(r *http.Request) bool {
 			if strings.TrimSpace(coding) != "gzip" {
 				continue
 			}
+			if parameter == "" {
+				return true
+			}
 			weight, err := strconv.ParseFloat(strings.TrimPrefix(strings.TrimSpace(parameter), "q="), 64)
-			return parameter == "" || err == nil && weight > 0
+			return err == nil && weight > 0
 		}
 	}
 	return false
@@ -84,7 +87,8 @@ func (w *packWriter) WriteHeader(status int) {
 func (w *packWriter) mayPack() bool {
 	header := w.Header()
 	length, err := strconv.Atoi(header.Get("Content-Length"))
-	if err == nil && length < leastPackedBytes || header.Get("Content-Encoding") != "" || w.status == http.StatusPartialContent {
+	isSmall := err == nil && length < minPackedBytes
+	if isSmall || header.Get("Content-Encoding") != "" || w.status == http.StatusPartialContent {
 		return false
 	}
 	mediaType, _, _ := strings.Cut(header.Get("Content-Type"), ";")
@@ -93,7 +97,7 @@ func (w *packWriter) mayPack() bool {
 
 func (w *packWriter) Write(p []byte) (int, error) {
 	w.WriteHeader(http.StatusOK)
-	if !w.started && len(w.held)+len(p) < leastPackedBytes {
+	if !w.started && len(w.held)+len(p) < minPackedBytes {
 		w.held = append(w.held, p...)
 		return len(p), nil
 	}

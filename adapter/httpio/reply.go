@@ -27,7 +27,9 @@ func (w *queryWriter) Write(p []byte) (written int, err error) {
 	w.budget.LeaveTurn()
 	// The port sets a new deadline for each part of a long write, which would undo ours.
 	const partBytes = 128 << 10
-	stop := context.AfterFunc(w.ctx, func() { _ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now()) })
+	stop := context.AfterFunc(w.ctx, func() {
+		_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now())
+	})
 	defer stop()
 	for len(p) > written && err == nil {
 		if w.ctx.Err() != nil {

@@ -34,7 +34,8 @@ const (
 func classify(first []byte) protocol {
 	line, _, whole := bytes.Cut(first, []byte("\n"))
 	_, rest, _ := bytes.Cut(line, []byte(" "))
-	switch c := first[0]; {
+	c := first[0]
+	switch {
 	case c == tlsHandshake:
 		return secureHTTP
 	case 'A' <= c && c <= 'Z':
@@ -109,9 +110,10 @@ func (c *conn) Write(p []byte) (int, error) {
 }
 
 func (c *conn) Close() error {
-	// The descriptor is given back before its place is.
+	// If the count fell first, a new connection could take one descriptor too many.
 	err := c.Conn.Close()
-	if !c.closed.Swap(true) {
+	wasClosed := c.closed.Swap(true)
+	if !wasClosed {
 		c.open.Add(-1)
 	}
 	return err

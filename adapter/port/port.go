@@ -15,14 +15,16 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/promtsd/promtsd/internal/retry"
 )
 
-// mostLingering bounds the connections past the limit that wait for their clients to read the refusal.
-const mostLingering = 14
+// maxLingering bounds the connections past the limit that wait for their clients to read the refusal.
+const maxLingering = 14
 
 // SpareDescriptors is how many file descriptors a Port takes beyond MaxConnections:
 // the lingering connections, the one just accepted, and the listener.
-const SpareDescriptors = mostLingering + 2
+const SpareDescriptors = maxLingering + 2
 
 // Options configures a Port.
 type Options struct {
@@ -58,7 +60,7 @@ type Port struct {
 // New starts to accept connections from listener.
 func New(listener net.Listener, options Options) *Port {
 	p := &Port{Listener: listener, options: options, http: make(chan net.Conn)}
-	p.lingering = make(chan struct{}, mostLingering)
+	p.lingering = make(chan struct{}, maxLingering)
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	p.running.Go(p.acceptAll)
 	return p
@@ -88,14 +90,10 @@ func (p *Port) Connections() int { return int(p.open.Load()) }
 
 func (p *Port) acceptAll() {
 	for {
-		raw, err := p.Listener.Accept()
+		raw, err := p.accept()
 		switch {
-		case errors.Is(err, net.ErrClosed):
-			return
 		case err != nil:
-			// Running out of file descriptors is the usual cause, and it passes.
-			p.options.Refused("accept_failed", "", err.Error())
-			time.Sleep(100 * time.Millisecond)
+			return
 		case p.Connections() >= p.options.MaxConnections:
 			p.refuseExcess(raw)
 		default:
@@ -105,9 +103,29 @@ func (p *Port) acceptAll() {
 	}
 }
 
-// unavailable heads a refusal sent before the protocol is known. People at a
+// accept returns the next connection, or an error once the port is closed.
+func (p *Port) accept() (raw net.Conn, err error) {
+	backoff := retry.Backoff{First: 100 * time.Millisecond, Longest: 100 * time.Millisecond}
+	err = backoff.Do(p.ctx, func() (err error) {
+		raw, err = p.Listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return retry.Permanent(err)
+		}
+		if err != nil {
+			// Running out of file descriptors is the usual cause, and it passes.
+			p.options.Refused("accept_failed", "", err.Error())
+		}
+		return err
+	})
+	return raw, err
+}
+
+// unavailable begins a refusal sent before the protocol is known. People at a
 // telnet prompt can read it too.
 const unavailable = "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Type: text/plain\r\n\r\n"
+
+// badRequest begins the refusal of a TLS handshake.
+const badRequest = "HTTP/1.1 400 Bad Request\r\n\r\n"
 
 // refuseExcess turns away a connection past the limit. A flood of them must not
 // take the descriptors that storage needs, so only a few may linger.
@@ -132,9 +150,9 @@ func (p *Port) route(c *conn) {
 		// Only telnet senders connect long before they speak.
 		_ = c.SetReadDeadline(time.Now().Add(p.options.Patience))
 	}
-	keep := context.AfterFunc(p.ctx, func() { _ = c.Close() })
+	cancelClose := context.AfterFunc(p.ctx, func() { _ = c.Close() })
 	spoken := c.sniff()
-	if !keep() {
+	if stillOpen := cancelClose(); !stillOpen {
 		return
 	}
 	_ = c.SetReadDeadline(time.Time{})
@@ -148,7 +166,7 @@ func (p *Port) route(c *conn) {
 		c.patience = p.options.Patience
 		p.handOver(tls.Server(c, p.options.TLS))
 	case spoken == secureHTTP:
-		p.refuse(c, "tls_off", "this port does not use TLS: use http://, or set up --web.config.file", "HTTP/1.1 400 Bad Request\r\n\r\n")
+		p.refuse(c, "tls_off", "this port does not use TLS: use http://, or set up --web.config.file", badRequest)
 	case spoken == telnet && p.options.Telnet != nil:
 		p.options.Telnet(p.ctx, c)
 		_ = c.Close()
@@ -169,17 +187,17 @@ func (p *Port) handOver(c net.Conn) {
 
 // refuse reads on for a moment after its reply: closing with input unread would
 // reset the connection, and the client could lose the reason.
-func (p *Port) refuse(c net.Conn, reason, message, head string) {
+func (p *Port) refuse(c net.Conn, reason, message, prefix string) {
 	defer c.Close()
-	if err := p.sendRefusal(c, reason, message, head); err == nil {
+	if err := p.sendRefusal(c, reason, message, prefix); err == nil {
 		_, _ = io.Copy(io.Discard, c)
 	}
 }
 
-func (p *Port) sendRefusal(c net.Conn, reason, message, head string) error {
+func (p *Port) sendRefusal(c net.Conn, reason, message, prefix string) error {
 	p.options.Refused(reason, c.RemoteAddr().String(), message)
 	_ = c.SetDeadline(time.Now().Add(250 * time.Millisecond))
-	if _, err := io.WriteString(c, head+message+"\n"); err != nil {
+	if _, err := io.WriteString(c, prefix+message+"\n"); err != nil {
 		return err
 	}
 	return closeWrite(c)

@@ -82,7 +82,8 @@ func (f *File) Reload() error {
 	defer f.mu.Unlock()
 	content, err := Read(f.path)
 	if err == nil {
-		f.seen, f.waiting = content, 0
+		f.seen = content
+		f.waiting = 0
 		err = f.load()
 	}
 	f.report(err)
@@ -107,14 +108,19 @@ func (f *File) poll() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	content, err := Read(f.path)
-	if missing := err != nil; missing != f.missing || !bytes.Equal(content, f.seen) {
-		f.seen, f.missing, f.waiting = content, missing, settlePolls
+	missing := err != nil
+	changed := missing != f.missing || !bytes.Equal(content, f.seen)
+	if changed {
+		f.seen = content
+		f.missing = missing
+		f.waiting = settlePolls
 		return
 	}
 	if f.waiting == 0 {
 		return
 	}
-	if f.waiting--; f.waiting > 0 {
+	f.waiting--
+	if f.waiting > 0 {
 		return
 	}
 	if err == nil {
@@ -128,15 +134,32 @@ func (f *File) poll() {
 
 // checkWhole refuses what a failed or stalled write leaves behind.
 func (f *File) checkWhole() error {
-	var document yaml.Node
-	if yaml.Unmarshal(f.seen, &document) == nil && (len(document.Content) == 0 || document.Content[0].Tag == "!!null") {
+	if isEmpty(f.seen) {
 		return errors.New("it is empty; if that is meant, send SIGHUP or POST /-/reload")
 	}
-	rest, isPrefix := bytes.CutPrefix(f.inForce, f.seen)
-	if isPrefix && len(rest) > 0 && rest[0] != '\n' && rest[0] != '\r' && !bytes.HasSuffix(f.seen, []byte("\n")) {
+	if isCutMidLine(f.seen, f.inForce) {
 		return errors.New("it is cut off in the middle of a line; if that is meant, send SIGHUP or POST /-/reload")
 	}
 	return nil
+}
+
+// isEmpty reports valid YAML that holds no value.
+func isEmpty(content []byte) bool {
+	var document yaml.Node
+	if err := yaml.Unmarshal(content, &document); err != nil {
+		return false
+	}
+	return len(document.Content) == 0 || document.Content[0].Tag == "!!null"
+}
+
+// isCutMidLine reports content that is the start of whole, and ends within one of its lines.
+func isCutMidLine(content, whole []byte) bool {
+	rest, isPrefix := bytes.CutPrefix(whole, content)
+	if !isPrefix || len(rest) == 0 {
+		return false
+	}
+	endsLine := bytes.HasSuffix(content, []byte("\n")) || rest[0] == '\n' || rest[0] == '\r'
+	return !endsLine
 }
 
 func (f *File) load() error {

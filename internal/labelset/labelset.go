@@ -78,7 +78,9 @@ func (t *Table) Reset() {
 	t.labels.Clear()
 	t.numbers.Clear()
 	t.text.Forget()
-	t.members, t.open, t.textBytes = t.members[:0], 0, 0
+	t.members = t.members[:0]
+	t.open = 0
+	t.textBytes = 0
 }
 
 // Len returns the number of distinct labels.
