@@ -41,7 +41,9 @@ func TestANamedOriginMayDoEverything(t *testing.T) {
 		require.Empty(t, verdict(g, "POST http://tsdb.example/api/v1/query", dashboard, "Connection: keep-alive"),
 			"a proxy that rewrites Host and keeps Origin")
 
-		for _, origin := range []string{"https://dash.example.other.example", "http://dash.example", "xhttps://dash.example", "null"} {
+		for _, origin := range []string{
+			"https://dash.example.other.example", "http://dash.example", "xhttps://dash.example", "null",
+		} {
 			denial, header = check(g, "POST http://localhost/api/put", "Origin: "+origin, elsewhere)
 			require.NotNil(t, denial, origin)
 			require.Empty(t, header.Get("Access-Control-Allow-Origin"), origin)
@@ -69,7 +71,8 @@ func TestAWildcardOnlyQueries(t *testing.T) {
 		} {
 			require.Equal(t, want, verdict(g, request, dashboard, elsewhere), request)
 		}
-		require.Equal(t, "cross_site", verdict(g, "OPTIONS http://localhost/api/put", dashboard, "Access-Control-Request-Method: POST"))
+		require.Equal(t, "cross_site",
+			verdict(g, "OPTIONS http://localhost/api/put", dashboard, "Access-Control-Request-Method: POST"))
 		require.Equal(t, "unknown_host", verdict(g, "POST http://dash.example/api/query", dashboard, "Connection: keep-alive"))
 
 		options.AdminAPI = true

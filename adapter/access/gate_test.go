@@ -52,16 +52,30 @@ func TestBrowsersAndOtherClients(t *testing.T) {
 		{"a script that assigns by GET", "", "GET http://localhost/api/uid/assign?metric=m", []string{direct}},
 		{"the admin page", "", "GET http://[::1]:4242/", []string{browser, direct, "Sec-Fetch-Site: none"}},
 		{"an allowed name", "", "GET http://Metrics.example:4242/", []string{browser, direct}},
-		{"a link to us", "", "GET http://localhost/", []string{browser, "Sec-Fetch-Site: cross-site", "Sec-Fetch-Mode: navigate"}},
-		{"a form", "cross_site", "POST http://localhost/api/put", []string{"Sec-Fetch-Site: cross-site", "Sec-Fetch-Mode: navigate"}},
+		{"a link to us", "", "GET http://localhost/", []string{
+			browser, "Sec-Fetch-Site: cross-site", "Sec-Fetch-Mode: navigate",
+		}},
+		{"a form", "cross_site", "POST http://localhost/api/put", []string{
+			"Sec-Fetch-Site: cross-site", "Sec-Fetch-Mode: navigate",
+		}},
 		{"a page on another port", "cross_site", "POST http://localhost/api/put", []string{"Sec-Fetch-Site: same-site"}},
 		{"a form, over plain HTTP", "cross_site", "POST http://tsdb.example/api/put", []string{"Origin: http://other.example"}},
-		{"a script tag", "cross_site", "GET http://localhost/api/query", []string{"Sec-Fetch-Site: cross-site", "Sec-Fetch-Mode: no-cors"}},
-		{"a link that assigns", "cross_site", "GET http://localhost/API/UID/Assign?metric=m", []string{"Sec-Fetch-Site: cross-site", "Sec-Fetch-Mode: navigate"}},
+		{"a script tag", "cross_site", "GET http://localhost/api/query", []string{
+			"Sec-Fetch-Site: cross-site", "Sec-Fetch-Mode: no-cors",
+		}},
+		{"a link that assigns", "cross_site", "GET http://localhost/API/UID/Assign?metric=m", []string{
+			"Sec-Fetch-Site: cross-site", "Sec-Fetch-Mode: navigate",
+		}},
 		{"an image that deletes", "cross_site", "GET http://tsdb.example/api/query?method%5Foverride=delete", []string{browser}},
-		{"a rebound name", "unknown_host", "GET http://other.example:4242/api/v1/labels", []string{direct, packs, "X-Forwarded-For: 127.0.0.1"}},
-		{"a rebound script that poses as Java", "unknown_host", "GET http://other.example/api/v1/labels", []string{direct, java, packs}},
-		{"the same, posting", "unknown_host", "POST http://other.example/api/put", []string{direct, java, "Origin: http://other.example"}},
+		{"a rebound name", "unknown_host", "GET http://other.example:4242/api/v1/labels", []string{
+			direct, packs, "X-Forwarded-For: 127.0.0.1",
+		}},
+		{"a rebound script that poses as Java", "unknown_host", "GET http://other.example/api/v1/labels", []string{
+			direct, java, packs,
+		}},
+		{"the same, posting", "unknown_host", "POST http://other.example/api/put", []string{
+			direct, java, "Origin: http://other.example",
+		}},
 		{"a rebound form in an old browser", "unknown_host", "POST http://other.example/api/put", []string{direct, browser}},
 		{"Java, posting under an alias", "", "POST http://tsdb.example/api/put", []string{direct, java}},
 		{"Java, reading under an alias", "", "GET http://tsdb.example/api/version", []string{direct, java}},

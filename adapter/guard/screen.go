@@ -69,7 +69,8 @@ func (g *Guard) checkStorable(set labelset.Set, known []screened) *Refusal {
 		case !utf8.ValidString(l.Name) || !utf8.ValidString(l.Value):
 			return RefuseSeries(InvalidLabels, set, "the label "+quote(l.Name)+" is not valid UTF-8")
 		case !g.uids.Fits(l.Name) || !g.uids.Fits(l.Value):
-			fault := "the label " + quote(l.Name) + " is longer than the " + digits(table.MaxKeyBytes) + " bytes that a table can hold"
+			limit := digits(table.MaxKeyBytes)
+			fault := "the label " + quote(l.Name) + " is longer than the " + limit + " bytes that a table can hold"
 			return RefuseSeries(MaxValueBytes, set, fault)
 		default:
 			known[l.Number].storable = true

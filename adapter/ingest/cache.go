@@ -126,7 +126,7 @@ func (c *cache) remember(verdicts []verdict, dialect uint32, epoch uint64, inUse
 		return
 	}
 	fullTooLong := !c.filled.IsZero() && time.Since(c.filled) > fullLife
-	// Emptying costs one miss for each live series, once as many have ended.
+	// Emptying costs one miss for each live series, so it waits until as many have ended.
 	mostlyEnded := c.byHash.Len()-c.dropped > 2*inUse+spareEntries
 	if epoch > c.epoch || fullTooLong || mostlyEnded {
 		c.reset(epoch)

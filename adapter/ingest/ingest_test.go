@@ -106,8 +106,10 @@ func (a *adapter) uidsUsed() (used [3]uint64) {
 
 func TestBadSeriesAreRefusedAloneAndSpendNoUID(t *testing.T) {
 	a := start(t, "{max_tags: 2, max_name_bytes: 4, max_value_bytes: 6}")
-	require.Equal(t, "max_tags max_name_bytes max_name_bytes max_value_bytes invalid_labels invalid_labels invalid_labels invalid_labels ok ok",
-		a.send(epoch, "a x=1 y=2 z=3", "abcde", "b abcde=1", "c k=1234567", " k=1", "d k=1 k=2", "e k=\xff", "f =1", "m k=123456 empty=", "m k=123456"))
+	require.Equal(t, "max_tags max_name_bytes max_name_bytes max_value_bytes "+
+		"invalid_labels invalid_labels invalid_labels invalid_labels ok ok",
+		a.send(epoch, "a x=1 y=2 z=3", "abcde", "b abcde=1", "c k=1234567",
+			" k=1", "d k=1 k=2", "e k=\xff", "f =1", "m k=123456 empty=", "m k=123456"))
 	require.Equal(t, "time_out_of_range", a.send(-1, "g"))
 	require.Equal(t, "time_out_of_range", a.send(format.MaxTime+1, "g"))
 	require.Equal(t, []string{`{__name__="m", k="123456"}`}, a.stored())
@@ -115,7 +117,8 @@ func TestBadSeriesAreRefusedAloneAndSpendNoUID(t *testing.T) {
 
 	result, err := a.commit(epoch, "m k=123456", "a x=1 y=2 z=3")
 	require.NoError(t, err)
-	require.EqualError(t, result.Err(), `1 of 2 entries were refused and the rest stored; the first: max_tags: series {__name__="a", x="1", y="2", z="3"} is refused: it has 3 labels, and the limit is 2`)
+	require.EqualError(t, result.Err(), `1 of 2 entries were refused and the rest stored; the first: `+
+		`max_tags: series {__name__="a", x="1", y="2", z="3"} is refused: it has 3 labels, and the limit is 2`)
 }
 
 func TestWhatNoTableCanHoldIsRefusedWithNoLimitSet(t *testing.T) {
@@ -152,7 +155,8 @@ func TestUIDBudgetsSurviveARestart(t *testing.T) {
 	require.NoError(t, a.db.Close(t.Context()))
 
 	a = startOn(t, store, storage.Options{}, limits)
-	require.Equal(t, "max_new_uids_per_metric_per_day max_new_uids_per_day ok ok", a.send(epoch, "a k=3", "c k=4", "b k=5", "a k=5"))
+	require.Equal(t, "max_new_uids_per_metric_per_day max_new_uids_per_day ok ok",
+		a.send(epoch, "a k=3", "c k=4", "b k=5", "a k=5"))
 	require.Equal(t, [3]uint64{2, 1, 3}, a.uidsUsed())
 	spending, err := a.guard.Spending(t.Context(), 2)
 	require.NoError(t, err)
@@ -193,7 +197,8 @@ func TestTheEndOfAUIDSpace(t *testing.T) {
 func TestRelabellingReachesCachedSeries(t *testing.T) {
 	a := start(t, "max_tags: 2")
 	require.Equal(t, "ok ok max_tags", a.send(epoch, "debug k=1", "a id=1", "b id=1 j=1 k=1"))
-	a.guard.SetLimits(parseLimits(t, "{max_tags: 2, relabel: [{action: drop, source_labels: [__name__], regex: debug}, {action: labeldrop, regex: id}]}"))
+	a.guard.SetLimits(parseLimits(t, "{max_tags: 2, relabel: "+
+		"[{action: drop, source_labels: [__name__], regex: debug}, {action: labeldrop, regex: id}]}"))
 	for at := range int64(2) {
 		require.Equal(t, "ok ok ok", a.send(epoch+1+at, "debug k=1", "a id=1", "b id=1 j=1 k=1"))
 	}
@@ -210,7 +215,8 @@ func TestDryRunReportsAndStores(t *testing.T) {
 	require.Len(t, a.stored(), 2)
 	refusals := a.guard.Refusals()
 	require.Len(t, refusals, 1)
-	require.Equal(t, "max_series b sender true", fmt.Sprint(refusals[0].Reason, " ", refusals[0].Metric, " ", refusals[0].Sender, " ", refusals[0].DryRun))
+	require.Equal(t, "max_series b sender true",
+		fmt.Sprint(refusals[0].Reason, " ", refusals[0].Metric, " ", refusals[0].Sender, " ", refusals[0].DryRun))
 }
 
 func TestConcurrentSendersGetExactlyTheLimit(t *testing.T) {
@@ -226,7 +232,8 @@ func TestConcurrentSendersGetExactlyTheLimit(t *testing.T) {
 						series = append(series, fmt.Sprint("a k=", sender, "-", request, "-", n))
 					}
 					result, err := a.commit(epoch, series...)
-					if written.Add(int64(result.Samples)); err != nil {
+					written.Add(int64(result.Samples))
+					if err != nil {
 						return err
 					}
 				}

@@ -53,12 +53,16 @@ func exchange(t *testing.T, p *Port, input string) string {
 }
 
 func TestProtocolsShareThePort(t *testing.T) {
-	p := start(t, Options{MaxConnections: 100, Patience: time.Minute, Telnet: echo}, func(w http.ResponseWriter, _ *http.Request) {
+	options := Options{MaxConnections: 100, Patience: time.Minute, Telnet: echo}
+	p := start(t, options, func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(w, "served by HTTP")
 	})
 	dial(t, p) // A silent client holds nobody up.
 
-	for _, input := range []string{"put m 1 1 a=b\n", "put /m 1 1\n", "version\n", "version", "\r\nput m 1 1\n", "\ufeffput m 1 1\n", strings.Repeat("put m 1 1\n", 1000)} {
+	for _, input := range []string{
+		"put m 1 1 a=b\n", "put /m 1 1\n", "version\n", "version", "\r\nput m 1 1\n", "\ufeffput m 1 1\n",
+		strings.Repeat("put m 1 1\n", 1000),
+	} {
 		require.Equal(t, "telnet got "+input, exchange(t, p, input))
 	}
 	for _, method := range []string{"POST", "patch", "version", strings.Repeat("x", 2*sniffBytes)} {

@@ -19,7 +19,8 @@ func BenchmarkReads(b *testing.B) {
 		for i := range 10_000 {
 			counter := series(fmt.Sprintf("m_total host=h%d x=%d", i/8, i%8))
 			for j := first; j < first+40; j++ {
-				counter.Samples = append(counter.Samples, prompb.Sample{Timestamp: base + int64(j)*15_000, Value: float64(i*j + j*j%7)})
+				sample := prompb.Sample{Timestamp: base + int64(j)*15_000, Value: float64(i*j + j*j%7)}
+				counter.Samples = append(counter.Samples, sample)
 			}
 			batch = append(batch, counter)
 		}
@@ -43,7 +44,9 @@ func BenchmarkReads(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
 				response := &httptest.ResponseRecorder{}
-				mux.ServeHTTP(response, httptest.NewRequestWithContext(b.Context(), http.MethodPost, "/api/v1/"+c.path, bytes.NewReader(c.body)))
+				body := bytes.NewReader(c.body)
+				request := httptest.NewRequestWithContext(b.Context(), http.MethodPost, "/api/v1/"+c.path, body)
+				mux.ServeHTTP(response, request)
 				require.Equal(b, http.StatusOK, response.Code)
 			}
 		})

@@ -71,8 +71,9 @@ func agreesV1(t *testing.T, body []byte) bool {
 	var want recorder
 	for _, s := range request.Timeseries {
 		want.others += len(s.Histograms) + len(s.Exemplars)
+		set := s.ToLabels(new(labels.ScratchBuilder), nil)
 		for _, sample := range s.Samples {
-			want.samples = append(want.samples, describeSample(s.ToLabels(new(labels.ScratchBuilder), nil), sample.Timestamp, math.Float64bits(sample.Value)))
+			want.samples = append(want.samples, describeSample(set, sample.Timestamp, math.Float64bits(sample.Value)))
 		}
 	}
 	require.Equal(t, want.samples, got.samples)
@@ -115,26 +116,33 @@ func randomRequests(t testing.TB, random *rand.Rand) (v1, v2 []byte) {
 		var fieldsV1 [][]byte
 		var refs []uint32
 		for i := range random.IntN(5) {
-			label := prompb.Label{Name: fmt.Sprint("l", i), Value: strings.Repeat("v", []int{0, 3, 3, 3, 120, 200, 20_000}[random.IntN(7)])}
+			length := []int{0, 3, 3, 3, 120, 200, 20_000}[random.IntN(7)]
+			label := prompb.Label{Name: fmt.Sprint("l", i), Value: strings.Repeat("v", length)}
 			fieldsV1 = append(fieldsV1, marshal(t, &prompb.TimeSeries{Labels: []prompb.Label{label}}))
 			refs = append(refs, symbols.Symbolize(label.Name), symbols.Symbolize(label.Value))
 		}
 		fieldsV2 := [][]byte{marshal(t, &writev2.TimeSeries{LabelsRefs: refs})}
 		for range random.IntN(3) {
-			at, value := random.Int64()>>random.IntN(70)-1, float64(random.IntN(3))
+			at := random.Int64()>>random.IntN(70) - 1
+			value := float64(random.IntN(3))
 			one, two := &prompb.TimeSeries{}, &writev2.TimeSeries{}
 			switch random.IntN(5) {
 			case 0:
 				h := tsdbutil.GenerateTestHistogram(1)
-				one.Histograms, two.Histograms = []prompb.Histogram{prompb.FromIntHistogram(at, h)}, []writev2.Histogram{writev2.FromIntHistogram(1, at, h)}
+				one.Histograms = []prompb.Histogram{prompb.FromIntHistogram(at, h)}
+				two.Histograms = []writev2.Histogram{writev2.FromIntHistogram(1, at, h)}
 			case 1:
-				one.Exemplars, two.Exemplars = []prompb.Exemplar{{Timestamp: at}}, []writev2.Exemplar{{Timestamp: at, LabelsRefs: refs}}
+				one.Exemplars = []prompb.Exemplar{{Timestamp: at}}
+				two.Exemplars = []writev2.Exemplar{{Timestamp: at, LabelsRefs: refs}}
 			default:
-				one.Samples, two.Samples = []prompb.Sample{{Timestamp: at, Value: value}}, []writev2.Sample{{Timestamp: at, Value: value, StartTimestamp: random.Int64N(2)}}
+				one.Samples = []prompb.Sample{{Timestamp: at, Value: value}}
+				two.Samples = []writev2.Sample{{Timestamp: at, Value: value, StartTimestamp: random.Int64N(2)}}
 			}
-			fieldsV1, fieldsV2 = append(fieldsV1, marshal(t, one)), append(fieldsV2, marshal(t, two))
+			fieldsV1 = append(fieldsV1, marshal(t, one))
+			fieldsV2 = append(fieldsV2, marshal(t, two))
 		}
-		v1, v2 = wire.Append(v1, seriesV1, join(fieldsV1)), wire.Append(v2, seriesV2, join(fieldsV2))
+		v1 = wire.Append(v1, seriesV1, join(fieldsV1))
+		v2 = wire.Append(v2, seriesV2, join(fieldsV2))
 	}
 	return v1, append(v2, marshal(t, &writev2.Request{Symbols: symbols.Symbols()})...)
 }
@@ -176,7 +184,8 @@ func scrape(t testing.TB) (v1, v2 []byte) {
 	var two writev2.Request
 	symbols := writev2.NewSymbolTable()
 	for i := range 2000 {
-		s := series(fmt.Sprintf("node_metric_%d_total cpu=%d mode=idle instance=host-%d:9100 job=node", i%100, i%8, i/100), float64(i))
+		name := fmt.Sprintf("node_metric_%d_total cpu=%d mode=idle instance=host-%d:9100 job=node", i%100, i%8, i/100)
+		s := series(name, float64(i))
 		one.Timeseries = append(one.Timeseries, s)
 		two.Timeseries = append(two.Timeseries, writev2.TimeSeries{
 			LabelsRefs: symbols.SymbolizeLabels(s.ToLabels(new(labels.ScratchBuilder), nil), nil),

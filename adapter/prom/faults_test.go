@@ -90,10 +90,11 @@ func startFaulty(t *testing.T, limits query.Limits) (*server, *faultyStore) {
 // reads returns the answers to every kind of read of a selector's samples.
 func (s *server) reads(selector string) map[string]answer {
 	return map[string]answer{
-		"query":       s.form("query", "query", selector+"[1h]", "time", "1800003000"),
-		"query_range": s.form("query_range", "query", "sum(rate("+selector+"[5m]))", "start", "1800000000", "end", "1800003000", "step", "1"),
-		"sampled":     s.do(http.MethodPost, "/api/v1/read", s.readBody(sampled, s.selectAll(selector))),
-		"streamed":    s.do(http.MethodPost, "/api/v1/read", s.readBody(streamed, s.selectAll(selector))),
+		"query": s.form("query", "query", selector+"[1h]", "time", "1800003000"),
+		"query_range": s.form("query_range", "query", "sum(rate("+selector+"[5m]))",
+			"start", "1800000000", "end", "1800003000", "step", "1"),
+		"sampled":  s.do(http.MethodPost, "/api/v1/read", s.readBody(sampled, s.selectAll(selector))),
+		"streamed": s.do(http.MethodPost, "/api/v1/read", s.readBody(streamed, s.selectAll(selector))),
 	}
 }
 
@@ -128,7 +129,10 @@ func TestAStreamThatFailsDoesNotEndCleanly(t *testing.T) {
 }
 
 func TestBudgetsNameTheirFlag(t *testing.T) {
-	for flag, limits := range map[string]query.Limits{"--query.max-series=99": {MaxSeries: 99}, "--query.max-samples=10000": {MaxSamples: 10_000}} {
+	for flag, limits := range map[string]query.Limits{
+		"--query.max-series=99":     {MaxSeries: 99},
+		"--query.max-samples=10000": {MaxSamples: 10_000},
+	} {
 		s, _ := startFaulty(t, limits)
 		for name, got := range s.reads("m") {
 			if name == "streamed" && limits.MaxSamples > 0 {
@@ -233,6 +237,7 @@ func TestWarningsThatFillTheSendBufferEndTheReply(t *testing.T) {
 	// For some of these sizes it is the warning that fills the buffer.
 	for size := sendBytes - 300; size < sendBytes; size += 10 {
 		expression := fmt.Sprintf(`label_replace(vector(1), "a", "%0*d", "", "") or vector(2)`, size, 0)
-		require.Contains(t, s.form("query", "query", expression, "limit", "1").body, `"warnings":["results truncated due to limit"]}`)
+		require.Contains(t, s.form("query", "query", expression, "limit", "1").body,
+			`"warnings":["results truncated due to limit"]}`)
 	}
 }

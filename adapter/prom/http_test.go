@@ -16,7 +16,8 @@ import (
 func startWithData(t *testing.T) *server {
 	s := start(t)
 	traced := series("up job=b", 0, 0, 0)
-	traced.Exemplars = []prompb.Exemplar{{Labels: []prompb.Label{{Name: "trace_id", Value: "abc"}}, Value: 2, Timestamp: base + 1}}
+	trace := []prompb.Label{{Name: "trace_id", Value: "abc"}}
+	traced.Exemplars = []prompb.Exemplar{{Labels: trace, Value: 2, Timestamp: base + 1}}
 	native := series("latency")
 	native.Histograms = []prompb.Histogram{prompb.FromIntHistogram(base, &histogram.Histogram{
 		Count: 2, Sum: 3.5, PositiveSpans: []histogram.Span{{Offset: 1, Length: 1}}, PositiveBuckets: []int64{2},
@@ -49,12 +50,15 @@ func TestGrafanaRequests(t *testing.T) {
 			"query?query=sum(up)&time=1800000015&timeout=1m": vector(`{"metric":{},"value":[1800000015,"1.5"]}`),
 			"query?query=sys.cpu.user&time=1800000000":       vector(`{"metric":` + dotted + `,"value":[1800000000,"7"]}`),
 			"query?query={'sys.cpu.user'}&time=1800000000":   vector(`{"metric":` + dotted + `,"value":[1800000000,"7"]}`),
-			"query?query=latency&time=2027-01-15T08:00:00Z":  vector(`{"metric":{"__name__":"latency"},"histogram":` + buckets + `}`),
-			"query?query=never_written":                      vector(``),
+			"query?query=latency&time=2027-01-15T08:00:00Z": vector(
+				`{"metric":{"__name__":"latency"},"histogram":` + buckets + `}`),
+			"query?query=never_written": vector(``),
 
-			"query_range?query=up{job='a'}&step=15&" + span: matrix(`{"metric":` + a + `,"values":[[1800000000,"1"],[1800000015,"1.5"],[1800000030,"1e+21"]]}`),
-			"query_range?query=latency&step=1m&" + span:     matrix(`{"metric":{"__name__":"latency"},"histograms":[` + buckets + `]}`),
-			"query_range?query=never&step=15&" + span:       matrix(``),
+			"query_range?query=up{job='a'}&step=15&" + span: matrix(
+				`{"metric":` + a + `,"values":[[1800000000,"1"],[1800000015,"1.5"],[1800000030,"1e+21"]]}`),
+			"query_range?query=latency&step=1m&" + span: matrix(
+				`{"metric":{"__name__":"latency"},"histograms":[` + buckets + `]}`),
+			"query_range?query=never&step=15&" + span: matrix(``),
 
 			"labels?limit=40000&" + span:                    `["__name__","host.name","job"]`,
 			"labels?match[]=up&match[]=latency&" + span:     `["__name__","job"]`,
@@ -73,7 +77,8 @@ func TestGrafanaRequests(t *testing.T) {
 			"metadata?metric=no":   `{}`,
 
 			"query_exemplars?query=test&start=1800000000000&end=1800000030000": `[]`,
-			"query_exemplars?query=rate(up[5m])&" + span:                       `[{"seriesLabels":` + b + `,"exemplars":[{"labels":{"trace_id":"abc"},"value":"2","timestamp":1800000000.001}]}]`,
+			"query_exemplars?query=rate(up[5m])&" + span: `[{"seriesLabels":` + b +
+				`,"exemplars":[{"labels":{"trace_id":"abc"},"value":"2","timestamp":1800000000.001}]}]`,
 
 			"rules?": `{"groups":[]}`,
 		} {
@@ -81,7 +86,8 @@ func TestGrafanaRequests(t *testing.T) {
 			posted := s.do(http.MethodPost, "/api/v1/"+path, []byte(form), "Content-Type", "application/x-www-form-urlencoded")
 			require.Equal(t, http.StatusOK, posted.status, "%s: %s", request, posted.body)
 			require.Equal(t, "application/json", posted.header.Get("Content-Type"))
-			require.JSONEq(t, `{"status":"success","data":`+want+`}`, strings.Replace(posted.body, `,"warnings":["results truncated due to limit"]`, "", 1), request)
+			require.JSONEq(t, `{"status":"success","data":`+want+`}`,
+				strings.Replace(posted.body, `,"warnings":["results truncated due to limit"]`, "", 1), request)
 			require.Equal(t, posted.body, s.do(http.MethodGet, "/api/v1/"+request, nil).body)
 		}
 		require.NoError(t, s.db.Flush(t.Context()))
@@ -89,7 +95,8 @@ func TestGrafanaRequests(t *testing.T) {
 	require.Contains(t, s.data("status/buildinfo"), `"version":"3.`)
 	require.NotContains(t, s.data("status/buildinfo"), "features")
 	require.Contains(t, s.form("series", "match[]", "up", "limit", "1").body, `"warnings":["results truncated due to limit"]`)
-	require.Contains(t, s.form("query", "query", "rate(up[1m])", "time", "1800000030").body, `"infos":["PromQL info: metric might not be a counter`)
+	require.Contains(t, s.form("query", "query", "rate(up[1m])", "time", "1800000030").body,
+		`"infos":["PromQL info: metric might not be a counter`)
 }
 
 func TestBadCallsNameTheirFault(t *testing.T) {
@@ -118,7 +125,8 @@ func TestBadCallsNameTheirFault(t *testing.T) {
 	got := s.form("query", "query", "up + on() up", "time", "1800000000")
 	require.Equal(t, http.StatusUnprocessableEntity, got.status)
 	require.Equal(t, http.StatusRequestEntityTooLarge, s.form("query", "query", strings.Repeat(" ", maxFormBytes)).status)
-	require.Contains(t, s.data("query", "query", `up{job=~"a|`+strings.Repeat("web-1|", 3000)+`"}`, "time", "1800000000"), `"job":"a"`)
+	longSelector := `up{job=~"a|` + strings.Repeat("web-1|", 3000) + `"}`
+	require.Contains(t, s.data("query", "query", longSelector, "time", "1800000000"), `"job":"a"`)
 }
 
 func TestLongRepliesAreWhole(t *testing.T) {
@@ -136,7 +144,8 @@ func TestDeleteSeries(t *testing.T) {
 	s := startWithData(t)
 	samples := func() string { return s.data("query", "query", "sum(count_over_time(up[1h]))", "time", "1800000030") }
 
-	require.JSONEq(t, `{"series":1,"samples":2,"some":[{"__name__":"up","job":"a"}]}`, s.data(path, "match[]", `up{job="a"}`, "start", "1800000015", "dry_run", "true"))
+	require.JSONEq(t, `{"series":1,"samples":2,"some":[{"__name__":"up","job":"a"}]}`,
+		s.data(path, "match[]", `up{job="a"}`, "start", "1800000015", "dry_run", "true"))
 	require.Equal(t, http.StatusBadRequest, s.form(path, "match[]", "up", "dry_run", "maybe").status)
 	require.Equal(t, http.StatusBadRequest, s.form(path).status)
 	require.Equal(t, http.StatusMethodNotAllowed, s.do(http.MethodGet, "/api/v1/"+path+"?match[]=up", nil).status)

@@ -128,10 +128,11 @@ func realMatchers(ctx context.Context, db Storage, selector read.Selector) ([]*l
 			kind = labels.MatchRegexp
 			value = strings.Join(accepted, "|")
 		}
-		var err error
-		if matchers[i], err = labels.NewMatcher(kind, labelName.unescape(m.Name), value); err != nil {
+		matcher, err := labels.NewMatcher(kind, labelName.unescape(m.Name), value)
+		if err != nil {
 			return nil, httpio.BadRequest("invalid matcher: %.200v", err)
 		}
+		matchers[i] = matcher
 	}
 	return matchers, nil
 }

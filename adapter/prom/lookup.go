@@ -116,7 +116,8 @@ func (a *API) metadata(ctx context.Context, c *call) error {
 	limit := -1
 	if text := c.parameter("limit"); text != "" {
 		var err error
-		if limit, err = strconv.Atoi(text); err != nil {
+		limit, err = strconv.Atoi(text)
+		if err != nil {
 			return httpio.BadRequest("invalid parameter \"limit\": %.100q is not a whole number", text)
 		}
 	}

@@ -37,17 +37,21 @@ func TestOTLPPartialSuccess(t *testing.T) {
 		points, samples int64
 		add             func(resource)
 	}{
-		"a long value":             {guard.MaxValueBytes, 1, 1, func(r resource) { addGauge(r, "", "m", long, 1) }},
-		"a histogram is one point": {guard.MaxValueBytes, 1, 3, func(r resource) { putAll(addHistogram(r, "h").Attributes(), long) }},
+		"a long value": {guard.MaxValueBytes, 1, 1, func(r resource) { addGauge(r, "", "m", long, 1) }},
+		"a histogram is one point": {guard.MaxValueBytes, 1, 3, func(r resource) {
+			putAll(addHistogram(r, "h").Attributes(), long)
+		}},
 		"delta": {guard.Temporality, 2, 2, func(r resource) {
 			sum := addMetric(r, "", "d").SetEmptySum()
 			sum.SetAggregationTemporality(pmetric.AggregationTemporalityDelta)
 			addPoint(sum.DataPoints(), "a=1", 1)
 			addPoint(sum.DataPoints(), "a=2", 1)
 		}},
-		"no temporality": {guard.Temporality, 1, 1, func(r resource) { addPoint(addMetric(r, "", "d").SetEmptySum().DataPoints(), "", 1) }},
-		"no type":        {guard.InvalidSample, 0, 1, func(r resource) { addMetric(r, "", "m") }},
-		"no name":        {guard.InvalidLabels, 1, 1, func(r resource) { addGauge(r, "", "", "", 1) }},
+		"no temporality": {guard.Temporality, 1, 1, func(r resource) {
+			addPoint(addMetric(r, "", "d").SetEmptySum().DataPoints(), "", 1)
+		}},
+		"no type": {guard.InvalidSample, 0, 1, func(r resource) { addMetric(r, "", "m") }},
+		"no name": {guard.InvalidLabels, 1, 1, func(r resource) { addGauge(r, "", "", "", 1) }},
 		"no value": {guard.InvalidSample, 1, 1, func(r resource) {
 			addMetric(r, "", "m").SetEmptyGauge().DataPoints().AppendEmpty().SetTimestamp(baseNanos)
 		}},
@@ -59,11 +63,15 @@ func TestOTLPPartialSuccess(t *testing.T) {
 			addPoint(points, "a=1", 1)
 		}},
 		"a bad resource attribute": {guard.InvalidLabels, 0, 1, func(r resource) { putAll(r.Resource().Attributes(), "=1") }},
-		"a bad exemplar":           {guard.InvalidSample, 0, 1, func(r resource) { addHistogram(r, "h").Exemplars().AppendEmpty() }},
-		"surplus buckets":          {guard.InvalidSample, 1, 1, func(r resource) { addHistogram(r, "h").BucketCounts().Append(1) }},
-		"a low scale":              {guard.InvalidSample, 1, 1, func(r resource) { addExponential(r).SetScale(-5) }},
-		"a wrong count":            {guard.InvalidSample, 1, 1, func(r resource) { addExponential(r).SetCount(5) }},
-		"a replaced value":         {guard.DuplicateSample, 1, 1, func(r resource) { addGauge(r, "", "good", "", 6) }},
+		"a bad exemplar": {guard.InvalidSample, 0, 1, func(r resource) {
+			addHistogram(r, "h").Exemplars().AppendEmpty()
+		}},
+		"surplus buckets": {guard.InvalidSample, 1, 1, func(r resource) {
+			addHistogram(r, "h").BucketCounts().Append(1)
+		}},
+		"a low scale":      {guard.InvalidSample, 1, 1, func(r resource) { addExponential(r).SetScale(-5) }},
+		"a wrong count":    {guard.InvalidSample, 1, 1, func(r resource) { addExponential(r).SetCount(5) }},
+		"a replaced value": {guard.DuplicateSample, 1, 1, func(r resource) { addGauge(r, "", "good", "", 6) }},
 	} {
 		for _, mediaType := range []string{httpio.ProtobufType, httpio.JSONType} {
 			t.Run(name+" in "+mediaType, func(t *testing.T) {

@@ -66,14 +66,16 @@ func TestOTLP(t *testing.T) {
 	for name, send := range map[string]func(*server) answer{
 		"protobuf": func(s *server) answer { return s.export(request) },
 		"JSON": func(s *server) answer {
-			return s.do(http.MethodPost, otlpPath, packed.Bytes(), "Content-Type", httpio.JSONType+"; charset=utf-8", "Content-Encoding", "gzip")
+			return s.do(http.MethodPost, otlpPath, packed.Bytes(),
+				"Content-Type", httpio.JSONType+"; charset=utf-8", "Content-Encoding", "gzip")
 		},
 	} {
 		s := start(t)
 		got := send(s)
 		require.Equal(t, http.StatusOK, got.status, "%s: %s", name, got.body)
 		// The hash is pinned, because a change would split every stored series.
-		require.JSONEq(t, `{"resultType":"vector","result":[{"metric":{"__name__":"http_requests_total","http_method":"GET","instance":"web1-0ac2662ecb3b","job":"shop"},"value":[1800000000,"42"]}]}`,
+		require.JSONEq(t, `{"resultType":"vector","result":[{"metric":{"__name__":"http_requests_total",`+
+			`"http_method":"GET","instance":"web1-0ac2662ecb3b","job":"shop"},"value":[1800000000,"42"]}]}`,
 			s.data("query", "query", "http_requests_total", "time", "1800000000"))
 		require.Contains(t, s.data("query", "query", "histogram_count(size)", "time", "1800000000"), `"5"`)
 		require.Contains(t, s.data("series", "match[]", "target_info"), `"host_name":"web1"`)
@@ -107,7 +109,8 @@ func TestOTLPRefusals(t *testing.T) {
 		require.Contains(t, got.body, text)
 	}
 	require.Equal(t, http.StatusUnsupportedMediaType, s.do(http.MethodPost, otlpPath, nil, "Content-Type", "text/plain").status)
-	require.Equal(t, http.StatusRequestEntityTooLarge, s.do(http.MethodPost, otlpPath, make([]byte, 32<<20+1), "Content-Type", httpio.ProtobufType).status)
+	require.Equal(t, http.StatusRequestEntityTooLarge,
+		s.do(http.MethodPost, otlpPath, make([]byte, 32<<20+1), "Content-Type", httpio.ProtobufType).status)
 	got := s.do(http.MethodPost, otlpPath, bytes.Repeat([]byte("["), 1<<20), "Content-Type", httpio.JSONType)
 	require.Equal(t, http.StatusBadRequest, got.status)
 	require.Contains(t, got.body, `{"message":`)

@@ -31,7 +31,8 @@ func (s *server) selectAll(selector string) *prompb.Query {
 }
 
 func (s *server) readBody(form prompb.ReadRequest_ResponseType, queries ...*prompb.Query) []byte {
-	return snappy.Encode(nil, marshal(s.t, &prompb.ReadRequest{Queries: queries, AcceptedResponseTypes: []prompb.ReadRequest_ResponseType{form}}))
+	request := &prompb.ReadRequest{Queries: queries, AcceptedResponseTypes: []prompb.ReadRequest_ResponseType{form}}
+	return snappy.Encode(nil, marshal(s.t, request))
 }
 
 // read returns each query's series, decoded by Prometheus's code.
@@ -110,7 +111,8 @@ func TestReadReturnsWhatWasWritten(t *testing.T) {
 			clipped.Hints = &prompb.ReadHints{StartMs: base + 15_000, EndMs: base + 30_000}
 			names := s.selectAll("mixed")
 			names.Hints = &prompb.ReadHints{Func: "series"}
-			got := s.read(form, "Prometheus/3.16.0", s.selectAll("never"), s.selectAll(`{"m.x"}`), s.selectAll("mixed"), clipped, names, s.selectAll("never"))
+			got := s.read(form, "Prometheus/3.16.0",
+				s.selectAll("never"), s.selectAll(`{"m.x"}`), s.selectAll("mixed"), clipped, names, s.selectAll("never"))
 			require.Empty(t, got[0])
 			require.Equal(t, onWire(t, long, odd), onWire(t, got[1]...), form)
 			require.Equal(t, onWire(t, mixed), onWire(t, got[2]...), form)
@@ -125,7 +127,9 @@ func TestReadReturnsWhatWasWritten(t *testing.T) {
 func TestOldClientsGetNamesThatTheyCanSelectBy(t *testing.T) {
 	s := start(t)
 	s.write(series("sys.load host.name=a", 1), series("sys.load host.name=b", 2), series("job:up a:b=c", 3))
-	a, b, up := series("U__sys_2e_load U__host_2e_name=a", 1), series("U__sys_2e_load U__host_2e_name=b", 2), series("job:up U__a_3a_b=c", 3)
+	a := series("U__sys_2e_load U__host_2e_name=a", 1)
+	b := series("U__sys_2e_load U__host_2e_name=b", 2)
+	up := series("job:up U__a_3a_b=c", 3)
 	for selector, want := range map[string][]prompb.TimeSeries{
 		`U__sys_2e_load{U__host_2e_name="a"}`:          {a},
 		`{__name__=~"U__sys.*"}`:                       {a, b},
@@ -148,7 +152,10 @@ func TestLegacyEscapingIsOneToOne(t *testing.T) {
 		for range 1 + random.IntN(5) {
 			name += pieces[random.IntN(len(pieces))]
 		}
-		for kind, pattern := range map[nameKind]string{metricName: `[a-zA-Z_:][a-zA-Z0-9_:]*`, labelName: `[a-zA-Z_][a-zA-Z0-9_]*`} {
+		for kind, pattern := range map[nameKind]string{
+			metricName: `[a-zA-Z_:][a-zA-Z0-9_:]*`,
+			labelName:  `[a-zA-Z_][a-zA-Z0-9_]*`,
+		} {
 			shown := kind.escape(name)
 			require.Equal(t, name, kind.unescape(shown))
 			if random.IntN(10) == 0 {

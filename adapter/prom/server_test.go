@@ -90,7 +90,8 @@ func marshal(t testing.TB, message proto.Message) []byte {
 
 func (s *server) send(message proto.Message, contentType string) answer {
 	s.t.Helper()
-	return s.do(http.MethodPost, "/api/v1/write", snappy.Encode(nil, marshal(s.t, message)), "Content-Type", contentType, "Content-Encoding", "snappy")
+	body := snappy.Encode(nil, marshal(s.t, message))
+	return s.do(http.MethodPost, "/api/v1/write", body, "Content-Type", contentType, "Content-Encoding", "snappy")
 }
 
 func (s *server) write(series ...prompb.TimeSeries) {

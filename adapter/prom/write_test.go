@@ -21,7 +21,11 @@ import (
 
 func written(a answer) []string {
 	const prefix = "X-Prometheus-Remote-Write-"
-	return []string{a.header.Get(prefix + "Samples-Written"), a.header.Get(prefix + "Histograms-Written"), a.header.Get(prefix + "Exemplars-Written")}
+	return []string{
+		a.header.Get(prefix + "Samples-Written"),
+		a.header.Get(prefix + "Histograms-Written"),
+		a.header.Get(prefix + "Exemplars-Written"),
+	}
 }
 
 func TestWriteStatuses(t *testing.T) {
@@ -57,7 +61,10 @@ func TestWriteStatuses(t *testing.T) {
 
 func TestWriteStoresTheValidPart(t *testing.T) {
 	s := start(t)
-	unsorted := prompb.TimeSeries{Samples: series("x", 7).Samples, Labels: []prompb.Label{{Name: "b", Value: "2"}, {Name: "empty"}, {Name: "__name__", Value: "good"}}}
+	unsorted := prompb.TimeSeries{
+		Samples: series("x", 7).Samples,
+		Labels:  []prompb.Label{{Name: "b", Value: "2"}, {Name: "empty"}, {Name: "__name__", Value: "good"}},
+	}
 	twice := series("bad a=1", 1)
 	twice.Labels = append(twice.Labels, prompb.Label{Name: "a", Value: "2"})
 	huge := series("bad a=1", 1)
@@ -76,16 +83,21 @@ func TestWriteV2CountsExactly(t *testing.T) {
 	bad.Count++
 	metadata := writev2.Metadata{Type: writev2.Metadata_METRIC_TYPE_HISTOGRAM, HelpRef: 6, UnitRef: 7}
 	request := &writev2.Request{Symbols: symbols, Timeseries: []writev2.TimeSeries{
-		{LabelsRefs: []uint32{1, 2}, Metadata: metadata, Samples: []writev2.Sample{{Timestamp: base, Value: 1}, {Timestamp: base + 1, StartTimestamp: 5}}},
+		{LabelsRefs: []uint32{1, 2}, Metadata: metadata, Samples: []writev2.Sample{
+			{Timestamp: base, Value: 1}, {Timestamp: base + 1, StartTimestamp: 5},
+		}},
 		{LabelsRefs: []uint32{1, 2}, Exemplars: []writev2.Exemplar{{LabelsRefs: []uint32{4, 5}, Timestamp: base, Value: 0.5}}},
-		{LabelsRefs: []uint32{1, 3}, Metadata: metadata, Histograms: []writev2.Histogram{writev2.FromIntHistogram(5, base, good)}},
+		{LabelsRefs: []uint32{1, 3}, Metadata: metadata, Histograms: []writev2.Histogram{
+			writev2.FromIntHistogram(5, base, good),
+		}},
 	}}
 	got := s.send(request, typeV2)
 	require.Equal(t, http.StatusNoContent, got.status, got.body)
 	require.Equal(t, []string{"2", "1", "1"}, written(got))
 	described := `[{"type":"histogram","help":"How long.","unit":"seconds"}]`
 	require.JSONEq(t, `{"latency":`+described+`,"native":`+described+`}`, s.data("metadata"))
-	require.JSONEq(t, `[{"seriesLabels":{"__name__":"latency_bucket"},"exemplars":[{"labels":{"trace":"abc"},"value":"0.5","timestamp":1800000000}]}]`,
+	require.JSONEq(t, `[{"seriesLabels":{"__name__":"latency_bucket"},`+
+		`"exemplars":[{"labels":{"trace":"abc"},"value":"0.5","timestamp":1800000000}]}]`,
 		s.data("query_exemplars", "query", "latency_bucket + latency_bucket"))
 
 	request.Timeseries[0].Samples[0].Timestamp = -1

@@ -38,7 +38,12 @@ func TestOnlyWholeSettledFilesLoadByThemselves(t *testing.T) {
 	save("a: 2\nb: 1000\n", 10)
 	require.Equal(t, []string{"a: 1\n", "a: 2\nb: 1000\n"}, loads)
 
-	for content, want := range map[string]string{"": "empty", "# limits\n---\n": "empty", "a: 2\nb: 10": "cut off", "bad: 1\n": "line 1: bad"} {
+	for content, want := range map[string]string{
+		"":                "empty",
+		"# limits\n---\n": "empty",
+		"a: 2\nb: 10":     "cut off",
+		"bad: 1\n":        "line 1: bad",
+	} {
 		save(content, 10)
 		require.ErrorContains(t, file.Err(), want)
 	}

@@ -24,14 +24,17 @@ func TestSetsHoldWhatWasAdded(t *testing.T) {
 			// Names and values are alike, so that swapping them makes another set.
 			sent := map[string]string{}
 			for _, n := range random.Perm(6)[:random.IntN(6)] {
-				name, value := fmt.Sprint(n), []byte(fmt.Sprint(random.IntN(6)))[:random.IntN(2)]
-				if sent[name] = string(value); len(value) > 0 {
+				name := fmt.Sprint(n)
+				value := []byte(fmt.Sprint(random.IntN(6)))[:random.IntN(2)]
+				sent[name] = string(value)
+				if len(value) > 0 {
 					distinct[labels.Label{Name: name, Value: string(value)}] = true
 				}
 				table.Add(name, string(format.BorrowID(value)))
 				clear(value)
 			}
-			sets, wanted = append(sets, table.End()), append(wanted, labels.FromMap(sent).WithoutEmpty())
+			sets = append(sets, table.End())
+			wanted = append(wanted, labels.FromMap(sent).WithoutEmpty())
 		}
 		require.Equal(t, len(distinct), table.Len())
 		for i, set := range sets {

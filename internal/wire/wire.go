@@ -83,7 +83,8 @@ func (s Shape) Each(message []byte, visit func(f Field) error) error {
 	var f Field
 	for len(message) > 0 {
 		var err error
-		if message, err = s.Next(message, &f); err != nil {
+		message, err = s.Next(message, &f)
+		if err != nil {
 			return err
 		}
 		if err := visit(f); err != nil {
