@@ -28,7 +28,7 @@ func (r *Request) labelsOf(key string, table *labelset.Table) (labelset.Set, *gu
 	if len(key) > maxKeyBytes {
 		err = fmt.Errorf("a series' labels take %d bytes, and the limit is %d", len(key), maxKeyBytes)
 	} else {
-		err = r.dialect.parse(bytesOf(key), table)
+		err = r.protocol.parse(bytesOf(key), table)
 	}
 	set := table.End()
 	if err == nil {
@@ -134,7 +134,7 @@ func (r *Request) admit(ctx context.Context, epoch uint64, claim *guard.Claim) (
 		if r.meter.err != nil {
 			return 0, r.meter.err
 		}
-		if err := r.dialect.ingester.guard.Admit(ctx, &a.Admission, claim); err != nil {
+		if err := r.protocol.ingester.guard.Admit(ctx, &a.Admission, claim); err != nil {
 			return 0, err
 		}
 		refused := r.takeVerdicts(a, misses, epoch)
@@ -168,9 +168,9 @@ func (r *Request) takeVerdicts(a *admission, misses []miss, epoch uint64) (refus
 			dryRunRefusals = append(dryRunRefusals, c.DryRunRefusal)
 		}
 	}
-	in := r.dialect.ingester
+	in := r.protocol.ingester
 	if len(accepted) > 0 {
-		in.cache.remember(accepted, r.dialect.id, epoch, in.db.Activity().SeriesInUse())
+		in.cache.remember(accepted, r.protocol.id, epoch, in.db.Activity().SeriesInUse())
 	}
 	in.guard.Report(r.sender, dryRunRefusals, true)
 	return len(a.Candidates) - len(accepted)

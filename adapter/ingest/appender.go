@@ -31,7 +31,7 @@ type Appender struct {
 	described  metadata.Metadata
 }
 
-// NewAppender returns an appender that owns request, which must be of a LabelsDialect.
+// NewAppender returns an appender that owns request, which must be of a LabelsProtocol.
 func NewAppender(ctx context.Context, request *Request) *Appender {
 	request.ChargeTo(ctx)
 	return &Appender{ctx: ctx, request: request, maxEntries: MaxEntries}

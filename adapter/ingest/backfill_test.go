@@ -22,7 +22,7 @@ const (
 // backfill sends one sample for each of a series' last hours, and returns how many were stored.
 func (a *adapter) backfill(series string, hours int64) int {
 	a.t.Helper()
-	request := a.dialect.Begin("sender")
+	request := a.protocol.Begin("sender")
 	for hour := range hours {
 		request.Add([]byte(series), format.FloatPoint(epoch-hour*format.Hour, 1), nil)
 	}

@@ -49,9 +49,9 @@ type cache struct {
 type cached struct {
 	key dense.Ref
 	// series is zero if relabelling drops it.
-	series  head.Series
-	hour    int32
-	dialect uint32
+	series   head.Series
+	hour     int32
+	protocol uint32
 }
 
 // holdsAt reports whether the verdict holds for a sample's time. That of a dropped series holds for any.
@@ -62,14 +62,14 @@ func newCache(limit int) *cache { return &cache{seed: maphash.MakeSeed(), limit:
 func (c *cache) hash(key string) uint32 { return uint32(maphash.String(c.seed, key)) }
 
 // matches reports whether an entry is the one of a key.
-func (c *cache) matches(e *cached, key string, dialect uint32) bool {
-	return c.keys.At(e.key) == key && e.dialect == dialect
+func (c *cache) matches(e *cached, key string, protocol uint32) bool {
+	return c.keys.At(e.key) == key && e.protocol == protocol
 }
 
 // lookUp returns an entry and its position, or nil if the key is not there.
-func (c *cache) lookUp(hash uint32, key string, dialect uint32) (*cached, uint32) {
+func (c *cache) lookUp(hash uint32, key string, protocol uint32) (*cached, uint32) {
 	for position := range c.byHash.Find(hash) {
-		if e := c.entries.At(*position); c.matches(e, key, dialect) {
+		if e := c.entries.At(*position); c.matches(e, key, protocol) {
 			return e, *position
 		}
 	}
@@ -80,7 +80,7 @@ func (c *cache) lookUp(hash uint32, key string, dialect uint32) (*cached, uint32
 func (c *cache) find(r *Request, epoch uint64, misses []miss) []miss {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	dialect := r.dialect.id
+	protocol := r.protocol.id
 	var position uint32
 	for i := range r.entries {
 		e := &r.entries[i]
@@ -92,8 +92,8 @@ func (c *cache) find(r *Request, epoch uint64, misses []miss) []miss {
 		if position < c.entries.Len() {
 			hit = c.entries.At(position)
 		}
-		if hit == nil || !c.matches(hit, e.key, dialect) {
-			hit, position = c.lookUp(c.hash(e.key), e.key, dialect)
+		if hit == nil || !c.matches(hit, e.key, protocol) {
+			hit, position = c.lookUp(c.hash(e.key), e.key, protocol)
 		}
 		if hit != nil && c.epoch == epoch && hit.holdsAt(r.run.Points[i].T) {
 			e.series = hit.series
@@ -119,7 +119,7 @@ type verdict struct {
 }
 
 // remember stores verdicts reached in an epoch. inUse is the number of series in use.
-func (c *cache) remember(verdicts []verdict, dialect uint32, epoch uint64, inUse int) {
+func (c *cache) remember(verdicts []verdict, protocol uint32, epoch uint64, inUse int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if epoch < c.epoch {
@@ -136,12 +136,12 @@ func (c *cache) remember(verdicts []verdict, dialect uint32, epoch uint64, inUse
 	}
 	for i := range verdicts {
 		v := &verdicts[i]
-		if known, _ := c.lookUp(v.hash, v.key, dialect); known != nil {
+		if known, _ := c.lookUp(v.hash, v.key, protocol); known != nil {
 			known.series = v.series
 			known.hour = v.hour
 			continue
 		}
-		c.add(v, dialect)
+		c.add(v, protocol)
 	}
 }
 
@@ -157,7 +157,7 @@ func (c *cache) reset(epoch uint64) {
 }
 
 // add stores a new verdict, if it fits.
-func (c *cache) add(v *verdict, dialect uint32) {
+func (c *cache) add(v *verdict, protocol uint32) {
 	tooManyDropped := v.series.IsZero() && c.dropped >= maxDropped
 	if len(v.key) > maxCachedKeyBytes || tooManyDropped {
 		return
@@ -175,6 +175,6 @@ func (c *cache) add(v *verdict, dialect uint32) {
 		c.dropped++
 	}
 	added, position := c.entries.Add()
-	*added = cached{key: c.keys.Add(v.key), series: v.series, hour: v.hour, dialect: dialect}
+	*added = cached{key: c.keys.Add(v.key), series: v.series, hour: v.hour, protocol: protocol}
 	c.byHash.Add(v.hash, position)
 }

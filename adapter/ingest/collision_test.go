@@ -25,7 +25,7 @@ func TestTheCacheKeepsKeysWithOneHashApart(t *testing.T) {
 	c := newCache(1 << 20)
 	a, b := collision(c)
 	c.remember([]verdict{{key: a, hash: c.hash(a)}}, 0, 0, 0)
-	r := &Request{dialect: &Dialect{}}
+	r := &Request{protocol: &Protocol{}}
 	r.Add([]byte(a), format.Point{}, nil)
 	r.Add([]byte(b), format.Point{}, nil)
 	require.Equal(t, []miss{{1, c.hash(b)}}, c.find(r, 0, nil))
@@ -33,7 +33,7 @@ func TestTheCacheKeepsKeysWithOneHashApart(t *testing.T) {
 
 func TestAnAdmissionKeepsKeysWithOneHashApart(t *testing.T) {
 	in := &Ingester{cache: newCache(1 << 20)}
-	r := &Request{dialect: &Dialect{ingester: in, parse: func([]byte, LabelAdder) error { return nil }}}
+	r := &Request{protocol: &Protocol{ingester: in, parse: func([]byte, LabelAdder) error { return nil }}}
 	a, b := collision(in.cache)
 	var admission admission
 	for i, key := range []string{a, b, a, b} {

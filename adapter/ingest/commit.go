@@ -41,11 +41,11 @@ func (r Result) Err() error {
 // durable. With one, some may be stored, and sending them all again is safe.
 func (r *Request) Commit(ctx context.Context) (Result, error) {
 	// The request goes back to its pool before the append, so these are read first.
-	dialect := r.dialect
+	protocol := r.protocol
 	sender := r.sender
 	entries := r.Len()
 
-	in := dialect.ingester
+	in := protocol.ingester
 	batch := in.batches.Get().(*journal.Batch)
 	pooled := r.meter.held <= maxPooledBytes
 	claim := in.guard.NewClaim()
@@ -62,13 +62,13 @@ func (r *Request) Commit(ctx context.Context) (Result, error) {
 		err = in.db.Append(batch)
 	}
 	if errors.Is(err, health.ErrReadOnly) {
-		dialect.report(sender, entries, guard.ReadOnly, err)
+		protocol.report(sender, entries, guard.ReadOnly, err)
 	}
 	if err != nil {
 		return Result{}, err
 	}
-	dialect.written.Add(float64(batch.Len()))
-	dialect.dropped.Add(float64(result.Samples + result.Histograms + result.Exemplars - batch.Len()))
+	protocol.written.Add(float64(batch.Len()))
+	protocol.dropped.Add(float64(result.Samples + result.Histograms + result.Exemplars - batch.Len()))
 	if len(result.Refused) > 0 {
 		refusals := make([]*guard.Refusal, len(result.Refused))
 		for i, refused := range result.Refused {
@@ -100,7 +100,7 @@ func (r *Request) CommitStrictly(ctx context.Context) (Result, error) {
 func (r *Request) resolve(
 	ctx context.Context, batch *journal.Batch, claim *guard.Claim,
 ) (result Result, wasted time.Duration, err error) {
-	in := r.dialect.ingester
+	in := r.protocol.ingester
 	if r.meter.err != nil {
 		return Result{}, 0, r.meter.err
 	}

@@ -11,7 +11,7 @@ import (
 
 // WithoutForecasts marks a protocol whose senders report only what has happened,
 // so that max_future holds for it by default. Call it before the first Begin.
-func (d *Dialect) WithoutForecasts() *Dialect {
+func (d *Protocol) WithoutForecasts() *Protocol {
 	d.noForecasts = true
 	return d
 }
@@ -19,8 +19,8 @@ func (d *Dialect) WithoutForecasts() *Dialect {
 // checkFuture applies max_future. It fails if our own clock may be the wrong one,
 // since a sender retries after an error, but drops what is refused.
 func (r *Request) checkFuture() error {
-	in := r.dialect.ingester
-	lead, dryRun := in.guard.MaxFuture(!r.dialect.noForecasts)
+	in := r.protocol.ingester
+	lead, dryRun := in.guard.MaxFuture(!r.protocol.noForecasts)
 	if lead == 0 {
 		return nil
 	}

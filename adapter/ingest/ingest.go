@@ -2,7 +2,7 @@
 // bytes that name its series on the wire. One cache look-up on those bytes gives
 // the series; only a miss parses labels and asks the guard.
 //
-// An Ingester and its Dialects are safe for concurrent use. A Request belongs to
+// An Ingester and its Protocols are safe for concurrent use. A Request belongs to
 // one goroutine.
 package ingest
 
@@ -38,16 +38,16 @@ type Storage interface {
 
 // Ingester stores what the write protocols receive.
 type Ingester struct {
-	db       Storage
-	guard    *guard.Guard
-	written  *prometheus.CounterVec
-	dropped  *prometheus.CounterVec
-	dialects atomic.Uint32
-	cache    *cache
-	metadata metadataCache
-	pacer    *pacer
-	requests sync.Pool
-	batches  sync.Pool
+	db        Storage
+	guard     *guard.Guard
+	written   *prometheus.CounterVec
+	dropped   *prometheus.CounterVec
+	protocols atomic.Uint32
+	cache     *cache
+	metadata  metadataCache
+	pacer     *pacer
+	requests  sync.Pool
+	batches   sync.Pool
 }
 
 // New returns an ingester. registerer may be nil.
@@ -67,8 +67,8 @@ func New(db Storage, g *guard.Guard, registerer prometheus.Registerer) *Ingester
 	}
 }
 
-// Dialect is one write protocol, with its way of naming a series in bytes.
-type Dialect struct {
+// Protocol is one write protocol, with its way of naming a series in bytes.
+type Protocol struct {
 	ingester *Ingester
 	id       uint32
 	parse    Parser
@@ -86,11 +86,11 @@ type Parser func(key []byte, b LabelAdder) error
 // LabelAdder takes the labels of one series.
 type LabelAdder interface{ Add(name, value string) }
 
-// Dialect registers a protocol. Its name labels its counters.
-func (in *Ingester) Dialect(name string, parse Parser) *Dialect {
-	return &Dialect{
+// Protocol registers a protocol. Its name labels its counters.
+func (in *Ingester) Protocol(name string, parse Parser) *Protocol {
+	return &Protocol{
 		ingester: in,
-		id:       in.dialects.Add(1),
+		id:       in.protocols.Add(1),
 		parse:    parse,
 		name:     name,
 		written:  in.written.WithLabelValues(name),
@@ -98,8 +98,8 @@ func (in *Ingester) Dialect(name string, parse Parser) *Dialect {
 	}
 }
 
-// LabelsDialect registers a protocol that uses Request.AddLabels.
-func (in *Ingester) LabelsDialect(name string) *Dialect { return in.Dialect(name, ParseLabelsKey) }
+// LabelsProtocol registers a protocol that uses Request.AddLabels.
+func (in *Ingester) LabelsProtocol(name string) *Protocol { return in.Protocol(name, ParseLabelsKey) }
 
 // bytesOf is the inverse of Borrow. The bytes must not be changed.
 func bytesOf(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }

@@ -28,11 +28,11 @@ const epoch = 1_699_999_200_000
 
 // adapter speaks a protocol whose keys are "metric key=value ...".
 type adapter struct {
-	t       *testing.T
-	db      *storage.DB
-	guard   *guard.Guard
-	dialect *ingest.Dialect
-	log     bytes.Buffer
+	t        *testing.T
+	db       *storage.DB
+	guard    *guard.Guard
+	protocol *ingest.Protocol
+	log      bytes.Buffer
 }
 
 func parseLimits(t *testing.T, file string) guard.Limits {
@@ -47,7 +47,7 @@ func startOn(t *testing.T, store table.Store, options storage.Options, limits st
 	a := &adapter{t: t, db: storagetest.OpenOn(t, store, options)}
 	a.guard = guard.New(a.db, parseLimits(t, limits), slog.New(slog.NewTextHandler(&a.log, nil)), nil)
 	t.Cleanup(a.guard.Close)
-	a.dialect = ingest.New(a.db, a.guard, nil).Dialect("test", func(key []byte, b ingest.LabelAdder) error {
+	a.protocol = ingest.New(a.db, a.guard, nil).Protocol("test", func(key []byte, b ingest.LabelAdder) error {
 		for pair := range strings.SplitSeq("__name__="+string(key), " ") {
 			name, value, _ := strings.Cut(pair, "=")
 			b.Add(name, value)
@@ -63,7 +63,7 @@ func start(t *testing.T, limits string) *adapter {
 }
 
 func (a *adapter) commit(at int64, series ...string) (ingest.Result, error) {
-	request := a.dialect.Begin("sender")
+	request := a.protocol.Begin("sender")
 	for _, key := range series {
 		request.Add([]byte(key), format.FloatPoint(at, 1), nil)
 	}
@@ -283,7 +283,7 @@ func TestMetadataIsWrittenOnlyOnChange(t *testing.T) {
 		return call()
 	})
 	for _, help := range []string{"old", "old", "new", strings.Repeat("x", 20_000)} {
-		request := a.dialect.Begin("sender")
+		request := a.protocol.Begin("sender")
 		request.AddMetadata(metadata.Metadata{Family: "a", Help: help})
 		result, err := request.Commit(t.Context())
 		require.NoError(t, err)

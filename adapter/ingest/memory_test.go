@@ -32,7 +32,7 @@ func TestARequestThatCannotFitStoresNothing(t *testing.T) {
 		},
 	} {
 		ctx, _ := httpio.NewMemory(1 << 20).Open(t.Context())
-		request := a.dialect.Begin("sender")
+		request := a.protocol.Begin("sender")
 		request.ChargeTo(ctx)
 		for n := range 1000 {
 			add(request, n)
@@ -51,7 +51,7 @@ func TestLimitsStayExactInARequestOfMoreHoursThanFit(t *testing.T) {
 	const hours, limit = 100, 300
 	options := storage.Options{Memory: 4 << 20}
 	a := startOn(t, storagetest.Store(t), options, fmt.Sprint("max_series: ", limit))
-	request := a.dialect.Begin("sender")
+	request := a.protocol.Begin("sender")
 	for _, series := range manySeries(limit + 100) {
 		for hour := range int64(hours) {
 			request.Add([]byte(series), format.FloatPoint(epoch-2*hour*format.Hour, 1), nil)

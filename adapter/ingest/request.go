@@ -13,8 +13,8 @@ import (
 
 // Request is entries that are stored and answered together.
 type Request struct {
-	dialect *Dialect
-	sender  string
+	protocol *Protocol
+	sender   string
 	// run has one point for each entry.
 	run      format.Run
 	entries  []entry
@@ -39,12 +39,12 @@ type entry struct {
 const keyChunkBytes = 1 << 20
 
 // Begin starts a request from a sender, such as a host. It must end with Commit or Discard.
-func (d *Dialect) Begin(sender string) *Request {
+func (d *Protocol) Begin(sender string) *Request {
 	r, _ := d.ingester.requests.Get().(*Request)
 	if r == nil {
 		r = new(Request)
 	}
-	r.dialect = d
+	r.protocol = d
 	r.sender = sender
 	return r
 }
@@ -70,7 +70,7 @@ func (r *Request) Discard() {
 	r.metadata = nil
 	r.lastRefusal = entry{}
 	r.release = nil
-	r.dialect.ingester.requests.Put(r)
+	r.protocol.ingester.requests.Put(r)
 }
 
 // Len returns the number of entries, which is also the number of the next.
@@ -92,7 +92,7 @@ func (r *Request) Add(key []byte, p format.Point, blob []byte) {
 	r.meter.hold(entryBytes + blobCopies*len(blob))
 }
 
-// AddLabels is Add for a LabelsDialect.
+// AddLabels is Add for a LabelsProtocol.
 func (r *Request) AddLabels(ls labels.Labels, p format.Point, blob []byte) {
 	if r.meter.err != nil {
 		return

@@ -12,7 +12,7 @@ import (
 
 // RefuseWhole reports a request that is turned away whole, unless err tells its
 // sender to try again. It counts as one sample if its samples are not known.
-func (d *Dialect) RefuseWhole(sender string, samples int, err error) {
+func (d *Protocol) RefuseWhole(sender string, samples int, err error) {
 	status := httpio.WriteStatus(err)
 	if status >= http.StatusInternalServerError || status == http.StatusTooManyRequests {
 		return
@@ -22,16 +22,16 @@ func (d *Dialect) RefuseWhole(sender string, samples int, err error) {
 
 // Abandon ends a request that cannot be read to its end, and reports its entries as refused.
 func (r *Request) Abandon(cause error) {
-	r.dialect.report(r.sender, r.Len(), guard.InvalidRequest, cause)
+	r.protocol.report(r.sender, r.Len(), guard.InvalidRequest, cause)
 	r.Discard()
 }
 
 // RefuseUnread reports, as one sample, a line or a body that may hold points but is not understood.
-func (d *Dialect) RefuseUnread(sender, fault string) {
+func (d *Protocol) RefuseUnread(sender, fault string) {
 	d.report(sender, 1, guard.InvalidRequest, errors.New(fault))
 }
 
-func (d *Dialect) report(sender string, samples int, reason guard.Reason, cause error) {
+func (d *Protocol) report(sender string, samples int, reason guard.Reason, cause error) {
 	refusal := &guard.Refusal{Reason: reason, Message: fmt.Sprintf("%s: %s: %.500v", reason, d.name, cause)}
 	d.ingester.guard.Report(sender, slices.Repeat([]*guard.Refusal{refusal}, max(samples, 1)), false)
 }

@@ -37,13 +37,13 @@ type Options struct {
 
 // Handler serves OTLP's route for metrics.
 type Handler struct {
-	options Options
-	dialect *ingest.Dialect
+	options  Options
+	protocol *ingest.Protocol
 }
 
 // New returns a handler. An ingester can serve only one.
 func New(options Options) *Handler {
-	return &Handler{options: options, dialect: options.Ingester.LabelsDialect("otlp").WithoutForecasts()}
+	return &Handler{options: options, protocol: options.Ingester.LabelsProtocol("otlp").WithoutForecasts()}
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -52,7 +52,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if mediaType != httpio.ProtobufType && mediaType != httpio.JSONType {
 		err := httpio.Errorf(http.StatusUnsupportedMediaType,
 			"unsupported Content-Type %q: use %s or %s", contentType, httpio.ProtobufType, httpio.JSONType)
-		h.dialect.RefuseWhole(httpio.Sender(r), 0, err)
+		h.protocol.RefuseWhole(httpio.Sender(r), 0, err)
 		http.Error(w, err.Error(), http.StatusUnsupportedMediaType)
 		return
 	}
@@ -72,7 +72,7 @@ func (h *Handler) write(w http.ResponseWriter, r *http.Request, isJSON bool) (pa
 	sender := httpio.Sender(r)
 	body, err := httpio.ReadBody(w, r)
 	if err != nil {
-		h.dialect.RefuseWhole(sender, 0, err)
+		h.protocol.RefuseWhole(sender, 0, err)
 		return partialSuccess{}, err
 	}
 	defer body.Release()
@@ -82,17 +82,17 @@ func (h *Handler) write(w http.ResponseWriter, r *http.Request, isJSON bool) (pa
 	metrics, err := decode(body.Bytes, isJSON)
 	if err != nil {
 		err = httpio.BadRequest("the body is not a valid OTLP metrics request: %.500v", err)
-		h.dialect.RefuseWhole(sender, 0, err)
+		h.protocol.RefuseWhole(sender, 0, err)
 		return partialSuccess{}, err
 	}
 	points := metrics.DataPointCount()
 	limit := min(ingest.MaxEntries, maxExtraSamples+len(body.Bytes))
-	begin := func() *ingest.Request { return h.dialect.Begin(sender) }
+	begin := func() *ingest.Request { return h.protocol.Begin(sender) }
 	screened := screen(metrics, h.settings(), h.options.DB.Oldest())
 	translated := translate(r.Context(), begin, screened, limit)
 	if translated.Overflowed() {
 		err = translated.Commit()
-		h.dialect.RefuseWhole(sender, points, err)
+		h.protocol.RefuseWhole(sender, points, err)
 		return partialSuccess{}, err
 	}
 	return translated.store()

@@ -47,7 +47,7 @@ type Options struct {
 // API serves Prometheus's protocols.
 type API struct {
 	options  Options
-	v1, v2   *ingest.Dialect
+	v1, v2   *ingest.Protocol
 	otlp     *otlp.Handler
 	decoders sync.Pool // of *decoder
 	replies  sync.Pool // of *reply
@@ -58,8 +58,8 @@ func New(options Options) *API {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	a := &API{
 		options:  options,
-		v1:       options.Ingester.Dialect("remote_write", parseKeyV1).WithoutForecasts(),
-		v2:       options.Ingester.Dialect("remote_write_2", ingest.ParseLabelsKey).WithoutForecasts(),
+		v1:       options.Ingester.Protocol("remote_write", parseKeyV1).WithoutForecasts(),
+		v2:       options.Ingester.Protocol("remote_write_2", ingest.ParseLabelsKey).WithoutForecasts(),
 		decoders: sync.Pool{New: func() any { return new(decoder) }},
 		replies:  sync.Pool{New: func() any { return newReply() }},
 	}

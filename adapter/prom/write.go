@@ -63,21 +63,21 @@ func (a *API) serveWrite(w http.ResponseWriter, r *http.Request) {
 
 // write stores the valid part of a request. Its error carries the status.
 func (a *API) write(w http.ResponseWriter, r *http.Request, v2 bool) (ingest.Result, error) {
-	dialect := a.v1
+	protocol := a.v1
 	decode := (*decoder).requestV1
 	message := messageV1
 	if v2 {
-		dialect = a.v2
+		protocol = a.v2
 		decode = (*decoder).requestV2
 		message = messageV2
 	}
 	body, err := httpio.ReadSnappy(w, r)
 	if err != nil {
-		dialect.RefuseWhole(httpio.Sender(r), 0, err)
+		protocol.RefuseWhole(httpio.Sender(r), 0, err)
 		return ingest.Result{}, err
 	}
 	d := a.decoders.Get().(*decoder)
-	request := dialect.Begin(httpio.Sender(r))
+	request := protocol.Begin(httpio.Sender(r))
 	request.OnRelease(func() {
 		body.Release()
 		worthPooling := d.reset()
