@@ -11,7 +11,7 @@ import (
 
 // WithoutForecasts marks a protocol whose senders report only what has happened,
 // so that max_future holds for it by default. Call it before the first Begin.
-func (d *Dialect) WithoutForecasts() *Dialect {
+func (d *Protocol) WithoutForecasts() *Protocol {
 	d.noForecasts = true
 	return d
 }
@@ -19,8 +19,8 @@ func (d *Dialect) WithoutForecasts() *Dialect {
 // checkFuture applies max_future. It fails if our own clock may be the wrong one,
 // since a sender retries after an error, but drops what is refused.
 func (r *Request) checkFuture() error {
-	in := r.dialect.ingester
-	lead, dryRun := in.guard.MaxFuture(!r.dialect.noForecasts)
+	in := r.protocol.ingester
+	lead, dryRun := in.guard.MaxFuture(!r.protocol.noForecasts)
 	if lead == 0 {
 		return nil
 	}
@@ -32,7 +32,7 @@ func (r *Request) checkFuture() error {
 	if doubt != nil && !dryRun {
 		return fmt.Errorf("samples seem to be past max_future, but %w", doubt)
 	}
-	var excused []*guard.Refusal
+	var dryRunRefusals []*guard.Refusal
 	var fault string
 	for i, p := range r.run.Points {
 		e := &r.entries[i]
@@ -46,12 +46,12 @@ func (r *Request) checkFuture() error {
 		}
 		refusal := r.refusal(guard.MaxFuture, e.key, fault)
 		if dryRun {
-			excused = append(excused, refusal)
+			dryRunRefusals = append(dryRunRefusals, refusal)
 		} else {
 			e.refusal = refusal
 		}
 	}
-	in.guard.Report(r.sender, excused, true)
+	in.guard.Report(r.sender, dryRunRefusals, true)
 	return nil
 }
 

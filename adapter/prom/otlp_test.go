@@ -11,6 +11,9 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 	"go.opentelemetry.io/collector/pdata/pmetric/pmetricotlp"
+
+	"github.com/promtsd/promtsd/adapter/httpio"
+	"github.com/promtsd/promtsd/adapter/otlp"
 )
 
 const otlpPath = "/api/v1/otlp/v1/metrics"
@@ -40,7 +43,7 @@ func otlpCounter() (pmetricotlp.ExportRequest, pmetric.Metric) {
 func (s *server) export(request pmetricotlp.ExportRequest) answer {
 	body, err := request.MarshalProto()
 	require.NoError(s.t, err)
-	return s.do(http.MethodPost, otlpPath, body, "Content-Type", protobufType)
+	return s.do(http.MethodPost, otlpPath, body, "Content-Type", httpio.ProtobufType)
 }
 
 func TestOTLP(t *testing.T) {
@@ -63,14 +66,16 @@ func TestOTLP(t *testing.T) {
 	for name, send := range map[string]func(*server) answer{
 		"protobuf": func(s *server) answer { return s.export(request) },
 		"JSON": func(s *server) answer {
-			return s.do(http.MethodPost, otlpPath, packed.Bytes(), "Content-Type", jsonType+"; charset=utf-8", "Content-Encoding", "gzip")
+			return s.do(http.MethodPost, otlpPath, packed.Bytes(),
+				"Content-Type", httpio.JSONType+"; charset=utf-8", "Content-Encoding", "gzip")
 		},
 	} {
 		s := start(t)
 		got := send(s)
 		require.Equal(t, http.StatusOK, got.status, "%s: %s", name, got.body)
 		// The hash is pinned, because a change would split every stored series.
-		require.JSONEq(t, `{"resultType":"vector","result":[{"metric":{"__name__":"http_requests_total","http_method":"GET","instance":"web1-0ac2662ecb3b","job":"shop"},"value":[1800000000,"42"]}]}`,
+		require.JSONEq(t, `{"resultType":"vector","result":[{"metric":{"__name__":"http_requests_total",`+
+			`"http_method":"GET","instance":"web1-0ac2662ecb3b","job":"shop"},"value":[1800000000,"42"]}]}`,
 			s.data("query", "query", "http_requests_total", "time", "1800000000"))
 		require.Contains(t, s.data("query", "query", "histogram_count(size)", "time", "1800000000"), `"5"`)
 		require.Contains(t, s.data("series", "match[]", "target_info"), `"host_name":"web1"`)
@@ -92,7 +97,7 @@ func TestOTLPRefusals(t *testing.T) {
 		"too long":        {400, func(_ pmetric.Sum, a pcommon.Map) { a.PutStr("url", strings.Repeat("x", 17<<20)) }},
 		"smaller batches": {413, func(sum pmetric.Sum, _ pcommon.Map) { addPoint(sum.DataPoints(), "", 1).SetTimestamp(1) }},
 		"nested": {400, func(_ pmetric.Sum, a pcommon.Map) {
-			for range maxOTLPDepth {
+			for range otlp.MaxDepth {
 				a = a.PutEmptySlice("k").AppendEmpty().SetEmptyMap()
 			}
 		}},
@@ -104,20 +109,9 @@ func TestOTLPRefusals(t *testing.T) {
 		require.Contains(t, got.body, text)
 	}
 	require.Equal(t, http.StatusUnsupportedMediaType, s.do(http.MethodPost, otlpPath, nil, "Content-Type", "text/plain").status)
-	require.Equal(t, http.StatusRequestEntityTooLarge, s.do(http.MethodPost, otlpPath, make([]byte, 32<<20+1), "Content-Type", protobufType).status)
-	got := s.do(http.MethodPost, otlpPath, bytes.Repeat([]byte("["), 1<<20), "Content-Type", jsonType)
+	require.Equal(t, http.StatusRequestEntityTooLarge,
+		s.do(http.MethodPost, otlpPath, make([]byte, 32<<20+1), "Content-Type", httpio.ProtobufType).status)
+	got := s.do(http.MethodPost, otlpPath, bytes.Repeat([]byte("["), 1<<20), "Content-Type", httpio.JSONType)
 	require.Equal(t, http.StatusBadRequest, got.status)
 	require.Contains(t, got.body, `{"message":`)
-}
-
-func FuzzOTLP(f *testing.F) {
-	request, _ := otlpCounter()
-	seed, err := request.MarshalProto()
-	require.NoError(f, err)
-	f.Add(seed)
-	f.Fuzz(func(t *testing.T, body []byte) {
-		if metrics, err := decodeOTLP(body, false); err == nil {
-			require.LessOrEqual(t, metrics.DataPointCount(), len(body))
-		}
-	})
 }

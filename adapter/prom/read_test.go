@@ -15,8 +15,6 @@ import (
 	"github.com/prometheus/prometheus/tsdb/chunkenc"
 	"github.com/prometheus/prometheus/tsdb/tsdbutil"
 	"github.com/stretchr/testify/require"
-
-	"github.com/promtsd/promtsd/storage/format"
 )
 
 const (
@@ -33,7 +31,8 @@ func (s *server) selectAll(selector string) *prompb.Query {
 }
 
 func (s *server) readBody(form prompb.ReadRequest_ResponseType, queries ...*prompb.Query) []byte {
-	return snappy.Encode(nil, marshal(s.t, &prompb.ReadRequest{Queries: queries, AcceptedResponseTypes: []prompb.ReadRequest_ResponseType{form}}))
+	request := &prompb.ReadRequest{Queries: queries, AcceptedResponseTypes: []prompb.ReadRequest_ResponseType{form}}
+	return snappy.Encode(nil, marshal(s.t, request))
 }
 
 // read returns each query's series, decoded by Prometheus's code.
@@ -112,7 +111,8 @@ func TestReadReturnsWhatWasWritten(t *testing.T) {
 			clipped.Hints = &prompb.ReadHints{StartMs: base + 15_000, EndMs: base + 30_000}
 			names := s.selectAll("mixed")
 			names.Hints = &prompb.ReadHints{Func: "series"}
-			got := s.read(form, "Prometheus/3.16.0", s.selectAll("never"), s.selectAll(`{"m.x"}`), s.selectAll("mixed"), clipped, names, s.selectAll("never"))
+			got := s.read(form, "Prometheus/3.16.0",
+				s.selectAll("never"), s.selectAll(`{"m.x"}`), s.selectAll("mixed"), clipped, names, s.selectAll("never"))
 			require.Empty(t, got[0])
 			require.Equal(t, onWire(t, long, odd), onWire(t, got[1]...), form)
 			require.Equal(t, onWire(t, mixed), onWire(t, got[2]...), form)
@@ -127,7 +127,9 @@ func TestReadReturnsWhatWasWritten(t *testing.T) {
 func TestOldClientsGetNamesThatTheyCanSelectBy(t *testing.T) {
 	s := start(t)
 	s.write(series("sys.load host.name=a", 1), series("sys.load host.name=b", 2), series("job:up a:b=c", 3))
-	a, b, up := series("U__sys_2e_load U__host_2e_name=a", 1), series("U__sys_2e_load U__host_2e_name=b", 2), series("job:up U__a_3a_b=c", 3)
+	a := series("U__sys_2e_load U__host_2e_name=a", 1)
+	b := series("U__sys_2e_load U__host_2e_name=b", 2)
+	up := series("job:up U__a_3a_b=c", 3)
 	for selector, want := range map[string][]prompb.TimeSeries{
 		`U__sys_2e_load{U__host_2e_name="a"}`:          {a},
 		`{__name__=~"U__sys.*"}`:                       {a, b},
@@ -150,31 +152,15 @@ func TestLegacyEscapingIsOneToOne(t *testing.T) {
 		for range 1 + random.IntN(5) {
 			name += pieces[random.IntN(len(pieces))]
 		}
-		for kind, pattern := range map[nameKind]string{metricName: `[a-zA-Z_:][a-zA-Z0-9_:]*`, labelName: `[a-zA-Z_][a-zA-Z0-9_]*`} {
+		for kind, pattern := range map[nameKind]string{
+			metricName: `[a-zA-Z_:][a-zA-Z0-9_:]*`,
+			labelName:  `[a-zA-Z_][a-zA-Z0-9_]*`,
+		} {
 			shown := kind.escape(name)
 			require.Equal(t, name, kind.unescape(shown))
 			if random.IntN(10) == 0 {
 				require.True(t, labels.MustNewMatcher(labels.MatchRegexp, "", pattern).Matches(shown), shown)
 			}
 		}
-	}
-}
-
-func TestXORChunksAreThoseOfPrometheus(t *testing.T) {
-	random := rand.New(rand.NewPCG(7, 8))
-	for range 2000 {
-		chunk := chunkenc.NewXORChunk()
-		appender, err := chunk.Appender()
-		require.NoError(t, err)
-		var points []format.Point
-		at, v := random.Int64N(base), 0.0
-		for range 1 + random.IntN(30) {
-			// Intervals sit at the edges of the encoding's size classes.
-			at += 1 + int64(random.IntN(2))<<[]int{0, 13, 16, 19, 30}[random.IntN(5)] + random.Int64N(2)
-			v = []float64{v, v + 1, random.Float64(), math.Float64frombits(random.Uint64()), math.Float64frombits(math.Float64bits(v) ^ 1)}[random.IntN(5)]
-			points = append(points, format.FloatPoint(at, v))
-			appender.Append(0, at, v)
-		}
-		require.Equal(t, chunk.Bytes(), appendXOR(nil, points))
 	}
 }

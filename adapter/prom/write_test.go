@@ -14,20 +14,25 @@ import (
 	"github.com/prometheus/prometheus/tsdb/tsdbutil"
 	"github.com/stretchr/testify/require"
 
+	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/adapter/ingest"
 	"github.com/promtsd/promtsd/internal/wire"
 )
 
 func written(a answer) []string {
 	const prefix = "X-Prometheus-Remote-Write-"
-	return []string{a.header.Get(prefix + "Samples-Written"), a.header.Get(prefix + "Histograms-Written"), a.header.Get(prefix + "Exemplars-Written")}
+	return []string{
+		a.header.Get(prefix + "Samples-Written"),
+		a.header.Get(prefix + "Histograms-Written"),
+		a.header.Get(prefix + "Exemplars-Written"),
+	}
 }
 
 func TestWriteStatuses(t *testing.T) {
 	s := start(t)
 	v1, v2 := scrape(t)
 	pack := func(body []byte) []byte { return snappy.Encode(nil, body) }
-	manySamples := wire.Append(nil, seriesV1, bytes.Repeat([]byte{wire.BytesTag(sampleV1), 0}, maxEntries+1))
+	manySamples := wire.Append(nil, seriesV1, bytes.Repeat([]byte{wire.BytesTag(sampleV1), 0}, ingest.MaxEntries+1))
 	for name, c := range map[string]struct {
 		body                  []byte
 		contentType, encoding string
@@ -35,18 +40,18 @@ func TestWriteStatuses(t *testing.T) {
 		text                  string
 	}{
 		"no headers":          {pack(v1), "", "", 204, ""},
-		"named 1.0":           {pack(v1), protobufType + ";proto=" + messageV1, "snappy", 204, ""},
-		"2.0 after a space":   {pack(v2), protobufType + "; proto=" + messageV2, "snappy", 204, ""},
-		"empty":               {pack(nil), protobufType, "snappy", 204, ""},
-		"zstd":                {pack(v1), protobufType, "zstd", 415, "zstd"},
-		"JSON":                {pack(v1), jsonType, "snappy", 415, "Content-Type"},
-		"unknown message":     {pack(v1), protobufType + ";proto=x", "snappy", 415, "Content-Type"},
-		"2.0 sent as 1.0":     {pack(v2), protobufType, "snappy", 400, "a 2.0 request"},
+		"named 1.0":           {pack(v1), httpio.ProtobufType + ";proto=" + messageV1, "snappy", 204, ""},
+		"2.0 after a space":   {pack(v2), httpio.ProtobufType + "; proto=" + messageV2, "snappy", 204, ""},
+		"empty":               {pack(nil), httpio.ProtobufType, "snappy", 204, ""},
+		"zstd":                {pack(v1), httpio.ProtobufType, "zstd", 415, "zstd"},
+		"JSON":                {pack(v1), httpio.JSONType, "snappy", 415, "Content-Type"},
+		"unknown message":     {pack(v1), httpio.ProtobufType + ";proto=x", "snappy", 415, "Content-Type"},
+		"2.0 sent as 1.0":     {pack(v2), httpio.ProtobufType, "snappy", 400, "a 2.0 request"},
 		"1.0 sent as 2.0":     {pack(v1), typeV2, "snappy", 400, "a 1.0 request"},
-		"not snappy":          {v1, protobufType, "snappy", 400, "snappy"},
-		"cut short":           {pack(v1[:1001]), protobufType, "snappy", 400, "cut short"},
-		"declared too large":  {binary.AppendUvarint(nil, 33<<20), protobufType, "snappy", 413, ""},
-		"expands in the heap": {pack(manySamples), protobufType, "snappy", 413, "smaller batches"},
+		"not snappy":          {v1, httpio.ProtobufType, "snappy", 400, "snappy"},
+		"cut short":           {pack(v1[:1001]), httpio.ProtobufType, "snappy", 400, "cut short"},
+		"declared too large":  {binary.AppendUvarint(nil, 33<<20), httpio.ProtobufType, "snappy", 413, ""},
+		"expands in the heap": {pack(manySamples), httpio.ProtobufType, "snappy", 413, "smaller batches"},
 	} {
 		got := s.do(http.MethodPost, "/api/v1/write", c.body, "Content-Type", c.contentType, "Content-Encoding", c.encoding)
 		require.Equal(t, c.status, got.status, "%s: %s", name, got.body)
@@ -56,13 +61,16 @@ func TestWriteStatuses(t *testing.T) {
 
 func TestWriteStoresTheValidPart(t *testing.T) {
 	s := start(t)
-	unsorted := prompb.TimeSeries{Samples: series("x", 7).Samples, Labels: []prompb.Label{{Name: "b", Value: "2"}, {Name: "empty"}, {Name: "__name__", Value: "good"}}}
+	unsorted := prompb.TimeSeries{
+		Samples: series("x", 7).Samples,
+		Labels:  []prompb.Label{{Name: "b", Value: "2"}, {Name: "empty"}, {Name: "__name__", Value: "good"}},
+	}
 	twice := series("bad a=1", 1)
 	twice.Labels = append(twice.Labels, prompb.Label{Name: "a", Value: "2"})
 	huge := series("bad a=1", 1)
 	huge.Labels[1].Value = strings.Repeat("x", 17<<20)
 
-	got := s.send(&prompb.WriteRequest{Timeseries: []prompb.TimeSeries{twice, unsorted, huge}}, protobufType)
+	got := s.send(&prompb.WriteRequest{Timeseries: []prompb.TimeSeries{twice, unsorted, huge}}, httpio.ProtobufType)
 	require.Equal(t, http.StatusBadRequest, got.status)
 	require.Equal(t, []string{"", "", ""}, written(got))
 	require.JSONEq(t, `[{"__name__":"good","b":"2"}]`, s.data("series", "match[]", `{__name__=~".+"}`))
@@ -75,16 +83,21 @@ func TestWriteV2CountsExactly(t *testing.T) {
 	bad.Count++
 	metadata := writev2.Metadata{Type: writev2.Metadata_METRIC_TYPE_HISTOGRAM, HelpRef: 6, UnitRef: 7}
 	request := &writev2.Request{Symbols: symbols, Timeseries: []writev2.TimeSeries{
-		{LabelsRefs: []uint32{1, 2}, Metadata: metadata, Samples: []writev2.Sample{{Timestamp: base, Value: 1}, {Timestamp: base + 1, StartTimestamp: 5}}},
+		{LabelsRefs: []uint32{1, 2}, Metadata: metadata, Samples: []writev2.Sample{
+			{Timestamp: base, Value: 1}, {Timestamp: base + 1, StartTimestamp: 5},
+		}},
 		{LabelsRefs: []uint32{1, 2}, Exemplars: []writev2.Exemplar{{LabelsRefs: []uint32{4, 5}, Timestamp: base, Value: 0.5}}},
-		{LabelsRefs: []uint32{1, 3}, Metadata: metadata, Histograms: []writev2.Histogram{writev2.FromIntHistogram(5, base, good)}},
+		{LabelsRefs: []uint32{1, 3}, Metadata: metadata, Histograms: []writev2.Histogram{
+			writev2.FromIntHistogram(5, base, good),
+		}},
 	}}
 	got := s.send(request, typeV2)
 	require.Equal(t, http.StatusNoContent, got.status, got.body)
 	require.Equal(t, []string{"2", "1", "1"}, written(got))
 	described := `[{"type":"histogram","help":"How long.","unit":"seconds"}]`
 	require.JSONEq(t, `{"latency":`+described+`,"native":`+described+`}`, s.data("metadata"))
-	require.JSONEq(t, `[{"seriesLabels":{"__name__":"latency_bucket"},"exemplars":[{"labels":{"trace":"abc"},"value":"0.5","timestamp":1800000000}]}]`,
+	require.JSONEq(t, `[{"seriesLabels":{"__name__":"latency_bucket"},`+
+		`"exemplars":[{"labels":{"trace":"abc"},"value":"0.5","timestamp":1800000000}]}]`,
 		s.data("query_exemplars", "query", "latency_bucket + latency_bucket"))
 
 	request.Timeseries[0].Samples[0].Timestamp = -1
@@ -107,7 +120,7 @@ func TestInvalidHistogramIsRefusedByName(t *testing.T) {
 	h.PositiveBuckets = h.PositiveBuckets[1:]
 	sent := series("latency")
 	sent.Histograms = []prompb.Histogram{prompb.FromIntHistogram(base, h)}
-	got := start(t).send(&prompb.WriteRequest{Timeseries: []prompb.TimeSeries{sent}}, protobufType)
+	got := start(t).send(&prompb.WriteRequest{Timeseries: []prompb.TimeSeries{sent}}, httpio.ProtobufType)
 	require.Equal(t, http.StatusBadRequest, got.status)
 	require.Contains(t, got.body, `"latency"`)
 	require.Contains(t, got.body, "spans")
