@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/prometheus/prometheus/model/labels"
@@ -116,39 +115,22 @@ func (e *Engine) ParseSelector(text string) ([]*labels.Matcher, error) {
 	return matchers, nil
 }
 
-// checkSize counts words, strings and signs. A string is one however long, as
-// a dashboard's list of hosts can be.
+// checkSize refuses an expression of more than maxTokens. A string is one token
+// however long, as a dashboard's list of hosts can be. Other faults are left to the parser.
 func checkSize(text string) error {
 	if len(text) <= maxTokens {
 		return nil
 	}
-	tokens, inWord := 0, false
-	var closer byte // of the string or comment that we are in
-	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
-		case closer != 0:
-			if c == closer || closer == '\n' && c == '\r' {
-				closer = 0
-			} else if c == '\\' && (closer == '"' || closer == '\'') {
-				i++
-			}
-		case c == '#':
-			closer, inWord = '\n', false
-		case c == '"' || c == '\'' || c == '`':
-			closer, inWord = c, false
-			tokens++
-		case c <= ' ':
-			inWord = false
-		case strings.IndexByte("()[]{},+-*/%^<>=!~@", c) >= 0:
-			inWord = false
-			tokens++
-		case !inWord:
-			inWord = true
+	lexer := parser.Lex(text)
+	var item parser.Item
+	for tokens := 0; tokens <= maxTokens; {
+		lexer.NextItem(&item)
+		if item.Typ == parser.EOF {
+			return nil
+		}
+		if item.Typ != parser.COMMENT {
 			tokens++
 		}
 	}
-	if tokens > maxTokens {
-		return fmt.Errorf("the expression has more than %d tokens", maxTokens)
-	}
-	return nil
+	return fmt.Errorf("the expression has more than %d tokens", maxTokens)
 }

@@ -11,17 +11,26 @@ import (
 	promstorage "github.com/prometheus/prometheus/storage"
 	"github.com/prometheus/prometheus/util/annotations"
 
-	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/read"
 )
 
 // LabelsOnly is the function hint by which Prometheus asks for no samples.
 const LabelsOnly = "series"
 
+// Storage is what a Source reads.
+type Storage interface {
+	// Select finds series. It sees every write acknowledged before it began.
+	Select(ctx context.Context, selector read.Selector) (*read.Selection, error)
+	// LabelNames returns the sorted label names of the series that Select would find.
+	LabelNames(ctx context.Context, selector read.Selector) ([]string, error)
+	// LabelValues returns the sorted values of one label among those series.
+	LabelValues(ctx context.Context, name string, selector read.Selector) ([]string, error)
+}
+
 // Source is Prometheus's Queryable, ChunkQueryable and ExemplarQueryable over a
 // database. Series always come sorted by their labels.
 type Source struct {
-	DB *storage.DB
+	DB Storage
 	// Charge, if set, is told what is read, and may end the read. See Budget.Charge.
 	Charge func(series, samples int) error
 	// Lookback, if set, gives each series its own in an Engine's queries.

@@ -14,23 +14,32 @@ import (
 
 	"github.com/promtsd/promtsd/internal/memlimit"
 	"github.com/promtsd/promtsd/query"
-	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/annotation"
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/read"
 	"github.com/promtsd/promtsd/storage/uid"
+	"github.com/promtsd/promtsd/storage/write"
 )
+
+// Storage is what an Engine reads and deletes from.
+type Storage interface {
+	Select(ctx context.Context, selector read.Selector) (*read.Selection, error)
+	Delete(ctx context.Context, selector read.Selector, dryRun bool) (write.Deleted, error)
+	Layout() format.Layout
+	UIDs() *uid.Table
+	Annotations() *annotation.Store
+}
 
 // Engine answers OpenTSDB's queries.
 type Engine struct {
-	db          *storage.DB
+	db          Storage
 	limits      query.Limits
 	aggregators map[string]aggregator
 	site        Site
 }
 
 // NewEngine returns an engine that answers as the TSDs of a site would.
-func NewEngine(db *storage.DB, limits query.Limits, site Site) *Engine {
+func NewEngine(db Storage, limits query.Limits, site Site) *Engine {
 	return &Engine{db: db, limits: limits, aggregators: aggregators(), site: site}
 }
 
