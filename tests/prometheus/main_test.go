@@ -26,7 +26,7 @@ import (
 
 var (
 	hbase    cluster.SharedHBase
-	everyRun = flag.Bool("every-run", false, "also run the PromQL scripts on HBase from the view, and unsplit")
+	everyRun = flag.Bool("every-run", false, "also run the PromQL scripts on HBase from the head, and unsplit")
 )
 
 func TestMain(m *testing.M) { os.Exit(hbase.Run(m)) }
@@ -34,7 +34,7 @@ func TestMain(m *testing.M) { os.Exit(hbase.Run(m)) }
 func TestPromQLScriptsHBase(t *testing.T) {
 	runs := []scriptRun{{flush: true, shardCost: 1}}
 	if *everyRun {
-		runs = append(runs, scriptRun{false, query.DefaultShardCost}, scriptRun{true, query.DefaultShardCost})
+		runs = append(runs, scriptRun{shardCost: query.DefaultShardCost}, scriptRun{flush: true, shardCost: query.DefaultShardCost})
 	}
 	for _, run := range runs {
 		t.Run(run.String(), func(t *testing.T) {
