@@ -33,7 +33,7 @@ func openFleet(t *testing.T, on table.Store) (*storage.DB, *storagetest.Faulty) 
 	require.NoError(t, err)
 	random := rand.New(rand.NewPCG(1, 1))
 	for step := range int64(3) {
-		require.NoError(t, db.Flush(t.Context())) // the last step stays in the view
+		require.NoError(t, db.Flush(t.Context())) // the last step stays in the head
 		var batch journal.Batch
 		for _, s := range series {
 			if random.IntN(4) > 0 {
@@ -96,19 +96,6 @@ func TestLabelsAndSeriesNeedNoRows(t *testing.T) {
 	_, err = storagetest.Read(t.Context(), db, everything)
 	require.ErrorIs(t, err, storagetest.ErrInjected, "a fault must not pass for a shorter answer")
 	store.SetHook(nil)
-}
-
-func TestASeriesIsNotListedBetweenItsSamples(t *testing.T) {
-	db := storagetest.Open(t)
-	storagetest.Write(t, db, host(1), format.FloatPoint(epoch, 1), format.FloatPoint(epoch+9*format.Day, 1))
-	for range 2 {
-		for day, want := range map[int64]int{0: 1, 4: 0, 9: 1} {
-			selection, err := db.Select(t.Context(), read.Selector{Start: epoch + day*format.Day, End: epoch + day*format.Day, LabelsOnly: true})
-			require.NoError(t, err)
-			require.Len(t, selection.Series, want)
-		}
-		require.NoError(t, db.Flush(t.Context()))
-	}
 }
 
 func TestChargeCountsAndStops(t *testing.T) {
