@@ -2,6 +2,7 @@ package query
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -9,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/prometheus/model/histogram"
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/model/value"
 	"github.com/prometheus/prometheus/prompb"
@@ -19,34 +21,63 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/translate"
 )
 
-// memory is a queryable over runs, to test the engine apart from storage.
-type memory struct {
-	promstorage.LabelQuerier
-	series []promstorage.Series
+// memory is a queryable over runs, to test the engine apart from storage. Like
+// a Source, it selects lazily and gives only the samples in the range asked for.
+type memory []memorySeries
+
+type memorySeries struct {
+	labels labels.Labels
+	run    *format.Run
 }
 
-func (m *memory) Querier(_, _ int64) (promstorage.Querier, error) { return m, nil }
-func (*memory) Close() error                                      { return nil }
+func (m *memory) Querier(start, end int64) (promstorage.Querier, error) {
+	return memoryQuerier{series: *m, start: start, end: end}, nil
+}
 
-func (m *memory) Select(_ context.Context, _ bool, _ *promstorage.SelectHints, matchers ...*labels.Matcher) promstorage.SeriesSet {
-	return &memorySet{SeriesSet: promstorage.EmptySeriesSet(), series: m.series, matchers: matchers}
+type memoryQuerier struct {
+	promstorage.LabelQuerier
+	series     []memorySeries
+	start, end int64
+}
+
+func (memoryQuerier) Close() error { return nil }
+
+func (q memoryQuerier) Select(
+	_ context.Context, _ bool, hints *promstorage.SelectHints, matchers ...*labels.Matcher,
+) promstorage.SeriesSet {
+	return &memorySet{
+		SeriesSet: promstorage.EmptySeriesSet(),
+		series:    q.series,
+		matchers:  matchers,
+		start:     max(q.start, hints.Start),
+		end:       min(q.end, hints.End),
+	}
 }
 
 type memorySet struct {
 	promstorage.SeriesSet
-	series   []promstorage.Series
-	matchers []*labels.Matcher
-	at       promstorage.Series
+	series     []memorySeries
+	matchers   []*labels.Matcher
+	start, end int64
+	current    promstorage.Series
 }
 
-func (s *memorySet) At() promstorage.Series { return s.at }
+func (s *memorySet) At() promstorage.Series { return s.current }
 
 func (s *memorySet) Next() bool {
 	for len(s.series) > 0 {
-		s.at, s.series = s.series[0], s.series[1:]
-		if !slices.ContainsFunc(s.matchers, func(m *labels.Matcher) bool { return !m.Matches(s.at.Labels().Get(m.Name)) }) {
+		next := s.series[0]
+		s.series = s.series[1:]
+		if !translate.Matches(s.matchers, next.labels) {
+			continue
+		}
+		inRange := *next.run
+		inRange.Points = format.Clip(inRange.Points, s.start, s.end)
+		if len(inRange.Points) > 0 {
+			s.current = RunSeries(next.labels, &inRange)
 			return true
 		}
 	}
@@ -56,11 +87,12 @@ func (s *memorySet) Next() bool {
 // raggedSeries have gaps, resets, stale markers and NaNs. Those of the metric
 // "mixed" have histograms too.
 func raggedSeries(t *testing.T, random *rand.Rand) *memory {
+	gaps := []int64{15_000, 15_000, 15_000, 15_000, 15_000, 7_501, 7_499, 400_000}
 	var m memory
 	for _, name := range []string{"m", "mixed", "n_total"} {
 		for i := range 40 {
 			run, v := new(format.Run), 0.0
-			for at := random.Int64N(600_000); at < 1_800_000; at += []int64{15_000, 15_000, 15_000, 15_000, 15_000, 7_501, 7_499, 400_000}[random.IntN(8)] {
+			for at := random.Int64N(600_000); at < 1_800_000; at += gaps[random.IntN(len(gaps))] {
 				v += float64(random.IntN(100))
 				switch roll := random.IntN(100); {
 				case name == "mixed" && i%7 == 0:
@@ -79,47 +111,73 @@ func raggedSeries(t *testing.T, random *rand.Rand) *memory {
 				}
 			}
 			run.Points = run.Settle(run.Points)
-			m.series = append(m.series, RunSeries(labels.FromStrings("__name__", name, "i", fmt.Sprint(100+i), "x", fmt.Sprint(i%7)), run))
+			m = append(m, memorySeries{labels.FromStrings("__name__", name, "i", fmt.Sprint(100+i), "x", fmt.Sprint(i%7)), run})
 		}
 	}
 	return &m
 }
 
-func TestSplittingChangesNoAnswer(t *testing.T) {
-	source := raggedSeries(t, rand.New(rand.NewPCG(1, 1)))
-	options := EngineOptions(DefaultLimits(), nil)
-	whole, split := promql.NewEngine(options), NewEngine(options, 500)
-	merged := 0
-	for _, outer := range []string{
-		"sum(%s)", "sum by (x) (%s)", "sum without (i) (%s)", "count without (i) (%s)", "min by (x) (%s)", "max(%s)", "group by (x) (%s)", "avg by (x) (%s)",
-		"stddev without (i) (%s)", "quantile by (x) (0.3, %s)", "sum by (__name__) (%s)", "max(sum by (x) (%s) / on (x) count by (x) (m))",
+var splitSeeds = flag.Uint64("split.seeds", 4, "seeds for the comparison of split and whole evaluation")
+
+// Each of the aggregations is tried on each of the operands.
+var (
+	aggregations = []string{
+		"sum(%s)", "sum by (x) (%s)", "sum without (i) (%s)", "count without (i) (%s)", "min by (x) (%s)", "max(%s)",
+		"group by (x) (%s)", "avg by (x) (%s)", "stddev without (i) (%s)", "quantile by (x) (0.3, %s)",
+		"sum by (__name__) (%s)", "max(sum by (x) (%s) / on (x) count by (x) (m))",
 		"timestamp(sum(%s))", "max_over_time(sum(%s)[3m:1m])",
-	} {
-		for _, inner := range []string{
-			"m", "never", "mixed", `mixed{x="0"}`, "rate(m[2m])", "rate(mixed[2m])", `rate(mixed{x="0"}[2m])`, "increase(n_total[1m] offset 3m)", "irate(m[1m] offset -1m)",
-			"delta(m[90s])", "last_over_time(m[30s])", "quantile_over_time(0.5, m[5m])", "-clamp_min(m, 200) * 2", "m > 300", "rate(m[5m] @ 900)", `rate({x="1"}[5m])`,
-		} {
-			text := fmt.Sprintf(outer, inner)
-			for _, prepare := range []func(promql.QueryEngine) (promql.Query, error){
-				func(e promql.QueryEngine) (promql.Query, error) {
-					return e.NewInstantQuery(t.Context(), source, nil, text, time.Unix(900, 0))
-				},
-				func(e promql.QueryEngine) (promql.Query, error) {
-					return e.NewRangeQuery(t.Context(), source, nil, text, time.Unix(0, 0), time.Unix(2400, 0), 50*time.Second)
-				},
-			} {
-				want, err := prepare(whole)
-				require.NoError(t, err)
-				got, err := prepare(split)
-				require.NoError(t, err)
-				requireSameResult(t, want.Exec(t.Context()), got.Exec(t.Context()), text)
-				if slices.ContainsFunc(parser.ExtractSelectors(statement(got).Expr), func(m []*labels.Matcher) bool { return m == nil }) {
-					merged++
-				}
+	}
+	operands = []string{
+		"m", "never", "mixed", `mixed{x="0"}`, "rate(m[2m])", "rate(mixed[2m])", `rate(mixed{x="0"}[2m])`,
+		"increase(n_total[1m] offset 3m)", "irate(m[1m] offset -1m)", "delta(m[90s])", "last_over_time(m[30s])",
+		"quantile_over_time(0.5, m[5m])", "-clamp_min(m, 200) * 2", "m > 300", "rate(m[5m] @ 900)", `rate({x="1"}[5m])`,
+	}
+)
+
+func TestSplittingChangesNoAnswer(t *testing.T) {
+	for seed := uint64(1); seed <= *splitSeeds; seed++ {
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { checkSplitting(t, rand.New(rand.NewPCG(seed, seed))) })
+	}
+}
+
+func checkSplitting(t *testing.T, random *rand.Rand) {
+	source := raggedSeries(t, random)
+	options := EngineOptions(DefaultLimits(), nil)
+	whole := promql.NewEngine(options)
+	split := NewEngine(options, 500)
+	splitCount := 0
+	compare := func(text string, prepare func(promql.QueryEngine) (promql.Query, error)) {
+		want, err := prepare(whole)
+		require.NoError(t, err)
+		got, err := prepare(split)
+		require.NoError(t, err)
+		requireSameResult(t, want.Exec(t.Context()), got.Exec(t.Context()), text)
+		if wasSplit(got) {
+			splitCount++
+		}
+	}
+	for _, aggregation := range aggregations {
+		for _, operand := range operands {
+			text := fmt.Sprintf(aggregation, operand)
+			compare(text, func(e promql.QueryEngine) (promql.Query, error) {
+				return e.NewInstantQuery(t.Context(), source, nil, text, time.Unix(900, 0))
+			})
+			// One range covers all of the data, and the other cuts it at both ends.
+			start := random.Int64N(900)
+			for _, span := range [][2]int64{{0, 2400}, {start, start + 600}} {
+				from, to := time.Unix(span[0], 0), time.Unix(span[1], 0)
+				compare(text, func(e promql.QueryEngine) (promql.Query, error) {
+					return e.NewRangeQuery(t.Context(), source, nil, text, from, to, 50*time.Second)
+				})
 			}
 		}
 	}
-	require.Greater(t, merged, 150, "queries that were split")
+	require.Greater(t, splitCount, 225, "queries that were split")
+}
+
+// wasSplit looks for the selector with no matchers that stands for the shards' results.
+func wasSplit(q promql.Query) bool {
+	return slices.ContainsFunc(parser.ExtractSelectors(statement(q).Expr), func(m []*labels.Matcher) bool { return m == nil })
 }
 
 func requireSameResult(t *testing.T, want, got *promql.Result, text string) {
@@ -148,9 +206,31 @@ func requireSameResult(t *testing.T, want, got *promql.Result, text string) {
 		}
 		for j, p := range w.Histograms {
 			require.Equal(t, p.T, g.Histograms[j].T, text)
-			require.InDelta(t, p.H.Count, g.Histograms[j].H.Count, 1e-6, text)
+			requireSameHistogram(t, p.H, g.Histograms[j].H, text)
 		}
 	}
+}
+
+// requireSameHistogram allows for rounding, and for empty buckets that only one of the two spells out.
+func requireSameHistogram(t *testing.T, want, got *histogram.FloatHistogram, text string) {
+	const rounding = 1e-6
+	require.Equal(t, want.Schema, got.Schema, text)
+	require.Equal(t, want.ZeroThreshold, got.ZeroThreshold, text)
+	require.Equal(t, want.CustomValues, got.CustomValues, text)
+	require.InDelta(t, want.Count, got.Count, rounding, text)
+	require.InDelta(t, want.Sum, got.Sum, rounding, text)
+	require.InDeltaMapValues(t, filledBuckets(want), filledBuckets(got), rounding, text)
+}
+
+// filledBuckets returns the counts that are not 0, by the lower and upper bounds of their buckets.
+func filledBuckets(h *histogram.FloatHistogram) map[[2]float64]float64 {
+	counts := map[[2]float64]float64{}
+	for buckets := h.AllBucketIterator(); buckets.Next(); {
+		if bucket := buckets.At(); bucket.Count != 0 {
+			counts[[2]float64{bucket.Lower, bucket.Upper}] = bucket.Count
+		}
+	}
+	return counts
 }
 
 func TestSplitQueriesKeepToTheirLimits(t *testing.T) {
@@ -174,7 +254,8 @@ func BenchmarkFleetWide(b *testing.B) {
 		for j := range 260 {
 			run.Add(format.FloatPoint(int64(j*15_000+i), float64(i*j)), nil)
 		}
-		source.series = append(source.series, RunSeries(labels.FromStrings("__name__", "m_total", "host", fmt.Sprint(i/8), "x", fmt.Sprint(i%8)), run))
+		series := labels.FromStrings("__name__", "m_total", "host", fmt.Sprint(i/8), "x", fmt.Sprint(i%8))
+		source = append(source, memorySeries{series, run})
 	}
 	options := EngineOptions(DefaultLimits(), nil)
 	for _, step := range []time.Duration{15 * time.Second, time.Minute} {
@@ -197,7 +278,7 @@ func TestShardsKeepWhatALargeSumCancels(t *testing.T) {
 	for i := range 72 {
 		run, v := new(format.Run), []float64{1e18, 1, -1e18}[i%3]
 		run.Points = []format.Point{format.FloatPoint(1000, 0), format.FloatPoint(2000, v)}
-		data.series = append(data.series, RunSeries(labels.FromStrings("__name__", "m", "i", fmt.Sprintf("%02d", i)), run))
+		data = append(data, memorySeries{labels.FromStrings("__name__", "m", "i", fmt.Sprintf("%02d", i)), run})
 	}
 	for shardCost := 100; shardCost < 1000; shardCost += 37 {
 		engine := NewEngine(EngineOptions(DefaultLimits(), nil), shardCost)

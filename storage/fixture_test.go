@@ -54,9 +54,9 @@ func loadCells(t *testing.T, store table.Store, text string) {
 	}
 	for line := range strings.Lines(text) {
 		fields := strings.Split(line+"|1", "|")
-		stamp, err := strconv.ParseInt(strings.TrimSpace(fields[5]), 10, 64)
+		timestamp, err := strconv.ParseInt(strings.TrimSpace(fields[5]), 10, 64)
 		require.NoError(t, err)
-		cell := table.Cell{Family: strings.TrimSpace(fields[2]), Qualifier: decode(fields[3]), Value: decode(fields[4]), Timestamp: stamp}
+		cell := table.Cell{Family: strings.TrimSpace(fields[2]), Qualifier: decode(fields[3]), Value: decode(fields[4]), Timestamp: timestamp}
 		require.NoError(t, store.Table(strings.TrimSpace(fields[0])).Mutate(t.Context(), []table.Mutation{{Key: decode(fields[1]), Put: []table.Cell{cell}}}))
 	}
 }
@@ -159,7 +159,8 @@ func fixturePath(version int, name string) string {
 
 func TestEmbeddedFixturesOpen(t *testing.T) {
 	options := storage.Options{}
-	if path := fixturePath(catalog.FormatVersion, "embedded"); *writeFixtures {
+	if *writeFixtures {
+		path := fixturePath(catalog.FormatVersion, "embedded")
 		require.NoError(t, os.RemoveAll(path))
 		store, err := embedded.Open(embedded.Options{Path: path})
 		require.NoError(t, err)

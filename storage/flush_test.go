@@ -76,7 +76,7 @@ func TestADeadAdaptersJournalIsFlushedByAnother(t *testing.T) {
 	require.Eventually(t, func() bool { return countRows(t, store, "tsdb", table.Range{}) == 16 }, time.Minute, 10*time.Millisecond)
 }
 
-func TestAFullViewRefusesWritesUntilFlushed(t *testing.T) {
+func TestAFullHeadRefusesWritesUntilFlushed(t *testing.T) {
 	store := &storagetest.Faulty{Store: storagetest.Store(t)}
 	db := storagetest.OpenOn(t, store, storage.Options{Memory: 3000})
 	store.SetHook(func(name string, _ bool, call func() error) error {

@@ -86,9 +86,12 @@ func TestFixturesOpenOnHBase(t *testing.T) {
 }
 
 func TestRetentionOnHBase(t *testing.T) {
-	for _, form := range []string{"stock", "shared"} {
-		checkRetention(t, realHBase(t), form)
-	}
+	checkRetention(t, realHBase(t))
+
+	store := realHBase(t)
+	createStockTables(t, store)
+	shared, _ := openWithOldSamples(t, store)
+	requireNothingExpires(t, shared)
 }
 
 func TestIndexAndScanAgreeOnHBase(t *testing.T) { checkIndexAgainstScan(t, realHBase(t)) }

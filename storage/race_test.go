@@ -77,7 +77,7 @@ func TestASearchThatAFlushOvertakesIsNotRemembered(t *testing.T) {
 	require.Len(t, contentsOf(t, reader, both), 2)
 }
 
-func TestACorrectionOfASeriesThatLeftTheViewRewritesItsRow(t *testing.T) {
+func TestACorrectionOfASeriesThatLeftTheHeadRewritesItsRow(t *testing.T) {
 	db, _, store := openPair(t)
 	storagetest.Write(t, db, host(1), seconds(epoch, 1), seconds(epoch+1000, 2))
 	for hour := range int64(3) {
@@ -88,5 +88,5 @@ func TestACorrectionOfASeriesThatLeftTheViewRewritesItsRow(t *testing.T) {
 	storagetest.Write(t, db, host(1), seconds(epoch, 3))
 	require.NoError(t, db.Flush(t.Context()))
 	s := siteOn(t, store, stockLayout)
-	require.Equal(t, []string{"32003210=030200"}, s.cells(s.key(1, epoch)))
+	require.Equal(t, []rawCell{compacted(stockCell(epochSecond, 3), stockCell(epochSecond+1, 2))}, s.cells(s.key(1, epoch)))
 }

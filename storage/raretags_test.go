@@ -2,6 +2,7 @@ package storage_test
 
 import (
 	"fmt"
+	"math"
 	"testing"
 
 	"github.com/prometheus/prometheus/model/labels"
@@ -14,10 +15,16 @@ func TestRareTagsAreFoundInEveryGroup(t *testing.T) {
 	db := storagetest.OpenOn(t, storagetest.Store(t), neverDue)
 	// The last group of one key is the first of the next.
 	flushHosts(t, db, 1000, labels.FromStrings("__name__", "cpu", "peer", "h999"))
+	requireHosts := func(text string, hosts ...int) {
+		want := storagetest.Contents{}
+		for _, n := range hosts {
+			want[host(n).String()] = []storagetest.Entry{{T: epoch, Bits: math.Float64bits(1)}}
+		}
+		require.Equal(t, want, contentsOf(t, db, selector(t, text, epoch, epoch)), text)
+	}
 	for n := range 1000 {
-		require.Len(t, contentsOf(t, db, selector(t, fmt.Sprintf(`cpu{host="h%d"}`, n), epoch, epoch)), 1, "host %d", n)
+		requireHosts(fmt.Sprintf(`cpu{host="h%d"}`, n), n)
 	}
-	for _, text := range []string{`cpu{host=~"h1|h500|h999"}`, `cpu{host=~"h[159]0.*0"}`} {
-		require.Len(t, contentsOf(t, db, selector(t, text, epoch, epoch)), 3, text)
-	}
+	requireHosts(`cpu{host=~"h1|h500|h999"}`, 1, 500, 999)
+	requireHosts(`cpu{host=~"h[159]0.*0"}`, 100, 500, 900)
 }

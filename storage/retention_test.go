@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/prometheus/prometheus/model/labels"
@@ -17,41 +18,68 @@ import (
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/storagetest"
 	"github.com/promtsd/promtsd/storage/table"
+	"github.com/promtsd/promtsd/storage/table/memory"
 )
 
 func TestRetention(t *testing.T) {
-	t.Run("packed", func(t *testing.T) { checkRetention(t, storagetest.Store(t), "packed") })
-	t.Run("stock", func(t *testing.T) { checkRetention(t, storagetest.SharedStore(t), "stock") })
-	t.Run("shared", func(t *testing.T) { checkRetention(t, storagetest.SharedStore(t), "shared") })
+	t.Run("packed", func(t *testing.T) { checkRetention(t, storagetest.Store(t)) })
+	t.Run("stock", func(t *testing.T) { checkRetention(t, storagetest.SharedStore(t)) })
 }
 
-func checkRetention(t *testing.T, store table.Store, form string) {
+// openWithOldSamples writes two hosts, and opens the store again with a retention
+// of two days. That keeps only one sample of host 2, whose time it returns.
+func openWithOldSamples(t *testing.T, store table.Store) (db *storage.DB, kept int64) {
 	t.Helper()
 	now := time.Now().UnixMilli()
-	old, kept := now-5*format.Day, now-format.Day
+	old := now - 5*format.Day
+	kept = now - format.Day
 	options := storage.Options{Lease: 100 * time.Millisecond, NotBefore: time.Now()}
-	if form == "shared" {
-		createStockTables(t, store)
-	}
-	db := storagetest.OpenOn(t, store, options)
+	db = storagetest.OpenOn(t, store, options)
 	storagetest.Write(t, db, host(1), format.FloatPoint(old, 1), format.FloatPoint(old+1, math.NaN()))
 	storagetest.Write(t, db, host(2), format.FloatPoint(now-50*format.Hour, 1), format.FloatPoint(kept, 1))
 	require.NoError(t, db.Close(t.Context()))
 	options.Retention = 48 * time.Hour
-	db = storagetest.OpenOn(t, store, options)
-	if form == "shared" {
-		time.Sleep(5 * options.Lease) // the chore runs once a lease
-		require.Len(t, contentsOf(t, db, everything), 2)
-		return
-	}
-	require.Eventually(t, func() bool { return countRows(t, store, "tsdb", table.Range{}) == 1 }, time.Minute, 10*time.Millisecond)
-	require.Equal(t, storagetest.Contents{host(2).String(): {{T: kept, Bits: math.Float64bits(1)}}}, contentsOf(t, db, everything))
+	return storagetest.OpenOn(t, store, options), kept
+}
+
+func checkRetention(t *testing.T, store table.Store) {
+	t.Helper()
+	db, kept := openWithOldSamples(t, store)
+	oneRowIsLeft := func() bool { return countRows(t, store, "tsdb", table.Range{}) == 1 }
+	require.Eventually(t, oneRowIsLeft, time.Minute, 10*time.Millisecond)
+	want := storagetest.Contents{host(2).String(): {{T: kept, Bits: math.Float64bits(1)}}}
+	require.Equal(t, want, contentsOf(t, db, everything))
 	hosts, err := db.LabelValues(t.Context(), "host", everything)
 	require.NoError(t, err)
 	require.Equal(t, []string{"h2"}, hosts)
-	if form == "stock" {
+	if !store.Traits().Private { // A private store packs everything into one table.
 		require.Zero(t, countRows(t, store, "tsdb-extra", table.Range{}))
 	}
+}
+
+// Own tables are the control: they show that the wait is long enough for retention to act.
+func TestRetentionLeavesSharedTablesAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ownStore := memory.New(memory.Options{})
+		own, _ := openWithOldSamples(t, ownStore)
+		sharedStore := memory.New(memory.Options{})
+		createStockTables(t, sharedStore)
+		shared, _ := openWithOldSamples(t, sharedStore)
+
+		time.Sleep(time.Minute) // On the fake clock, this is hundreds of passes.
+		synctest.Wait()
+		require.Len(t, contentsOf(t, own, everything), 1)
+		requireNothingExpires(t, shared)
+	})
+}
+
+// requireNothingExpires checks a database from openWithOldSamples.
+func requireNothingExpires(t *testing.T, db *storage.DB) {
+	t.Helper()
+	require.Zero(t, db.Oldest(), "the time before which retention may delete")
+	contents := contentsOf(t, db, everything)
+	require.Len(t, contents[host(1).String()], 2)
+	require.Len(t, contents[host(2).String()], 2)
 }
 
 func TestRetentionGivesDiskBack(t *testing.T) {

@@ -1,7 +1,9 @@
 package storage_test
 
 import (
+	"bytes"
 	"context"
+	"encoding/binary"
 	"fmt"
 	"sync/atomic"
 	"testing"
@@ -31,6 +33,12 @@ type site struct {
 	layout format.Layout
 	uids   *uid.Table
 }
+
+// The first bytes of two rows of the journal's table.
+const (
+	schemaRow = 0xf0
+	watchRow  = 0xf2 // how far the watch for TSDs has come
+)
 
 var stockLayout = format.Layout{MetricWidth: 3, TagKeyWidth: 3, TagValueWidth: 3}
 
@@ -67,22 +75,57 @@ func seconds(at, value int64) format.Point {
 	return format.Point{T: at, Bits: uint64(value), Kind: format.Integer, Origin: format.Seconds}
 }
 
-func (s *site) put(host int, stamp int64, points ...format.Point) {
+func (s *site) put(host int, timestamp int64, points ...format.Point) {
 	s.t.Helper()
 	cell, split := format.AppendStockCell(nil, points, format.Base(points[0].T))
-	s.putCell(s.key(host, points[0].T), table.Cell{Qualifier: cell[:split], Value: cell[split:], Timestamp: stamp})
+	s.putCell(s.key(host, points[0].T), table.Cell{Qualifier: cell[:split], Value: cell[split:], Timestamp: timestamp})
 }
 
-func (s *site) cells(key []byte) (cells []string) {
+// rawCell is a cell less its family and timestamp.
+type rawCell struct{ qualifier, value []byte }
+
+// stockCell lays out an integer by hand, as a TSD does. The qualifier is 12 bits of
+// seconds into the hour, a bit that is 0 for an integer, and 3 bits of the length less one.
+func stockCell(secondOfHour int, value ...byte) rawCell {
+	return rawCell{binary.BigEndian.AppendUint16(nil, uint16(secondOfHour<<4|(len(value)-1))), value}
+}
+
+// compacted joins cells as a TSD does: all qualifiers, all values, and a
+// last byte that is 0 if seconds and milliseconds are not mixed.
+func compacted(cells ...rawCell) rawCell {
+	var joined rawCell
+	for _, cell := range cells {
+		joined.qualifier = append(joined.qualifier, cell.qualifier...)
+		joined.value = append(joined.value, cell.value...)
+	}
+	joined.value = append(joined.value, 0)
+	return joined
+}
+
+// annotationCell is an empty annotation, whose qualifier is 1 and the seconds into the hour.
+func annotationCell(secondOfHour int) rawCell {
+	return rawCell{binary.BigEndian.AppendUint16([]byte{1}, uint16(secondOfHour)), []byte("{}")}
+}
+
+func (s *site) putRaw(key []byte, cell rawCell) {
 	s.t.Helper()
-	require.NoError(s.t, s.store.Table("tsdb").Get(s.t.Context(), [][]byte{key}, table.Filter{}, func(_ int, row table.Row) error {
+	s.putCell(key, table.Cell{Qualifier: cell.qualifier, Value: cell.value})
+}
+
+func (s *site) cells(key []byte) (cells []rawCell) {
+	s.t.Helper()
+	collect := func(_ int, row table.Row) error {
 		for _, cell := range row.Cells {
-			cells = append(cells, fmt.Sprintf("%x=%x", cell.Qualifier, cell.Value))
+			cells = append(cells, rawCell{bytes.Clone(cell.Qualifier), bytes.Clone(cell.Value)})
 		}
 		return nil
-	}))
+	}
+	require.NoError(s.t, s.store.Table("tsdb").Get(s.t.Context(), [][]byte{key}, table.Filter{}, collect))
 	return cells
 }
+
+// epochSecond is how far epoch lies into its hour.
+const epochSecond = epoch / 1000 % 3600
 
 func host(n int) labels.Labels {
 	return labels.FromStrings("__name__", "cpu", "host", fmt.Sprint("h", n))
@@ -116,7 +159,7 @@ func TestAttachRefusesAWrongLayout(t *testing.T) {
 func TestNewerFormatIsRefused(t *testing.T) {
 	store := storagetest.SharedStore(t)
 	require.NoError(t, storagetest.OpenOn(t, store, storage.Options{}).Close(t.Context()))
-	schema := table.Mutation{Key: []byte{0xf0}, Put: []table.Cell{{Family: "j", Value: []byte(`{"version":3,"partitions":"changed"}`)}}}
+	schema := table.Mutation{Key: []byte{schemaRow}, Put: []table.Cell{{Family: "j", Value: []byte(`{"version":3,"partitions":"changed"}`)}}}
 	require.NoError(t, store.Table("tsdb-journal").Mutate(t.Context(), []table.Mutation{schema}))
 	_, err := storage.Open(t.Context(), store, storage.Options{})
 	require.ErrorContains(t, err, "format version 3")
@@ -145,31 +188,41 @@ func TestDuplicatesResolveToTheLatestWriteAndDamageIsNamed(t *testing.T) {
 	s := newSite(t, stockLayout)
 	s.put(1, 20, seconds(epoch, 1))
 	s.put(1, 10, format.FloatPoint(epoch, 2))
-	s.putCell(s.key(1, epoch), table.Cell{Qualifier: []byte{0x33, 0x00, 0x33, 0x10}, Value: []byte{1}})
+	damaged := compacted(stockCell(epochSecond+16, 1), stockCell(epochSecond+17, 2))
+	damaged.value = damaged.value[:1]
+	s.putRaw(s.key(1, epoch), damaged)
 	orphan := s.key(1, epoch)
-	orphan[len(orphan)-1] = 99
-	s.putCell(orphan, table.Cell{Qualifier: []byte{0x32, 0x00}, Value: []byte{1}})
+	orphan[len(orphan)-1] = 0x63 // a tag value that was never assigned
+	s.putRaw(orphan, stockCell(epochSecond, 1))
 	db := storagetest.OpenOn(t, s.store, storage.Options{})
 	require.Equal(t, storagetest.Contents{host(1).String(): {{T: epoch, Bits: 1, Kind: format.Integer, Seconds: true}}}, contentsOf(t, db, everything))
 	selection, err := db.Select(t.Context(), everything)
 	require.NoError(t, err)
 	warnings := fmt.Sprint(selection.Warnings())
-	require.Contains(t, warnings, "cell 33003310 of row")
+	require.Contains(t, warnings, fmt.Sprintf("cell %x of row", damaged.qualifier))
 	require.Contains(t, warnings, "tagv UID 000063 has no name")
 }
 
 func TestSharedTablesGetATSDsOwnCells(t *testing.T) {
 	s := newSite(t, stockLayout)
+	row := s.key(1, epoch)
+	note := annotationCell(epochSecond)
 	s.put(1, 1, seconds(epoch, 42))
-	s.putCell(s.key(1, epoch), table.Cell{Qualifier: []byte{1, 3, 0x20}, Value: []byte("{}")})
+	s.putRaw(row, note)
 	db := storagetest.OpenOn(t, s.store, storage.Options{})
+
+	// Each new point gets a cell, and one that is there already is left alone.
 	storagetest.Write(t, db, host(1), seconds(epoch, 42), seconds(epoch+1000, 43), seconds(epoch+2000, 44))
 	require.NoError(t, db.Flush(t.Context()))
-	require.Equal(t, []string{"010320=7b7d", "3200=2a", "3210=2b", "3220=2c"}, s.cells(s.key(1, epoch)))
+	first := stockCell(epochSecond, 42)
+	third := stockCell(epochSecond+2, 44)
+	require.Equal(t, []rawCell{note, first, stockCell(epochSecond+1, 43), third}, s.cells(row))
 
+	// A longer value has another qualifier. Beside the old cell it would be a duplicate, so the row is compacted.
 	storagetest.Write(t, db, host(1), seconds(epoch+1000, 300))
 	require.NoError(t, db.Flush(t.Context()))
-	require.Equal(t, []string{"010320=7b7d", "320032113220=2a012c2c00"}, s.cells(s.key(1, epoch)))
+	corrected := stockCell(epochSecond+1, 300>>8, 300&0xff)
+	require.Equal(t, []rawCell{note, compacted(first, corrected, third)}, s.cells(row))
 }
 
 func TestTakeOver(t *testing.T) {
@@ -205,7 +258,7 @@ func TestTakeOver(t *testing.T) {
 	require.Equal(t, want, contentsOf(t, db, everything))
 }
 
-func TestAStrangersWriteMakesTablesShared(t *testing.T) {
+func TestATSDsWriteMakesTablesShared(t *testing.T) {
 	store := &storagetest.Faulty{Store: storagetest.SharedStore(t)}
 	db := storagetest.OpenOn(t, store, storage.Options{Lease: 20 * time.Millisecond})
 	s := siteOn(t, store, stockLayout)
@@ -236,7 +289,7 @@ func TestAStrangersWriteMakesTablesShared(t *testing.T) {
 	require.Len(t, contentsOf(t, db, everything), 2)
 }
 
-func TestRowsThatExpireDuringAWatchAreNoStrangers(t *testing.T) {
+func TestRowsThatExpireDuringAWatchAreNotTakenForATSDs(t *testing.T) {
 	raw := storagetest.SharedStore(t)
 	first := storagetest.OpenOn(t, raw, storage.Options{})
 	storagetest.Write(t, first, host(1), seconds(epoch, 1))
@@ -257,13 +310,13 @@ func TestRowsThatExpireDuringAWatchAreNoStrangers(t *testing.T) {
 		return call()
 	})
 	db := storagetest.OpenOn(t, store, storage.Options{Lease: 20 * time.Millisecond})
-	watched := func() bool { return countRows(t, raw, "tsdb-journal", table.Prefix([]byte{0xf2})) > 0 }
+	watched := func() bool { return countRows(t, raw, "tsdb-journal", table.Prefix([]byte{watchRow})) > 0 }
 	require.Eventually(t, func() bool { return db.Status().Shared || watched() }, time.Minute, 10*time.Millisecond)
 	require.True(t, expired.Load())
 	require.False(t, db.Status().Shared)
 }
 
-func TestAStrangersBackfillOfALiveSeriesMakesTablesShared(t *testing.T) {
+func TestATSDsBackfillOfALiveSeriesMakesTablesShared(t *testing.T) {
 	store := storagetest.SharedStore(t)
 	db := storagetest.OpenOn(t, store, storage.Options{Lease: 20 * time.Millisecond})
 	storagetest.Write(t, db, host(1), seconds(epoch, 1))

@@ -85,7 +85,7 @@ func (m Model) Run(t *testing.T, store table.Store) {
 	require.NoError(t, r.adapters[0].Flush(t.Context()))
 	for _, a := range r.adapters {
 		r.check(a, read.Selector{Start: math.MinInt64, End: math.MaxInt64})
-		require.Zero(t, a.Status().HeadBytes, "a flush must empty every view")
+		require.Zero(t, a.Status().HeadBytes, "a flush must empty every head")
 	}
 	r.checkStockRows()
 }

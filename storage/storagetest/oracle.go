@@ -67,11 +67,11 @@ type oracle map[string]*oracleSeries
 
 type oracleSeries struct {
 	labels  labels.Labels
-	entries map[place]Entry
+	entries map[entryKey]Entry
 }
 
-// place is an instant, or one exemplar of it.
-type place struct {
+// entryKey is an instant, or one exemplar of it.
+type entryKey struct {
 	t        int64
 	exemplar string
 }
@@ -79,10 +79,10 @@ type place struct {
 func (o oracle) write(ls labels.Labels, p format.Point, blob []byte) {
 	s := o[ls.String()]
 	if s == nil {
-		s = &oracleSeries{ls, map[place]Entry{}}
+		s = &oracleSeries{ls, map[entryKey]Entry{}}
 		o[ls.String()] = s
 	}
-	at := place{t: p.T}
+	at := entryKey{t: p.T}
 	if p.Kind == format.Exemplar {
 		at.exemplar = "e" + string(blob)
 	}
@@ -92,7 +92,7 @@ func (o oracle) write(ls labels.Labels, p format.Point, blob []byte) {
 func (o oracle) remove(selector read.Selector) {
 	for _, s := range o {
 		if translate.Matches(selector.Matchers, s.labels) {
-			maps.DeleteFunc(s.entries, func(at place, _ Entry) bool { return selector.Start <= at.t && at.t <= selector.End })
+			maps.DeleteFunc(s.entries, func(at entryKey, _ Entry) bool { return selector.Start <= at.t && at.t <= selector.End })
 		}
 	}
 }
