@@ -137,7 +137,8 @@ func (b *Budgets) run(waiting, ctx context.Context, query func(context.Context, 
 			if errors.Is(waiting.Err(), context.Canceled) {
 				return waiting.Err()
 			}
-			return &BudgetError{FlagMaxConcurrency, strconv.Itoa(b.limits.MaxConcurrent), "ran out of time while waiting for other queries"}
+			const what = "ran out of time while waiting for other queries"
+			return &BudgetError{FlagMaxConcurrency, strconv.Itoa(b.limits.MaxConcurrent), what}
 		}
 	}
 	ctx, account := b.memory.Open(ctx)
@@ -174,14 +175,18 @@ func (b *Budget) Explain(ctx context.Context, err error) error {
 }
 
 // Charge counts series and samples read, and returns a *BudgetError once
-// either is past its limit. It fits storage.Selector.Charge.
+// either is past its limit. It fits read.Selector.Charge.
 func (b *Budget) Charge(series, samples int) error {
 	limits := &b.budgets.limits
-	if series != 0 && limits.MaxSeries > 0 && b.series.Add(int64(series)) > int64(limits.MaxSeries) {
-		return &BudgetError{FlagMaxSeries, strconv.Itoa(limits.MaxSeries), "selects too many series"}
+	if series != 0 && limits.MaxSeries > 0 {
+		if total := b.series.Add(int64(series)); total > int64(limits.MaxSeries) {
+			return &BudgetError{FlagMaxSeries, strconv.Itoa(limits.MaxSeries), "selects too many series"}
+		}
 	}
-	if samples != 0 && limits.MaxSamples > 0 && b.samples.Add(int64(samples)) > int64(limits.MaxSamples) {
-		return &BudgetError{FlagMaxSamples, strconv.Itoa(limits.MaxSamples), "reads too many samples"}
+	if samples != 0 && limits.MaxSamples > 0 {
+		if total := b.samples.Add(int64(samples)); total > int64(limits.MaxSamples) {
+			return &BudgetError{FlagMaxSamples, strconv.Itoa(limits.MaxSamples), "reads too many samples"}
+		}
 	}
 	return nil
 }

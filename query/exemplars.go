@@ -51,7 +51,8 @@ func (q exemplarQuerier) Select(start, end int64, selectors ...[]*labels.Matcher
 		return nil
 	}
 	for _, matchers := range selectors {
-		selection, err := q.DB.Select(q.ctx, read.Selector{Start: start, End: end, Matchers: matchers, Exemplars: true, Charge: q.Charge})
+		selector := read.Selector{Start: start, End: end, Matchers: matchers, Exemplars: true, Charge: q.Charge}
+		selection, err := q.DB.Select(q.ctx, selector)
 		if err == nil {
 			err = selection.Each(q.ctx, collect)
 		}

@@ -51,7 +51,8 @@ func (l *Lookback) heldBack() time.Duration { return max(l.usual(), heldBackLook
 func (l *Lookback) longest(expr parser.Expr) (longest time.Duration) {
 	parser.Inspect(expr, func(node parser.Node, path []parser.Node) error {
 		selector, ok := node.(*parser.VectorSelector)
-		if !ok || len(path) > 0 && isRangeSelector(path[len(path)-1]) {
+		isInRange := len(path) > 0 && isRangeSelector(path[len(path)-1])
+		if !ok || isInRange {
 			return nil
 		}
 		longest = max(longest, l.heldBack())
@@ -70,7 +71,7 @@ func isRangeSelector(node parser.Node) bool {
 	return ok
 }
 
-// mayBothMatch is false where one side names a value that the other refuses.
+// mayBothMatch is false where one list names a value that the other refuses.
 func mayBothMatch(a, b []*labels.Matcher) bool {
 	refuses := func(m, other *labels.Matcher) bool { return other.Type == labels.MatchEqual && !m.Matches(other.Value) }
 	for _, x := range a {
@@ -87,8 +88,10 @@ func mayBothMatch(a, b []*labels.Matcher) bool {
 // lookback ends before the engine's, and no other sample has come.
 func (l *Lookback) markStale(series labels.Labels, points []format.Point, engine time.Duration) []format.Point {
 	usual, heldBack := l.usual().Milliseconds(), l.heldBack().Milliseconds()
-	if i := slices.IndexFunc(l.Rules, func(rule LookbackRule) bool { return translate.Matches(rule.Matchers, series) }); i >= 0 {
-		usual, heldBack = l.Rules[i].Delta.Milliseconds(), l.Rules[i].Delta.Milliseconds()
+	matchesSeries := func(rule LookbackRule) bool { return translate.Matches(rule.Matchers, series) }
+	if i := slices.IndexFunc(l.Rules, matchesSeries); i >= 0 {
+		usual = l.Rules[i].Delta.Milliseconds()
+		heldBack = usual
 	}
 	count := len(points)
 	for i := range count {
@@ -96,7 +99,8 @@ func (l *Lookback) markStale(series labels.Labels, points []format.Point, engine
 		if i+1 < count {
 			next = points[i+1].T
 		}
-		p, delta := points[i], usual
+		p := points[i]
+		delta := usual
 		if next-p.T <= delta {
 			continue
 		}
@@ -107,7 +111,8 @@ func (l *Lookback) markStale(series labels.Labels, points []format.Point, engine
 			points = append(points, format.Point{T: p.T + delta, Bits: value.StaleNaN})
 		}
 	}
-	if len(points) > count && points[count].T < points[count-1].T {
+	markersAreOutOfOrder := len(points) > count && points[count].T < points[count-1].T
+	if markersAreOutOfOrder {
 		slices.SortFunc(points, func(a, b format.Point) int { return cmp.Compare(a.T, b.T) })
 	}
 	return points

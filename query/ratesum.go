@@ -85,7 +85,8 @@ func (r *rateSum) evaluate(ctx context.Context, series []promstorage.Series, max
 		}
 		if i+1 < len(series) {
 			previous := group
-			if group = groups.hash(series[i+1].Labels()); group == previous {
+			group = groups.hash(series[i+1].Labels())
+			if group == previous {
 				continue
 			}
 		}
@@ -122,10 +123,12 @@ func (r *rateSum) read(it chunkenc.Iterator, maxSamples int) bool {
 func (r *rateSum) add(ctx context.Context, set labels.Labels) error {
 	function := promql.FunctionCalls[r.call.Func.Name]
 	window, helper := r.window[:], &r.helper
-	window[0].Metric, helper.Ts, helper.Out = set, r.steps.start, r.out[:0]
+	window[0].Metric = set
+	helper.Out = r.out[:0]
 	samples, offset := r.samples, r.selector.Offset.Milliseconds()
 	first, past := 0, 0
-	for step := 0; step < r.steps.count && first < len(samples); step, helper.Ts = step+1, helper.Ts+r.steps.interval {
+	for step := 0; step < r.steps.count && first < len(samples); step++ {
+		helper.Ts = r.steps.start + int64(step)*r.steps.interval
 		const fewSamples = 10_000
 		if (step%256 == 0 || past-first > fewSamples) && ctx.Err() != nil {
 			return ctx.Err()

@@ -69,16 +69,20 @@ type iterator struct {
 }
 
 func (it *iterator) reset(run *format.Run) {
-	it.run, it.points, it.at, it.err = run, run.Points, -1, nil
+	it.run = run
+	it.points = run.Points
+	it.at = -1
+	it.err = nil
 }
 
 func (it *iterator) fail(err error) {
-	it.points, it.err = nil, promql.ErrStorage{Err: fmt.Errorf("decoding stored samples: %w", err)}
+	it.points = nil
+	it.err = promql.ErrStorage{Err: fmt.Errorf("decoding stored samples: %w", err)}
 }
 
 func (it *iterator) Next() chunkenc.ValueType {
 	it.at++
-	return it.arrive()
+	return it.valueType()
 }
 
 // millis keeps go vet from taking Seek for a mistyped io.Seeker's.
@@ -87,13 +91,16 @@ type millis = int64
 func (it *iterator) Seek(t millis) chunkenc.ValueType {
 	it.at = max(it.at, 0)
 	if it.at < len(it.points) && it.points[it.at].T < t {
-		ahead, _ := slices.BinarySearchFunc(it.points[it.at:], t, func(p format.Point, t int64) int { return cmp.Compare(p.T, t) })
+		ahead, _ := slices.BinarySearchFunc(it.points[it.at:], t, compareTime)
 		it.at += ahead
 	}
-	return it.arrive()
+	return it.valueType()
 }
 
-func (it *iterator) arrive() chunkenc.ValueType {
+func compareTime(p format.Point, t int64) int { return cmp.Compare(p.T, t) }
+
+// valueType says what is at the current position, and decodes it if it is a histogram.
+func (it *iterator) valueType() chunkenc.ValueType {
 	if it.at >= len(it.points) {
 		return chunkenc.ValNone
 	}

@@ -42,7 +42,8 @@ type Source struct {
 // StorageError marks the error of a read as storage's fault, unless it is the
 // query's own: one over its budget, or one whose context has ended.
 func StorageError(ctx context.Context, err error) error {
-	if _, over := errors.AsType[*BudgetError](err); over || err == nil {
+	_, isOverBudget := errors.AsType[*BudgetError](err)
+	if err == nil || isOverBudget {
 		return err
 	}
 	if ctx.Err() != nil {
@@ -130,7 +131,8 @@ func (s *seriesSet) load() error {
 	}
 	var stored []read.Stored
 	if !s.selector.LabelsOnly {
-		if stored, err = selection.Load(s.ctx); err != nil {
+		stored, err = selection.Load(s.ctx)
+		if err != nil {
 			return err
 		}
 	}

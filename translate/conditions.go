@@ -25,7 +25,8 @@ func Conditions(matchers []*labels.Matcher) (metric Condition, required []Condit
 		}
 		i := slices.IndexFunc(required, func(c Condition) bool { return c.Key == m.Name })
 		if i < 0 {
-			i, required = len(required), append(required, Condition{Key: m.Name})
+			i = len(required)
+			required = append(required, Condition{Key: m.Name})
 		}
 		required[i].Matchers = append(required[i].Matchers, m)
 	}

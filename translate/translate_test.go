@@ -2,35 +2,34 @@ package translate_test
 
 import (
 	"math/rand/v2"
+	"strconv"
 	"strings"
 	"testing"
 	"unicode/utf8"
 
+	"github.com/cockroachdb/datadriven"
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/stretchr/testify/require"
 
 	"github.com/promtsd/promtsd/translate"
 )
 
+// A case is quoted names, one a line. The argument allow adds characters to the alphabet.
 func TestEscape(t *testing.T) {
-	stock := translate.NewAlphabet("")
-	for name, stored := range map[string]string{
-		"sys.cpu.user":   "sys.cpu.user",
-		"linux_x86_64":   "linux_x86_64",
-		"café/ß-1":       "café/ß-1",
-		"localhost:9090": "localhost_x003A_9090",
-		"a b\n":          "a_x0020_b_x000A_",
-		"日😀":             "_x65E5__x1F600_",
-		"x86_x:":         "x86_x005F_x_x003A_",
-		"a_x003A_b":      "a_x005F_x003A_b",
-		"a_x0041_b":      "a_x0041_b",
-		"a_x003a_b":      "a_x003a_b",
-		"\x00":           "_x0000_",
-	} {
-		require.Equal(t, stored, stock.Escape(name))
-		require.Equal(t, name, stock.Unescape(stored))
-	}
-	require.Equal(t, "a:b_x0020__x65E5_", translate.NewAlphabet(":日").Escape("a:b 日"))
+	datadriven.RunTest(t, "testdata/escape", func(t *testing.T, data *datadriven.TestData) string {
+		var allowed string
+		data.MaybeScanArgs(t, "allow", &allowed)
+		alphabet := translate.NewAlphabet(allowed)
+		var lines []string
+		for quoted := range strings.SplitSeq(data.Input, "\n") {
+			name, err := strconv.Unquote(quoted)
+			require.NoError(t, err, data.Pos)
+			stored := alphabet.Escape(name)
+			require.Equal(t, name, alphabet.Unescape(stored), data.Pos)
+			lines = append(lines, stored)
+		}
+		return strings.Join(lines, "\n")
+	})
 }
 
 func checkOneToOne(t *testing.T, alphabet translate.Alphabet, name string) {

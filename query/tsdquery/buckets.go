@@ -20,7 +20,8 @@ func (b buckets) next(start int64) int64 {
 		return start + b.millis
 	}
 	year, month, date := time.UnixMilli(start).In(b.zone).Date()
-	switch n := int(b.count); b.unit {
+	n := int(b.count)
+	switch b.unit {
 	case "d":
 		return b.midnight(year, month, date+n)
 	case "w":

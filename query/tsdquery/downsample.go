@@ -54,12 +54,14 @@ func (d *downsampler) fills() bool { return d != nil && d.fill != "" && !d.all }
 // apply replaces points by their buckets, in place. values is scratch memory.
 func (d *downsampler) apply(points []format.Point, w window, values *[]float64) []format.Point {
 	if d.all {
-		if points = format.Clip(points, w.start, w.end-1); len(points) > 0 {
+		points = format.Clip(points, w.start, w.end-1)
+		if len(points) > 0 {
 			points[0] = format.FloatPoint(w.start, d.reduceAll(points, values))
 		}
 		return points[:min(1, len(points))]
 	}
-	if points = format.Clip(points, d.ceiling(w.scanStart), math.MaxInt64); len(points) == 0 {
+	points = format.Clip(points, d.ceiling(w.scanStart), math.MaxInt64)
+	if len(points) == 0 {
 		return nil
 	}
 	out := points[:0]
@@ -74,7 +76,8 @@ func (d *downsampler) apply(points []format.Point, w window, values *[]float64) 
 			n++
 		}
 		out = append(out, format.FloatPoint(start, d.reduceAll(points[:n], values)))
-		points, start = points[n:], end
+		points = points[n:]
+		start = end
 	}
 	return out
 }
@@ -97,7 +100,8 @@ func (d *downsampler) fillRange(w window, margins bool) (first, stop int64) {
 		stop = d.next(stop)
 	}
 	if !margins {
-		first, stop = d.advance(first, max(first, w.start-1)), min(stop, w.end+1)
+		first = d.advance(first, max(first, w.start-1))
+		stop = min(stop, w.end+1)
 	}
 	return first, stop
 }

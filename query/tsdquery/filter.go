@@ -64,6 +64,10 @@ func shorthandFilter(key, text string, groupBy bool) (Filter, error) {
 	return f, nil
 }
 
+func (f Filter) ignoresCase() bool {
+	return f.Type == "iliteral_or" || f.Type == "not_iliteral_or" || f.Type == "iwildcard"
+}
+
 func (f Filter) literals() []string {
 	return slices.DeleteFunc(strings.Split(string(f.Filter), "|"), func(value string) bool { return value == "" })
 }
@@ -91,6 +95,10 @@ const (
 	maxFilterBytes       = 1 << 20
 )
 
+func (c *conditions) needsMoreThanMatchers() bool {
+	return c.labelCount != 0 || len(c.patterns) > 0 || len(c.checks) > 0
+}
+
 func (c *conditions) add(f Filter) error {
 	text := string(f.Filter)
 	switch {
@@ -104,10 +112,9 @@ func (c *conditions) add(f Filter) error {
 	kind, pattern := labels.MatchRegexp, ""
 	switch f.Type {
 	case "not_literal_or", "not_iliteral_or":
-		kind = labels.MatchNotRegexp
-		fallthrough
+		kind, pattern = labels.MatchNotRegexp, joinQuoted(f.literals(), "|")
 	case "literal_or", "iliteral_or":
-		if values := f.literals(); len(values) == 1 && f.Type == "literal_or" {
+		if values := f.literals(); len(values) == 1 && !f.ignoresCase() {
 			kind, pattern = labels.MatchEqual, values[0]
 		} else {
 			pattern = joinQuoted(values, "|")
@@ -128,26 +135,34 @@ func (c *conditions) add(f Filter) error {
 	default:
 		return invalid("Could not find a tag value filter of the type: %s", f.Type)
 	}
-	if pattern != "" {
-		if strings.HasPrefix(strings.TrimPrefix(f.Type, "not_"), "i") {
-			pattern = "(?i:" + pattern + ")"
-		}
-		matcher, err := labels.NewMatcher(kind, f.Key, pattern)
-		if err != nil {
-			return invalid("Invalid filter on %s: %v", f.Key, err)
-		}
-		if c.matchers = append(c.matchers, matcher); !matcher.Matches("") {
-			return nil
-		}
+	if pattern == "" {
+		c.requireKey(f.Key)
+		return nil
 	}
-	c.matchers = append(c.matchers, labels.MustNewMatcher(labels.MatchNotEqual, f.Key, ""))
+	if f.ignoresCase() {
+		pattern = "(?i:" + pattern + ")"
+	}
+	matcher, err := labels.NewMatcher(kind, f.Key, pattern)
+	if err != nil {
+		return invalid("Invalid filter on %s: %v", f.Key, err)
+	}
+	c.matchers = append(c.matchers, matcher)
+	// A matcher that takes the empty value would also take a series that lacks the key.
+	if matcher.Matches("") {
+		c.requireKey(f.Key)
+	}
 	return nil
+}
+
+func (c *conditions) requireKey(key string) {
+	c.matchers = append(c.matchers, labels.MustNewMatcher(labels.MatchNotEqual, key, ""))
 }
 
 // addBacktracking takes Java's look-arounds and back-references, which Go's regexp lacks.
 func (c *conditions) addBacktracking(key, text string) error {
 	if len(text) > maxBacktrackingBytes {
-		return invalid("The regular expression on %s is not in Go's syntax, and is over the limit of %d bytes for any other", key, maxBacktrackingBytes)
+		return invalid("The regular expression on %s is not in Go's syntax, and is over the limit of %d bytes for any other",
+			key, maxBacktrackingBytes)
 	}
 	pattern, err := regexp2.Compile(text)
 	if err != nil {
@@ -176,9 +191,12 @@ func (c *conditions) keeps(ctx context.Context, series labels.Labels) (bool, err
 		}
 	}
 	for _, p := range c.patterns {
-		if matches, err := p.pattern.MatchString(series.Get(p.key)); err != nil {
-			return false, invalid("The regular expression on %s needs too much backtracking: the limit is %s a value", p.key, backtrackTimeout)
-		} else if !matches {
+		matches, err := p.pattern.MatchString(series.Get(p.key))
+		if err != nil {
+			return false, invalid("The regular expression on %s needs too much backtracking: the limit is %s a value",
+				p.key, backtrackTimeout)
+		}
+		if !matches {
 			return false, ctx.Err()
 		}
 	}

@@ -71,7 +71,8 @@ func aggregate(ctx context.Context, p *plan, results []*result) error {
 	}
 	var jobs []result
 	for _, r := range results {
-		for run := range slices.Chunk(r.points, (jobValues/len(r.members)/blockInstants+1)*blockInstants) {
+		blocksPerJob := jobValues/len(r.members)/blockInstants + 1
+		for run := range slices.Chunk(r.points, blocksPerJob*blockInstants) {
 			jobs = append(jobs, result{members: r.members, points: run})
 		}
 	}
@@ -91,7 +92,7 @@ func (r *result) tags() (shared []Pair, aggregated []string) {
 			if !found {
 				shared = slices.Insert(shared, i, Pair{Key: l.Name, Value: l.Value})
 			} else if shared[i].Value != l.Value {
-				shared[i].Value = ""
+				shared[i].Value = "" // No tag is empty, so this marks a key with several values.
 			}
 		})
 	}
@@ -100,5 +101,6 @@ func (r *result) tags() (shared []Pair, aggregated []string) {
 			aggregated = append(aggregated, pair.Key)
 		}
 	}
-	return slices.DeleteFunc(shared, func(p Pair) bool { return p.Value == "" || p.Key == model.MetricNameLabel }), aggregated
+	shared = slices.DeleteFunc(shared, func(p Pair) bool { return p.Value == "" || p.Key == model.MetricNameLabel })
+	return shared, aggregated
 }

@@ -16,8 +16,8 @@ import (
 func instants(ctx context.Context, members []*series, start, end int64) ([]format.Point, error) {
 	var known, extra []int64
 	fold := func() {
-		known, extra = append(known, extra...), extra[:0]
-		known = sets.Sorted(known)
+		known = sets.Sorted(append(known, extra...))
+		extra = extra[:0]
 	}
 	for _, member := range members {
 		rest := known
@@ -27,13 +27,15 @@ func instants(ctx context.Context, members []*series, start, end int64) ([]forma
 				continue
 			}
 			skip, found := slices.BinarySearch(rest, p.T)
-			if rest = rest[skip:]; !found {
+			rest = rest[skip:]
+			if !found {
 				extra = append(extra, p.T)
 			}
 		}
 		if len(extra) > len(known)/2 {
-			if fold(); ctx.Err() != nil {
-				return nil, ctx.Err()
+			fold()
+			if err := ctx.Err(); err != nil {
+				return nil, err
 			}
 		}
 	}
@@ -62,11 +64,13 @@ type merger struct {
 	cursors []int
 }
 
+func compareTime(p format.Point, t int64) int { return cmp.Compare(p.T, t) }
+
 // merge sets the values of out, a run of the group's instants.
 func (m *merger) merge(ctx context.Context, out []format.Point, members []*series, by aggregator) error {
 	m.cursors = m.cursors[:0]
 	for _, member := range members {
-		cursor, _ := slices.BinarySearchFunc(member.points, out[0].T, func(p format.Point, t int64) int { return cmp.Compare(p.T, t) })
+		cursor, _ := slices.BinarySearchFunc(member.points, out[0].T, compareTime)
 		m.cursors = append(m.cursors, cursor)
 	}
 	for run := range slices.Chunk(out, blockInstants) {
@@ -88,7 +92,8 @@ func (m *merger) merge(ctx context.Context, out []format.Point, members []*serie
 			}
 		}
 		for s, member := range members {
-			cursor, passed := m.cursors[s], run[len(run)-1].T
+			cursor := m.cursors[s]
+			passed := run[len(run)-1].T
 			for cursor < len(member.points) && member.points[cursor].T <= passed {
 				cursor++
 			}
@@ -113,11 +118,13 @@ func (m *merger) markFloats(run []format.Point, members []*series) (floats int) 
 			for next < len(points) && points[next].T <= run[i].T {
 				next++
 			}
-			float := next < len(points) && points[next].Kind != format.Integer
-			if next > 0 && (next < len(points) || points[next-1].T == run[i].T) {
-				float = float || points[next-1].Kind != format.Integer
+			hasNext := next < len(points)
+			isFloat := hasNext && points[next].Kind != format.Integer
+			// The previous point counts unless the series has ended before this instant.
+			if next > 0 && (hasNext || points[next-1].T == run[i].T) {
+				isFloat = isFloat || points[next-1].Kind != format.Integer
 			}
-			if float && run[i].Kind == format.Integer {
+			if isFloat && run[i].Kind == format.Integer {
 				run[i].Kind = format.Double
 				floats++
 			}
@@ -147,7 +154,8 @@ func valueOf[N number](p *format.Point) N {
 
 // gather fills the block. A series takes part from its first point to its last.
 func (b *block[N]) gather(run []format.Point, members []*series, cursors []int, gap gapRule, largest, smallest N) {
-	b.stride, b.counts = len(members), [blockInstants]int{}
+	b.stride = len(members)
+	b.counts = [blockInstants]int{}
 	b.values = slices.Grow(b.values[:0], len(run)*b.stride)[:len(run)*b.stride]
 	for s, member := range members {
 		points, next := member.points, cursors[s]
@@ -156,7 +164,9 @@ func (b *block[N]) gather(run []format.Point, members []*series, cursors []int, 
 		}
 		for i := 0; i < len(run) && next < len(points); i++ {
 			var value N
-			switch t, after := run[i].T, &points[next]; {
+			t := run[i].T
+			after := &points[next]
+			switch {
 			case after.T == t:
 				value = valueOf[N](after)
 				next++

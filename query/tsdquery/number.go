@@ -19,11 +19,13 @@ func AppendValue(dst []byte, p format.Point) []byte {
 		return append(dst, "NaN"...)
 	}
 	if math.Signbit(value) {
-		dst, value = append(dst, '-'), -value
+		dst = append(dst, '-')
+		value = -value
 	}
 	switch {
 	case value < 1e7 && value == math.Trunc(value):
-		return append(strconv.AppendInt(dst, int64(value), 10), ".0"...)
+		dst = strconv.AppendInt(dst, int64(value), 10)
+		return append(dst, ".0"...)
 	case value < 1e7 && value >= 1e-3:
 		return strconv.AppendFloat(dst, value, 'f', -1, 64)
 	case math.IsInf(value, 0):
@@ -31,10 +33,12 @@ func AppendValue(dst []byte, p format.Point) []byte {
 	}
 	var buffer [32]byte
 	digits, exponent, _ := bytes.Cut(strconv.AppendFloat(buffer[:0], value, 'E', -1, 64), []byte{'E'})
-	if dst = append(dst, digits...); len(digits) == 1 {
+	dst = append(dst, digits...)
+	if len(digits) == 1 {
 		dst = append(dst, ".0"...)
 	}
-	if dst = append(dst, 'E'); exponent[0] == '-' {
+	dst = append(dst, 'E')
+	if exponent[0] == '-' {
 		dst = append(dst, '-')
 	}
 	return append(dst, bytes.TrimPrefix(exponent[1:], []byte{'0'})...)

@@ -14,7 +14,11 @@ func inParallel[Scratch any](ctx context.Context, n int, do func(ctx context.Con
 	var next atomic.Int64
 	work := func(ctx context.Context) error {
 		var scratch Scratch
-		for job := int(next.Add(1)) - 1; job < n; job = int(next.Add(1)) - 1 {
+		for {
+			job := int(next.Add(1)) - 1
+			if job >= n {
+				return nil
+			}
 			if err := ctx.Err(); err != nil {
 				return err
 			}
@@ -22,7 +26,6 @@ func inParallel[Scratch any](ctx context.Context, n int, do func(ctx context.Con
 				return err
 			}
 		}
-		return nil
 	}
 	if n <= 1 {
 		return work(ctx)

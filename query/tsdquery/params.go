@@ -42,7 +42,10 @@ func ParseParams(params url.Values, isMetric func(name string) bool) (*Request, 
 	for _, name := range []string{"tsuid", "m"} {
 		for _, text := range params[name] {
 			q, target, err := parseOptions(text, isMetric)
-			if err == nil && name == "m" {
+			if err != nil {
+				return nil, err
+			}
+			if name == "m" {
 				q.Metric, q.Filters, err = parseSeries(target)
 			} else {
 				q.TSUIDs = strings.Split(target, ",")
@@ -72,7 +75,8 @@ func splitOutside(text string, separator byte) []string {
 		case c == ')' || c == '}':
 			depth--
 		case c == separator && depth <= 0:
-			parts, start = append(parts, text[start:i]), i+1
+			parts = append(parts, text[start:i])
+			start = i + 1
 		}
 	}
 	return append(parts, text[start:])
@@ -86,15 +90,18 @@ func parseOptions(text string, isMetric func(string) bool) (q SubQuery, target s
 	parts := splitOutside(text, ':')
 	if len(parts) < 2 {
 		return q, "", invalid("Invalid parameter m=%s (not enough :-separated parts)", text)
-	} else if len(parts) > maxQueryParts {
+	}
+	if len(parts) > maxQueryParts {
 		return q, "", invalid("Invalid parameter m=%s (too many :-separated parts)", text)
 	}
 	q.Aggregator = parts[0]
-	for parts = parts[1:]; len(parts) > 1 && err == nil; parts = parts[1:] {
-		option, rest := strings.ToLower(parts[0]), strings.Join(parts, ":")
+	parts = parts[1:]
+	for ; len(parts) > 1 && err == nil; parts = parts[1:] {
+		option := strings.ToLower(parts[0])
+		rest := strings.Join(parts, ":")
 		name, _, _ := strings.Cut(rest, "{")
 		switch {
-		case option != "" && option[0]-'0' <= 9:
+		case startsWithDigit(option):
 			q.Downsample = parts[0]
 		case option == "explicit_tags":
 			q.ExplicitTags = true
@@ -118,24 +125,41 @@ func parseOptions(text string, isMetric func(string) bool) (q SubQuery, target s
 	return q, parts[0], err
 }
 
+func startsWithDigit(text string) bool { return text != "" && '0' <= text[0] && text[0] <= '9' }
+
+// parseRateOptions reads "rate{counter[,max[,reset]]}", where any slot may be empty.
 func parseRateOptions(text string) (*RateOptions, error) {
 	inner, closed := strings.CutSuffix(strings.TrimPrefix(text, "rate{"), "}")
 	slots := strings.Split(inner, ",")
 	if !closed || len(slots) > 3 {
 		return nil, invalid("Invalid rate options specification: %s: want rate{counter[,max[,reset]]}", text)
 	}
-	o := &RateOptions{Counter: Flag(strings.HasSuffix(slots[0], "counter")), DropResets: slots[0] == "dropcounter", CounterMax: math.MaxInt64}
-	for i, slot := range slots[1:] {
-		if slot == "" {
-			continue
-		}
-		n, err := strconv.ParseInt(slot, 10, 64)
-		if err != nil {
-			return nil, invalid("%s value of counter was not a number, received '%s'", []string{"Max", "Reset"}[i], slot)
-		}
-		*[]*Integer{&o.CounterMax, &o.ResetValue}[i] = Integer(n)
+	slots = append(slots, "", "")
+	counterMax, err := parseCounterValue("Max", slots[1], math.MaxInt64)
+	if err != nil {
+		return nil, err
 	}
-	return o, nil
+	resetValue, err := parseCounterValue("Reset", slots[2], 0)
+	if err != nil {
+		return nil, err
+	}
+	return &RateOptions{
+		Counter:    Flag(strings.HasSuffix(slots[0], "counter")),
+		DropResets: slots[0] == "dropcounter",
+		CounterMax: counterMax,
+		ResetValue: resetValue,
+	}, nil
+}
+
+func parseCounterValue(name, text string, fallback Integer) (Integer, error) {
+	if text == "" {
+		return fallback, nil
+	}
+	n, err := strconv.ParseInt(text, 10, 64)
+	if err != nil {
+		return 0, invalid("%s value of counter was not a number, received '%s'", name, text)
+	}
+	return Integer(n), nil
 }
 
 // Pair is a tag key with a value or a pattern.
@@ -168,6 +192,7 @@ func SplitSeries(text string) (metric string, sets [][]Pair, err error) {
 	return metric, sets, nil
 }
 
+// parseSeries reads a metric and its filters. Those in the first braces also group.
 func parseSeries(text string) (string, []Filter, error) {
 	metric, sets, err := SplitSeries(text)
 	var filters []Filter

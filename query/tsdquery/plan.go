@@ -25,7 +25,8 @@ type window struct {
 // newWindow works in whole seconds, as stock does. interval is 0 without downsampling.
 func newWindow(start, end, interval int64) window {
 	const hourSeconds = hour / second
-	from, past := start/second, end/second+1
+	from := start / second
+	past := end/second + 1
 	if interval > 0 {
 		from -= from * second % interval / second
 		past += (interval-past*second%interval)/second - 1
@@ -86,7 +87,8 @@ func (r *Request) plan(functions map[string]aggregator, now time.Time) ([]*plan,
 		}
 		p := &plan{SubQuery: q, index: len(plans), window: newWindow(start, end, 0)}
 		if q.Downsample != "" {
-			if p.downsampler, err = parseDownsample(q.Downsample, functions, bool(r.UseCalendar), zone); err != nil {
+			p.downsampler, err = parseDownsample(q.Downsample, functions, bool(r.UseCalendar), zone)
+			if err != nil {
 				return nil, err
 			}
 			p.window = newWindow(start, end, p.downsampler.millis)
@@ -101,16 +103,18 @@ func (r *Request) plan(functions map[string]aggregator, now time.Time) ([]*plan,
 
 // ParseRange reads a start, and an end that is now if it is empty.
 func ParseRange(startText, endText string, now time.Time) (start, end int64, err error) {
-	if start, err = ParseTime(startText, now); err != nil {
+	start, err = ParseTime(startText, now)
+	if err != nil {
 		return 0, 0, err
 	}
 	end, err = ParseTime(cmp.Or(endText, "now"), now)
 	return start, end, err
 }
 
+// compile turns the names and filters of the sub-query into functions and matchers.
 func (p *plan) compile(functions map[string]aggregator) error {
-	var known bool
-	switch p.aggregator, known = functions[p.Aggregator]; {
+	function, known := functions[p.Aggregator]
+	switch {
 	case p.Aggregator == "":
 		return invalid("Missing the aggregation function")
 	case !known:
@@ -118,6 +122,7 @@ func (p *plan) compile(functions map[string]aggregator) error {
 	case p.Metric == "" && len(p.TSUIDs) == 0:
 		return invalid("Missing the metric or tsuids, provide at least one")
 	}
+	p.aggregator = function
 	if p.Rate {
 		p.rate = cmp.Or(p.RateOptions, &RateOptions{CounterMax: math.MaxInt64})
 		p.aggregator.gap = gapPrevious // Rates are held, whatever the aggregator.
@@ -141,7 +146,9 @@ func (p *plan) compile(functions map[string]aggregator) error {
 		return nil
 	}
 	// Filters narrow a list of TSUIDs. As in stock, they do not group it.
-	p.checks, p.matchers, p.groupBy = p.matchers, nil, nil
+	p.checks = p.matchers
+	p.matchers = nil
+	p.groupBy = nil
 	if len(keys) == 0 {
 		p.labelCount = 0 // A TSUID already names all of its tags.
 	}

@@ -43,17 +43,19 @@ const batchPoints = 1 << 13
 
 // batches cuts the reply into lists of pieces of about equal work.
 func (r *Reply) batches() [][]piece {
-	const headCost = 16
-	batches, room := [][]piece{nil}, batchPoints
+	const headerCost = 16 // in points
+	batches := [][]piece{nil}
+	cost := 0 // of the last batch
 	for i := range r.answers {
 		for _, result := range r.answers[i].results {
 			for from := 0; from == 0 || from < len(result.points); from += batchPoints {
-				if room <= 0 {
-					batches, room = append(batches, nil), batchPoints
+				if cost >= batchPoints {
+					batches = append(batches, nil)
+					cost = 0
 				}
 				to := min(from+batchPoints, len(result.points))
 				batches[len(batches)-1] = append(batches[len(batches)-1], piece{&r.answers[i], result, from, to})
-				room -= headCost + to - from
+				cost += headerCost + to - from
 			}
 		}
 	}
@@ -62,13 +64,15 @@ func (r *Reply) batches() [][]piece {
 
 // WriteJSON writes the reply of /api/query, formatting on all cores.
 func (r *Reply) WriteJSON(ctx context.Context, w io.Writer) error {
-	opening, buffers := true, make([][]byte, 2*runtime.GOMAXPROCS(0))
+	buffers := make([][]byte, 2*runtime.GOMAXPROCS(0))
+	opening := true
 	write := func(data []byte) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		if opening && len(data) > 0 {
-			data[0], opening = '[', false // Every element starts with a comma.
+			data[0] = '[' // Every element starts with a comma, which the first must not have.
+			opening = false
 		}
 		_, err := w.Write(data)
 		return err
@@ -82,16 +86,20 @@ func (r *Reply) WriteJSON(ctx context.Context, w io.Writer) error {
 			buffers[i] = buffer
 			return nil
 		})
-		for i := 0; i < len(wave) && err == nil; i++ {
-			err = write(buffers[i])
-		}
 		if err != nil {
 			return err
+		}
+		for _, buffer := range buffers[:len(wave)] {
+			if err := write(buffer); err != nil {
+				return err
+			}
 		}
 	}
 	var tail []byte
 	if r.request.ShowSummary {
-		tail = append(appendField(append(tail, ",{"...), "statsSummary", r.summary()), '}')
+		tail = append(tail, ",{"...)
+		tail = appendField(tail, "statsSummary", r.summary())
+		tail = append(tail, '}')
 	} else if opening {
 		tail = append(tail, ',')
 	}
@@ -100,9 +108,10 @@ func (r *Reply) WriteJSON(ctx context.Context, w io.Writer) error {
 
 func (r *Reply) appendPiece(dst []byte, p piece) []byte {
 	if p.from == 0 {
-		dst = r.appendHead(dst, p)
+		dst = r.appendHeader(dst, p)
 	}
-	unit, arrays := second, r.request.Arrays
+	arrays := r.request.Arrays
+	unit := second
 	if r.request.Millis {
 		unit = 1
 	}
@@ -111,10 +120,15 @@ func (r *Reply) appendPiece(dst []byte, p piece) []byte {
 			dst = append(dst, ',')
 		}
 		if arrays {
-			dst = append(strconv.AppendInt(append(dst, '['), point.T/unit, 10), ',')
-			dst = append(p.appendJSONValue(dst, point), ']')
+			dst = append(dst, '[')
+			dst = strconv.AppendInt(dst, point.T/unit, 10)
+			dst = append(dst, ',')
+			dst = p.appendJSONValue(dst, point)
+			dst = append(dst, ']')
 		} else {
-			dst = append(strconv.AppendInt(append(dst, '"'), point.T/unit, 10), '"', ':')
+			dst = append(dst, '"')
+			dst = strconv.AppendInt(dst, point.T/unit, 10)
+			dst = append(dst, '"', ':')
 			dst = p.appendJSONValue(dst, point)
 		}
 	}
@@ -134,15 +148,20 @@ func (p *plan) appendJSONValue(dst []byte, point format.Point) []byte {
 	case p.downsampler != nil && p.downsampler.fill == "null" && math.IsNaN(point.Float()):
 		return append(dst, "null"...)
 	}
-	return append(AppendValue(append(dst, '"'), point), '"')
+	dst = append(dst, '"')
+	dst = AppendValue(dst, point)
+	return append(dst, '"')
 }
 
-// appendHead appends an element up to its first point.
-func (r *Reply) appendHead(dst []byte, p piece) []byte {
+// appendHeader appends an element up to its first point.
+func (r *Reply) appendHeader(dst []byte, p piece) []byte {
 	shared, aggregated := p.result.tags()
-	dst = append(appendString(append(dst, `,{"metric":`...), p.result.metric()), `,"tags":{`...)
+	dst = append(dst, `,{"metric":`...)
+	dst = appendString(dst, p.result.metric())
+	dst = append(dst, `,"tags":{`...)
 	for _, tag := range shared {
-		dst = appendString(append(appendString(separate(dst), tag.Key), ':'), tag.Value)
+		dst = appendKey(dst, tag.Key)
+		dst = appendString(dst, tag.Value)
 	}
 	dst = append(dst, `},"aggregateTags":[`...)
 	for _, key := range aggregated {
@@ -155,7 +174,8 @@ func (r *Reply) appendHead(dst []byte, p piece) []byte {
 	var tsuids []string
 	var annotations []annotation.Annotation
 	for _, member := range p.result.members {
-		if annotations = append(annotations, member.annotations...); r.request.ShowTSUIDs {
+		annotations = append(annotations, member.annotations...)
+		if r.request.ShowTSUIDs {
 			tsuids = append(tsuids, FormatTSUID(member.ID))
 		}
 	}
@@ -169,7 +189,8 @@ func (r *Reply) appendHead(dst []byte, p piece) []byte {
 		dst = appendField(dst, "globalAnnotations", r.globals)
 	}
 	if r.request.ShowStats {
-		dst = appendField(dst, "stats", map[string]int{"queryIndex": p.index, "emittedDPs": len(p.result.points), "series": len(p.result.members)})
+		stats := map[string]int{"queryIndex": p.index, "emittedDPs": len(p.result.points), "series": len(p.result.members)}
+		dst = appendField(dst, "stats", stats)
 	}
 	if len(p.warnings) > 0 {
 		dst = appendField(dst, "warnings", p.warnings)
@@ -220,9 +241,16 @@ func separate(dst []byte) []byte {
 	return append(dst, ',')
 }
 
+// appendKey begins a member of an object.
+func appendKey(dst []byte, name string) []byte {
+	dst = appendString(separate(dst), name)
+	return append(dst, ':')
+}
+
 func appendField[T any](dst []byte, name string, value T) []byte {
 	encoded, _ := json.Marshal(value) // None of our types can fail.
-	return append(append(appendString(separate(dst), name), ':'), encoded...)
+	dst = appendKey(dst, name)
+	return append(dst, encoded...)
 }
 
 func appendString(dst []byte, text string) []byte {
@@ -232,7 +260,9 @@ func appendString(dst []byte, text string) []byte {
 			return append(dst, encoded...)
 		}
 	}
-	return append(append(append(dst, '"'), text...), '"')
+	dst = append(dst, '"')
+	dst = append(dst, text...)
+	return append(dst, '"')
 }
 
 // WriteText writes the reply as the lines of /q?ascii. spell turns a name into one word.
@@ -252,8 +282,10 @@ func (r *Reply) WriteText(ctx context.Context, w io.Writer, spell func(string) s
 			metric := spell(p.result.metric())
 			for _, point := range p.result.points[p.from:p.to] {
 				if IsFinite(point) {
-					buffer = AppendValue(fmt.Appendf(buffer, "%s %d ", metric, point.T/second), point)
-					buffer = append(append(buffer, tags...), '\n')
+					buffer = fmt.Appendf(buffer, "%s %d ", metric, point.T/second)
+					buffer = AppendValue(buffer, point)
+					buffer = append(buffer, tags...)
+					buffer = append(buffer, '\n')
 				}
 			}
 		}

@@ -4,27 +4,27 @@ import (
 	"encoding/json"
 	"math"
 	"net/url"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/cockroachdb/datadriven"
 	"github.com/stretchr/testify/require"
 )
 
+// A case is the parameter m on one line, and then the same sub-query in JSON.
 func TestParamsAndJSONAgree(t *testing.T) {
-	for m, body := range map[string]string{
-		"sum:1m-avg:rate{counter,,9}:explicit_tags:cpu{host=web*}{dc=a|b}": `{"aggregator":"sum","metric":"cpu","downsample":"1m-avg","rate":"true",
-			"rateOptions":{"counter":true,"resetValue":"9","counterMax":null},"explicitTags":true,"refId":"A",
-			"filters":[{"type":"iwildcard","tagk":"host","filter":"web*","groupBy":true},{"type":"literal_or","tagk":"dc","filter":"a|b"}]}`,
-		"sum:job:up:sum{at=host:9090}":        `{"aggregator":"sum","metric":"job:up:sum","tags":{"at":"host:9090"},"filters":[]}`,
-		"sum:pre-agg:cpu{}":                   `{"aggregator":"sum","metric":"cpu","preAggregate":true,"tags":{},"filters":null}`,
-		`max:cpu{}{a=regexp(^(?:x=\)){1,2})}`: `{"aggregator":"max","metric":"cpu","filters":[{"type":"regexp","tagk":"a","filter":"^(?:x=\\)){1,2}"}]}`,
-	} {
+	datadriven.RunTest(t, "testdata/params", func(t *testing.T, data *datadriven.TestData) string {
+		m, body, _ := strings.Cut(data.Input, "\n")
 		request, err := ParseParams(url.Values{"start": {"1"}, "m": {m}}, func(name string) bool { return name == "job:up:sum" })
-		require.NoError(t, err, m)
+		if err != nil {
+			return "error: " + err.Error()
+		}
 		var want SubQuery
-		require.NoError(t, json.Unmarshal([]byte(body), &want), body)
-		require.Equal(t, []SubQuery{want}, request.Queries, m)
-	}
+		require.NoError(t, json.Unmarshal([]byte(body), &want), data.Pos)
+		require.Equal(t, []SubQuery{want}, request.Queries, data.Pos)
+		return "same"
+	})
 }
 
 func TestRateOptionsDefault(t *testing.T) {
@@ -40,7 +40,8 @@ func FuzzRequest(f *testing.F) {
 	f.Fuzz(func(t *testing.T, start, text string) {
 		request, err := ParseParams(url.Values{"start": {start}, "m": {text}}, func(string) bool { return false })
 		if err != nil {
-			if request = new(Request); json.Unmarshal([]byte(text), request) != nil {
+			request = new(Request)
+			if json.Unmarshal([]byte(text), request) != nil {
 				return
 			}
 		}

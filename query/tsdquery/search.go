@@ -23,10 +23,12 @@ func backwards(earliest, latest int64, now time.Time) iter.Seq2[int64, int64] {
 	return func(yield func(start, end int64) bool) {
 		start := now.UnixMilli() / hour * hour
 		for span := 2 * hour; latest >= earliest; span *= 8 {
-			if start = max(start, earliest); !yield(start, latest) {
+			start = max(start, earliest)
+			if !yield(start, latest) {
 				return
 			}
-			start, latest = start-span, start-1
+			latest = start - 1
+			start -= span
 		}
 	}
 }
@@ -44,13 +46,16 @@ func (e *Engine) Lookup(ctx context.Context, budget *query.Budget, metric string
 		if limit == 0 {
 			start = 0
 		}
-		selection, err := e.db.Select(ctx, read.Selector{Start: start, End: end, Matchers: matchers, LabelsOnly: true, Charge: chargeBeyond(budget, len(found))})
+		selector := read.Selector{Start: start, End: end, Matchers: matchers, LabelsOnly: true}
+		selector.Charge = chargeBeyond(budget, len(found))
+		selection, err := e.db.Select(ctx, selector)
 		if err != nil {
 			return nil, err
 		}
 		slices.SortFunc(selection.Series, byID)
 		for _, match := range selection.Series {
-			if (limit == 0 || len(found) < limit) && hasValues(match.Labels, anyKeyValues) {
+			wantsMore := limit == 0 || len(found) < limit
+			if wantsMore && hasValues(match.Labels, anyKeyValues) {
 				found[match.ID] = match
 			}
 		}
@@ -65,12 +70,14 @@ func (e *Engine) Lookup(ctx context.Context, budget *query.Budget, metric string
 func chargeBeyond(budget *query.Budget, paid int) func(series, samples int) error {
 	var seen atomic.Int64
 	return func(series, _ int) error {
-		return budget.Charge(max(0, min(series, int(seen.Add(int64(series)))-paid)), 0)
+		unpaid := int(seen.Add(int64(series))) - paid
+		return budget.Charge(max(0, min(series, unpaid)), 0)
 	}
 }
 
 func byID(x, y read.Match) int { return cmp.Compare(x.ID, y.ID) }
 
+// lookupMatchers also returns the values that may be under any key, which no matcher can ask for.
 func (e *Engine) lookupMatchers(ctx context.Context, metric string, pairs []Pair) (matchers []*labels.Matcher, anyKeyValues []string, err error) {
 	isAny := func(text string) bool { return text == "" || text == "*" }
 	var metrics, values []string
@@ -87,7 +94,8 @@ func (e *Engine) lookupMatchers(ctx context.Context, metric string, pairs []Pair
 	}
 	matchers = []*labels.Matcher{labels.MustNewMatcher(labels.MatchNotEqual, model.MetricNameLabel, "")}
 	if !isAny(metric) {
-		metrics, matchers[0] = []string{metric}, labels.MustNewMatcher(labels.MatchEqual, model.MetricNameLabel, metric)
+		metrics = []string{metric}
+		matchers[0] = labels.MustNewMatcher(labels.MatchEqual, model.MetricNameLabel, metric)
 	}
 	if err := e.requireNames(ctx, metrics, slices.Sorted(maps.Keys(allowed)), values); err != nil {
 		return nil, nil, err
@@ -110,94 +118,14 @@ func (e *Engine) lookupMatchers(ctx context.Context, metric string, pairs []Pair
 func hasValues(series labels.Labels, values []string) bool {
 	for _, value := range values {
 		has := false
-		series.Range(func(l labels.Label) { has = has || l.Value == value && l.Name != model.MetricNameLabel })
+		series.Range(func(l labels.Label) {
+			if l.Value == value && l.Name != model.MetricNameLabel {
+				has = true
+			}
+		})
 		if !has {
 			return false
 		}
 	}
 	return true
-}
-
-// LastQuery names series by TSUID, or by metric and tags.
-type LastQuery struct {
-	Metric string          `json:"metric"`
-	Tags   map[string]Text `json:"tags"`
-	TSUIDs []string        `json:"tsuids"`
-}
-
-// LastPoint is the newest point of a series.
-type LastPoint struct {
-	read.Match
-	Point format.Point
-}
-
-// LastPoints returns the newest point of each series that has one. With
-// backScan above 0 it reads this hour and that many before it, and the tags must
-// be all of a series' tags. With 0 it reads all time, and any further tags match.
-func (e *Engine) LastPoints(ctx context.Context, budget *query.Budget, q LastQuery, backScan int) ([]LastPoint, error) {
-	now := time.Now()
-	earliest, latest := int64(0), format.MaxTime
-	if backScan > 0 {
-		thisHour := now.UnixMilli() / hour
-		earliest, latest = max(0, thisHour-int64(backScan))*hour, (thisHour+1)*hour-1
-	}
-	ids, err := e.lastSeries(ctx, budget, q, read.Selector{Start: earliest, End: latest}, backScan > 0)
-	if err != nil {
-		return nil, err
-	}
-	found := map[format.TSUID]LastPoint{}
-	for start, end := range backwards(earliest, latest, now) {
-		if ids = slices.DeleteFunc(ids, func(id format.TSUID) bool { return found[id].ID == id }); len(ids) == 0 {
-			break
-		}
-		selection, err := e.db.Select(ctx, read.Selector{Start: start, End: end, TSUIDs: ids})
-		if err != nil {
-			return nil, err
-		}
-		err = selection.Each(ctx, func(match read.Match, run *format.Run) error {
-			if points := slices.DeleteFunc(run.Points, isNotNumber); len(points) > 0 {
-				found[match.ID] = LastPoint{Match: match, Point: points[len(points)-1]}
-			}
-			return nil
-		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	return slices.SortedFunc(maps.Values(found), func(x, y LastPoint) int { return byID(x.Match, y.Match) }), nil
-}
-
-func (e *Engine) lastSeries(ctx context.Context, budget *query.Budget, q LastQuery, selector read.Selector, exact bool) ([]format.TSUID, error) {
-	if len(q.TSUIDs) > 0 {
-		if err := budget.Charge(len(q.TSUIDs), 0); err != nil {
-			return nil, err
-		}
-		return ParseTSUIDs(e.db.Layout(), q.TSUIDs)
-	}
-	if q.Metric == "" {
-		return nil, invalid("Missing the metric or tsuids, provide at least one")
-	}
-	var pairs []Pair
-	for key, value := range q.Tags {
-		if key == "" || key == "*" || value == "" {
-			return nil, invalid("Invalid tag '%s=%s': want a key and a value", key, value)
-		}
-		pairs = append(pairs, Pair{Key: key, Value: string(value)})
-	}
-	var err error
-	if selector.Matchers, _, err = e.lookupMatchers(ctx, q.Metric, pairs); err != nil {
-		return nil, err
-	}
-	selector.LabelsOnly, selector.Charge = true, budget.Charge
-	selection, err := e.db.Select(ctx, selector)
-	if err != nil {
-		return nil, err
-	}
-	var ids []format.TSUID
-	for _, match := range selection.Series {
-		if !exact || match.Labels.Len()-1 == len(pairs) {
-			ids = append(ids, match.ID)
-		}
-	}
-	return ids, nil
 }

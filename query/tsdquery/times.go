@@ -24,11 +24,15 @@ type duration struct {
 	millis int64
 }
 
+var unitMillis = map[string]int64{
+	"ms": 1, "s": second, "m": minute, "h": hour, "d": day, "w": 7 * day, "n": 30 * day, "y": 365 * day,
+}
+
 func parseDuration(text string) (duration, error) {
 	unit := strings.TrimLeft(text, "0123456789")
 	count, err := strconv.ParseInt(text[:len(text)-len(unit)], 10, 64)
 	unit = strings.ToLower(unit)
-	size := map[string]int64{"ms": 1, "s": second, "m": minute, "h": hour, "d": day, "w": 7 * day, "n": 30 * day, "y": 365 * day}[unit]
+	size := unitMillis[unit]
 	switch {
 	case err != nil || size == 0:
 		return duration{}, invalid("Invalid duration: %s: want a whole number and one of ms, s, m, h, d, w, n, y", text)
@@ -59,7 +63,8 @@ func ParseTime(text string, now time.Time) (int64, error) {
 	}
 	if strings.ContainsAny(lower, "/:") {
 		for _, layout := range []string{"2006/01/02", "2006/01/02-15:04", "2006/01/02-15:04:05"} {
-			if t, err := time.ParseInLocation(layout, strings.Replace(lower, " ", "-", 1), now.Location()); err == nil && t.UnixMilli() <= lastInstant {
+			t, err := time.ParseInLocation(layout, strings.Replace(lower, " ", "-", 1), now.Location())
+			if err == nil && t.UnixMilli() <= lastInstant {
 				return max(0, t.UnixMilli()), nil
 			}
 		}
@@ -67,7 +72,8 @@ func ParseTime(text string, now time.Time) (int64, error) {
 	}
 	digits, inMillis := strings.CutSuffix(lower, "ms")
 	if whole, fraction, dotted := strings.Cut(lower, "."); dotted && len(whole) <= 10 && len(fraction) <= 3 {
-		digits, inMillis = whole+(fraction + "000")[:3], true
+		digits = whole + (fraction + "000")[:3]
+		inMillis = true
 	}
 	n, err := strconv.ParseUint(digits, 10, 63)
 	if !inMillis && len(digits) <= 10 {

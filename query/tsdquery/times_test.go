@@ -1,28 +1,30 @@
 package tsdquery
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/cockroachdb/datadriven"
 	"github.com/stretchr/testify/require"
 )
 
 func TestParseTime(t *testing.T) {
 	now := time.UnixMilli(1_700_000_000_000).In(time.FixedZone("", 3600))
-	for text, want := range map[string]int64{
-		"now": 1_700_000_000_000, "90s-ago": 1_699_999_910_000, "1N-AGO": 1_697_408_000_000, "100y-ago": 0,
-		"0": 0, "1700000000": 1_700_000_000_000, "17000000001": 17_000_000_001, "5ms": 5,
-		"1700000000.25": 1_700_000_000_250, "2023/11/14": 1_699_916_400_000,
-		"2023/11/14 23:13": 1_699_999_980_000, "2023/11/14-23:13:20": 1_700_000_000_000,
-	} {
-		got, err := ParseTime(text, now)
-		require.NoError(t, err, text)
-		require.Equal(t, want, got, text)
-	}
-	for _, text := range []string{"", "-5", "0h-ago", "1.5h-ago", "h-ago", "2023-11-14", "2023/13/01", "1700000000.1234", "17000000000000", "999999999999y-ago"} {
-		_, err := ParseTime(text, now)
-		require.ErrorAs(t, err, new(*RequestError), text)
-	}
+	datadriven.RunTest(t, "testdata/times", func(t *testing.T, data *datadriven.TestData) string {
+		var lines []string
+		for text := range strings.SplitSeq(data.Input, "\n") {
+			millis, err := ParseTime(text, now)
+			if err != nil {
+				require.ErrorAs(t, err, new(*RequestError), text)
+				lines = append(lines, fmt.Sprintf("%q is invalid", text))
+				continue
+			}
+			lines = append(lines, fmt.Sprintf("%q is %d", text, millis))
+		}
+		return strings.Join(lines, "\n")
+	})
 }
 
 func TestCalendarBuckets(t *testing.T) {
