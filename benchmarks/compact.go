@@ -13,6 +13,7 @@ import (
 	"github.com/tsuna/gohbase/hrpc"
 
 	"github.com/promtsd/promtsd/benchmarks/workload"
+	"github.com/promtsd/promtsd/internal/retry"
 )
 
 // scannerLease is how long HBase keeps a scanner that its client has left open.
@@ -93,9 +94,7 @@ func (s *server) compactFiles() {
 
 // eventually repeats a check for up to a minute, until it passes.
 func eventually(check func() error) error {
-	for began := time.Now(); ; time.Sleep(250 * time.Millisecond) {
-		if err := check(); err == nil || time.Since(began) > time.Minute {
-			return err
-		}
-	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	return retry.Backoff{First: 250 * time.Millisecond, Longest: 500 * time.Millisecond}.Do(ctx, check)
 }

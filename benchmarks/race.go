@@ -22,14 +22,16 @@ func (b *bench) race(phase string, entrants ...entrant) []figure {
 	var reply bytes.Buffer
 	for i, e := range entrants {
 		f := &figures[i]
-		if *f = e.figure(0); f.err != nil {
+		*f = e.figure(0)
+		if f.err != nil {
 			continue
 		}
 		warm := warmUp
 		if e.hbase != nil { // A JVM compiles as it goes.
 			warm *= 4
 		}
-		if _, f.err = e.repeat(warm, &reply); f.err == nil {
+		_, f.err = e.repeat(warm, &reply)
+		if f.err == nil {
 			f.Answer, f.err = e.tally(reply.Bytes())
 		}
 		if f.err == nil && f.Answer.Points == 0 {

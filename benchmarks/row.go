@@ -99,7 +99,8 @@ func newRow(suite, work string, t target, ours, theirs figure) row {
 		r.Verdict, r.Error = "FAILED", err.Error()
 		return r
 	}
-	if r.Ratio = ours.Value / theirs.Value; t.inverse {
+	r.Ratio = ours.Value / theirs.Value
+	if t.inverse {
 		r.Ratio = 1 / r.Ratio
 	}
 	switch {

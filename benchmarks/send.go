@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/promtsd/promtsd/benchmarks/workload"
+	"github.com/promtsd/promtsd/internal/retry"
 )
 
 const (
@@ -140,7 +141,8 @@ func (s *sender) post(body []byte) error {
 	if err != nil {
 		return err
 	}
-	if _, err = readReply(response, &s.reply); response.Close {
+	_, err = readReply(response, &s.reply)
+	if response.Close {
 		s.hangUp()
 	}
 	return err
@@ -148,11 +150,15 @@ func (s *sender) post(body []byte) error {
 
 // postPatiently sends again after a 503, as Prometheus does.
 func (s *sender) postPatiently(body []byte) error {
-	for began := time.Now(); ; time.Sleep(30 * time.Millisecond) {
-		if err := s.post(body); statusOf(err) != http.StatusServiceUnavailable || time.Since(began) > time.Minute {
-			return err
+	began := time.Now()
+	backoff := retry.Backoff{First: 40 * time.Millisecond, Longest: 40 * time.Millisecond} // 30 ms on average
+	return backoff.Do(context.Background(), func() error {
+		err := s.post(body)
+		if statusOf(err) != http.StatusServiceUnavailable || time.Since(began) > time.Minute {
+			return retry.Permanent(err)
 		}
-	}
+		return err
+	})
 }
 
 func statusOf(err error) int {

@@ -73,7 +73,8 @@ func deliverInFlood(s *server, l, flood *load) error {
 	}()
 	err := l.deliver(s)
 	stop()
-	if err = errors.Join(err, <-ended); err == nil && refused.Load() == 0 {
+	err = errors.Join(err, <-ended)
+	if err == nil && refused.Load() == 0 {
 		return errors.New("the load ended before any request of the flood was refused")
 	}
 	log.Printf("%d requests of the flood were refused", refused.Load())

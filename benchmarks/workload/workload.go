@@ -93,7 +93,8 @@ func (w Workload) shard(format Format, sender, senders, batch int) (bodies [][]b
 					value = 1000 * fraction(random)
 				}
 				body = format.appendSample(body, s, t, value)
-				if held++; held == batch {
+				held++
+				if held == batch {
 					cut()
 				}
 			}

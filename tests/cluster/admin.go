@@ -266,7 +266,8 @@ func (h *HBase) Regions(table string) ([]Region, error) {
 				return string(columns["server"]) == "localhost:"+strconv.Itoa(port)
 			})
 		}
-		if r.Start, r.Stop = info.StartKey, info.EndKey; !info.GetSplit() {
+		r.Start, r.Stop = info.StartKey, info.EndKey
+		if !info.GetSplit() {
 			regions = append(regions, r)
 		}
 	}

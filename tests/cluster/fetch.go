@@ -103,7 +103,8 @@ func tool(pkg string) (string, error) {
 
 func goBuild(module, pkg, path string, race bool) error {
 	cmd := exec.Command("go", "build", "-buildvcs=false", fmt.Sprint("-race=", race), "-o", path, pkg)
-	if cmd.Dir = module; !race {
+	cmd.Dir = module
+	if !race {
 		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	}
 	_, err := output(cmd)

@@ -103,7 +103,8 @@ func LaunchHBase(options HBaseOptions) (_ *HBase, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = h.configure(); err == nil {
+	err = h.configure()
+	if err == nil {
 		err = h.launch()
 	}
 	if err != nil {
@@ -120,14 +121,16 @@ func (h *HBase) configure() error {
 	}
 	ports := make([]int, 2+max(1, h.options.RegionServers))
 	for i := range ports {
-		if ports[i], err = FreePort(); err != nil {
+		ports[i], err = FreePort()
+		if err != nil {
 			return err
 		}
 	}
 	zooKeeperPort := cmp.Or(h.options.ZooKeeperPort, ports[0])
 	h.Quorum, h.masterPort, h.serverPorts = loopback(zooKeeperPort), ports[1], ports[2:]
 	if h.options.Proxied {
-		if h.Network, err = newNetwork(h.serverPorts); err != nil {
+		h.Network, err = newNetwork(h.serverPorts)
+		if err != nil {
 			return err
 		}
 	}

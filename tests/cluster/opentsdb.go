@@ -133,7 +133,8 @@ func (s Stock) fsck(args []string) (FsckReport, error) {
 		report.Counts[line[1]], _ = strconv.Atoi(line[2]) // The pattern admits only digits.
 	}
 	var summed bool
-	if report.Errors, summed = report.Counts["Total Errors"]; !summed {
+	report.Errors, summed = report.Counts["Total Errors"]
+	if !summed {
 		return report, fmt.Errorf("fsck printed no summary (%w):\n%s", err, tail(printed))
 	}
 	report.Datapoints = report.Counts["Valid Datapoints"]

@@ -235,12 +235,14 @@ func FreePort() (port int, err error) {
 		// Its server may take seconds to listen. Holding the UDP port of the same
 		// number keeps every test process from choosing it meanwhile.
 		var claim net.PacketConn
-		if claim, err = net.ListenPacket("udp", loopback(port)); err != nil {
+		claim, err = net.ListenPacket("udp", loopback(port))
+		if err != nil {
 			continue
 		}
 		claimedPorts.Store(port, claim)
 		var listener net.Listener
-		if listener, err = net.Listen("tcp", loopback(port)); err == nil {
+		listener, err = net.Listen("tcp", loopback(port))
+		if err == nil {
 			return port, listener.Close()
 		}
 	}

@@ -34,7 +34,8 @@ func startServer(name, readyPath string, prepare func(*Server) ([]string, error)
 	s := &Server{Process: newProcess(name, dir), Addr: loopback(port), Dir: dir, DataDir: filepath.Join(dir, "data"), port: port}
 	s.URL = "http://" + s.Addr
 	s.ready = answersOK(s.URL + readyPath)
-	if s.Args, err = prepare(s); err == nil {
+	s.Args, err = prepare(s)
+	if err == nil {
 		err = s.Restart()
 	}
 	if err != nil {

@@ -63,7 +63,8 @@ func remoteRead(ctx context.Context, url, name string, start, end int64) ([]*pro
 	if err != nil {
 		return nil, err
 	}
-	if reply, err = snappy.Decode(nil, reply); err != nil {
+	reply, err = snappy.Decode(nil, reply)
+	if err != nil {
 		return nil, err
 	}
 	var response prompb.ReadResponse

@@ -194,11 +194,13 @@ func (s *site) startTraffic() (stop func()) {
 
 // persist tries until there is no error, a promise is broken or minutes have passed.
 func (s *site) persist(try func() error) error {
-	for deadline := time.Now().Add(3 * time.Minute); ; pause(s.broken, 50*time.Millisecond) {
+	deadline := time.Now().Add(3 * time.Minute)
+	for {
 		require.NoError(s.t, context.Cause(s.broken), "with -seed %d", *seed)
 		if err := try(); err == nil || time.Now().After(deadline) {
 			return err
 		}
+		pause(s.broken, 50*time.Millisecond)
 	}
 }
 

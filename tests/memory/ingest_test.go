@@ -41,8 +41,10 @@ func TestSeriesWithLongLabels(t *testing.T) {
 		var batch []prompb.TimeSeries
 		for n := from; n < to; n++ {
 			labels := []string{"__name__", "long"}
-			for tag, digits := 0, n; tag < 64; tag, digits = tag+1, digits/10 {
+			digits := n
+			for tag := range 64 {
 				labels = append(labels, fmt.Sprintf("t%02d", tag), values[digits%10])
+				digits /= 10
 			}
 			batch = append(batch, oneSample(epoch, labels...))
 			if len(batch) == 50 {

@@ -115,7 +115,8 @@ func (g generator) subQuery(metric string) tsdquery.SubQuery {
 		}
 		q.Downsample = interval + "-" + g.function(false) + pick(g, "", "", "", "-", "-none", "-zero", "-nan", "-null")
 	}
-	if q.Rate = tsdquery.Flag(g.chance(30)); bool(q.Rate) && g.chance(70) {
+	q.Rate = tsdquery.Flag(g.chance(30))
+	if bool(q.Rate) && g.chance(70) {
 		q.RateOptions = &tsdquery.RateOptions{
 			Counter: true, DropResets: tsdquery.Flag(g.chance(30)),
 			CounterMax: pick[tsdquery.Integer](g, 65535, 1<<63-1), ResetValue: pick[tsdquery.Integer](g, 0, 0, 10),

@@ -110,7 +110,8 @@ func firstDifference(want, got []element) string {
 					a.Points[j:min(j+3, len(a.Points))], len(a.Points), b.Points[j:min(j+3, len(b.Points))], len(b.Points))
 			}
 		}
-		if a.Points, b.Points = nil, nil; !assert.ObjectsAreEqual(a, b) {
+		a.Points, b.Points = nil, nil
+		if !assert.ObjectsAreEqual(a, b) {
 			return fmt.Sprintf("result %d: stock has %+v, and we have %+v", i, a, b)
 		}
 	}

@@ -76,7 +76,8 @@ func (g generator) data() []prompb.TimeSeries {
 			}
 			v += float64(g.IntN(1000)) / 8
 			sample := prompb.Sample{Timestamp: t, Value: v}
-			if special := []float64{0, g.Float64(), math.Inf(1), math.NaN(), math.Float64frombits(value.StaleNaN)}; g.IntN(40) == 0 {
+			special := []float64{0, g.Float64(), math.Inf(1), math.NaN(), math.Float64frombits(value.StaleNaN)}
+			if g.IntN(40) == 0 {
 				sample.Value = special[g.IntN(len(special))]
 			}
 			s.Samples = append(s.Samples, sample)
