@@ -21,7 +21,9 @@ func (b *bench) nodes(span time.Duration) workload.Workload {
 
 // pods returns a workload whose pods are each replaced once an hour.
 func (b *bench) pods(count int, span, interval time.Duration) workload.Workload {
-	return workload.Workload{Shape: workload.Pod(), Targets: b.scaled(count), End: b.end, Span: span, Interval: interval, Lifetime: time.Hour}
+	return workload.Workload{
+		Shape: workload.Pod(), Targets: b.scaled(count), End: b.end, Span: span, Interval: interval, Lifetime: time.Hour,
+	}
 }
 
 // ingestion is what a timed load measured.

@@ -10,13 +10,15 @@ import (
 	"strings"
 )
 
-const commonMethod = `Sizes are given at scale 1. Unless a suite says otherwise, the data is 250 hosts of 400 node exporter series, scraped
-every 15 s, and goes in time order from 16 senders, 2,000 samples a request. Bodies are built beforehand, and both sides get the same bytes
-where the protocol is the same. promtsd syncs before it answers, and is timed until SIGTERM has flushed it and it has exited.
-VictoriaMetrics answers before it syncs, and is timed until its buffers are flushed and searchable. Disk use is every file of the folder
-after a clean stop. After each load the samples are counted by query. A query's time is the median of runs that alternate between the
-sides, after a warm-up, with result caches off (promtsd remembers which series a selector matches); both answers must have the same numbers of series and points. The sides of an HBase suite
-share one warmed HBase, each with fresh Snappy tables. CPU seconds are the server's + HBase's + the sender's, for one load or one query.`
+const commonMethod = `Sizes are given at scale 1. Unless a suite says otherwise, the data is 250 hosts of 400 node
+exporter series, scraped every 15 s, and goes in time order from 16 senders, 2,000 samples a request. Bodies are built
+beforehand, and both sides get the same bytes where the protocol is the same. promtsd syncs before it answers, and is
+timed until SIGTERM has flushed it and it has exited. VictoriaMetrics answers before it syncs, and is timed until its
+buffers are flushed and searchable. Disk use is every file of the folder after a clean stop. After each load the samples
+are counted by query. A query's time is the median of runs that alternate between the sides, after a warm-up, with
+result caches off (promtsd remembers which series a selector matches); both answers must have the same numbers of series
+and points. The sides of an HBase suite share one warmed HBase, each with fresh Snappy tables. CPU seconds are the
+server's + HBase's + the sender's, for one load or one query.`
 
 // report is the outcome of a run.
 type report struct {
@@ -39,7 +41,11 @@ func newReport(scale float64) report {
 	if match := regexp.MustCompile(`model name\s*: (.*)`).FindSubmatch(info); match != nil {
 		model = string(match[1])
 	}
-	return report{Machine: fmt.Sprintf("%d cores of %s, %s", runtime.NumCPU(), model, runtime.Version()), Scale: scale, Method: commonMethod}
+	return report{
+		Machine: fmt.Sprintf("%d cores of %s, %s", runtime.NumCPU(), model, runtime.Version()),
+		Scale:   scale,
+		Method:  commonMethod,
+	}
 }
 
 func (r *report) json() ([]byte, error) { return json.MarshalIndent(r, "", "  ") }
@@ -59,7 +65,8 @@ func (r *report) failure() error {
 
 func (r *report) markdown() string {
 	var text strings.Builder
-	text.WriteString("| Suite | Work | Against | promtsd | Other | Unit | Ratio | Must | Goal | Verdict | CPU s, promtsd | CPU s, other |\n")
+	text.WriteString("| Suite | Work | Against | promtsd | Other | Unit | Ratio | Must | Goal | Verdict " +
+		"| CPU s, promtsd | CPU s, other |\n")
 	text.WriteString("|---|---|---|--:|--:|---|--:|--:|--:|---|--:|--:|\n")
 	for _, row := range r.Rows {
 		fmt.Fprintln(&text, row.markdown())

@@ -118,7 +118,8 @@ func tsdQuery(w workload.Workload, query tsdSubQuery) request {
 }
 
 func (s *server) countByOpenTSDB(w workload.Workload, metric string) (count int, err error) {
-	reply, err := s.call(tsdQuery(w, tsdSubQuery{Metric: metric, Aggregator: "zimsum", Downsample: "0all-count"}), new(bytes.Buffer))
+	count := tsdSubQuery{Metric: metric, Aggregator: "zimsum", Downsample: "0all-count"}
+	reply, err := s.call(tsdQuery(w, count), new(bytes.Buffer))
 	if err != nil {
 		return 0, err
 	}
@@ -135,7 +136,9 @@ func (s *server) countByOpenTSDB(w workload.Workload, metric string) (count int,
 // remoteRead asks for the whole workload's samples of the matching series.
 func remoteRead(w workload.Workload, form prompb.ReadRequest_ResponseType, matchers ...*prompb.LabelMatcher) request {
 	read := prompb.ReadRequest{
-		Queries:               []*prompb.Query{{StartTimestampMs: w.Start().UnixMilli(), EndTimestampMs: w.End.UnixMilli(), Matchers: matchers}},
+		Queries: []*prompb.Query{
+			{StartTimestampMs: w.Start().UnixMilli(), EndTimestampMs: w.End.UnixMilli(), Matchers: matchers},
+		},
 		AcceptedResponseTypes: []prompb.ReadRequest_ResponseType{form},
 	}
 	encoded, _ := read.Marshal() // It has no field that can fail.

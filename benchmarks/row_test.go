@@ -22,7 +22,9 @@ func TestVerdicts(t *testing.T) {
 		"goal alone":        {cost("MB", 0, 1), six, two, 3, "short of goal"},
 		"no peer":           {speed(1, 2), two, figure{err: errSkipped}, 0, ""},
 		"fault and no peer": {speed(1, 2), figure{err: errors.New("lost")}, figure{err: errSkipped}, 0, "FAILED"},
-		"other answer":      {speed(1, 2), figure{Value: 2, Answer: tally{1, 59}}, figure{Value: 6, Answer: tally{1, 60}}, 0, "FAILED"},
+		"other answer": {
+			speed(1, 2), figure{Value: 2, Answer: tally{1, 59}}, figure{Value: 6, Answer: tally{1, 60}}, 0, "FAILED",
+		},
 	} {
 		r := newRow("", name, c.target, c.ours, c.theirs)
 		require.Equal(t, c.verdict, r.Verdict, name)

@@ -126,8 +126,9 @@ func (b *bench) victoria() *server {
 			_, err := s.call(request{path: "/internal/force_flush"}, new(bytes.Buffer))
 			return err
 		}
-		return cluster.StartVictoriaMetrics("-opentsdbHTTPListenAddr="+s.putAddr, "-opentsdbhttpTrimTimestamp=1ms", "-retentionPeriod=1y",
-			"-search.latencyOffset=0s", "-search.disableCache", "-search.maxUniqueTimeseries=100000000", "-search.maxQueryDuration=5m")
+		return cluster.StartVictoriaMetrics("-opentsdbHTTPListenAddr="+s.putAddr, "-opentsdbhttpTrimTimestamp=1ms",
+			"-retentionPeriod=1y", "-search.latencyOffset=0s", "-search.disableCache",
+			"-search.maxUniqueTimeseries=100000000", "-search.maxQueryDuration=5m")
 	})
 }
 

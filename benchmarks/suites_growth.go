@@ -17,8 +17,9 @@ func lastHour(w workload.Workload) request {
 	return rangeQuery("sum by (namespace) ("+podMetric+")", w.End.Add(-55*time.Minute), w.End, time.Minute)
 }
 
-const indexMethod = `Two servers with flushed data. One host's 8 series, an hour of 2-minute scrapes, among 20,000 hosts and among 200. Then
-the last hour of 100 pods that are each replaced hourly, with 30 days before it and with nothing before it.`
+const indexMethod = `Two servers with flushed data. One host's 8 series, an hour of 2-minute scrapes, among 20,000 hosts
+and among 200. Then the last hour of 100 pods that are each replaced hourly, with 30 days before it and with nothing
+before it.`
 
 func indexSuite(b *bench, start backend) {
 	growth := func(work, against string, r request, large, small workload.Workload) {
@@ -35,7 +36,8 @@ func indexSuite(b *bench, start backend) {
 	few := many
 	many.Targets, few.Targets = b.scaled(20_000), min(b.scaled(200), 200)
 	host := fmt.Sprintf("%s{%s}", cpuMetric, equal("instance", workload.Instance(1)))
-	growth("One host among 20,000", "among 200", rangeQuery(host, many.Start().Add(many.Interval), many.End, time.Minute), many, few)
+	growth("One host among 20,000", "among 200", rangeQuery(host, many.Start().Add(many.Interval), many.End, time.Minute),
+		many, few)
 
 	month := b.pods(100, 30*day, 4*time.Minute)
 	month.Shape = month.Shape.Only(equal(model.MetricNameLabel, podMetric))
@@ -44,8 +46,9 @@ func indexSuite(b *bench, start backend) {
 	growth("The last hour, after a month of churn", "no history", lastHour(month), month, hour)
 }
 
-const soakMethod = `48 hours of 100 pods of 25 series, scraped each minute and each replaced hourly. After every hour the server's gauges are
-read and the last hour is queried. The mean of hours 37 to 48 is compared with that of hours 13 to 24; the JSON has every hour.`
+const soakMethod = `48 hours of 100 pods of 25 series, scraped each minute and each replaced hourly. After every hour
+the server's gauges are read and the last hour is queried. The mean of hours 37 to 48 is compared with that of hours 13
+to 24; the JSON has every hour.`
 
 func soakSuite(b *bench, start backend) {
 	const hours = 48

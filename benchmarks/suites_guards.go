@@ -12,8 +12,9 @@ import (
 	"github.com/promtsd/promtsd/benchmarks/workload"
 )
 
-const guardsMethod = `The median of 9 loads of 20 minutes, taken in turns, and of 3 for the flood. On is every limit, an override and three relabelling
-rules; off is every limit at 0. The flood is 2 more senders that offer a million new series, over and over, as fast as they are refused.`
+const guardsMethod = `The median of 9 loads of 20 minutes, taken in turns, and of 3 for the flood. On is every limit, an
+override and three relabelling rules; off is every limit at 0. The flood is 2 more senders that offer a million new
+series, over and over, as fast as they are refused.`
 
 const (
 	guardsOff = `{max_tags: 0, max_name_bytes: 0, max_value_bytes: 0, max_series: 0, max_series_per_metric: 0,
@@ -31,7 +32,13 @@ relabel:
 
 func guardsSuite(b *bench, start func(limits string) *server) {
 	l := remoteWrite(b.nodes(20 * time.Minute))
-	ids := workload.Workload{Shape: workload.Request(), Targets: max(b.scaled(1_000_000), 10_000), End: b.end, Span: l.Interval, Interval: l.Interval}
+	ids := workload.Workload{
+		Shape:    workload.Request(),
+		Targets:  max(b.scaled(1_000_000), 10_000),
+		End:      b.end,
+		Span:     l.Interval,
+		Interval: l.Interval,
+	}
 	flood := newLoad(ids, workload.RemoteWrite, 2, batchSamples)
 	flood.bodies()
 	var on, off, flooded []figure
@@ -45,7 +52,9 @@ func guardsSuite(b *bench, start func(limits string) *server) {
 			off = append(off, b.ingest(start(guardsOff), "off", l).rate)
 		}
 		if round%3 == 1 {
-			flooded = append(flooded, b.ingestBy(start(guardsOn), "flood", l, func(s *server) error { return deliverInFlood(s, l, flood) }).rate)
+			flooded = append(flooded, b.ingestBy(start(guardsOn), "flood", l, func(s *server) error {
+				return deliverInFlood(s, l, flood)
+			}).rate)
 		}
 	}
 	b.compare("Guards and relabelling on", throughput(0.95, 0), median(on), median(off).named("off"))

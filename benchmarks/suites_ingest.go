@@ -30,8 +30,9 @@ func ingestSuite(b *bench) {
 	b.compare("/api/put, embedded", throughput(1.5, 2), b.ingest(b.embedded(), "put", l).rate, b.ingest(b.victoria(), "", l).rate)
 }
 
-const shapesMethod = `remote_write of 20 minutes of 40,000 series, changed in one way a row. Pods have 25 series with long labels, and
-churn replaces each every 5 minutes. One sample a request is 5 minutes of 2,000 series, from 16 senders.`
+const shapesMethod = `remote_write of 20 minutes of 40,000 series, changed in one way a row. Pods have 25 series with
+long labels, and churn replaces each every 5 minutes. One sample a request is 5 minutes of 2,000 series, from 16
+senders.`
 
 func shapesSuite(b *bench) {
 	nodes, pods := b.nodes(20*time.Minute), b.pods(1600, 20*time.Minute, 15*time.Second)
@@ -92,11 +93,12 @@ func (b *bench) millionRows(start backend, l *load) ingestion {
 	return large
 }
 
-const hbaseIngestMethod = `On its own tables promtsd gets an hour by remote_write, and 20 minutes (10 above scale 5) by each of OpenTSDB's protocols. The stock
-TSD, and promtsd on shared tables, get the first 2 million samples of those, in 2 to 20 scrapes. OpenTSDB's protocols have 16 senders, and import one file.
-The TSD has compaction off, a 20 ms flush interval and an untimed warm-up that assigns its UIDs. remote_write is compared with its
-/api/put?sync. Its telnet is timed until a synced put that follows the last line is stored, and its import, which skips HBase's log, until
-the process exits.`
+const hbaseIngestMethod = `On its own tables promtsd gets an hour by remote_write, and 20 minutes (10 above scale 5) by
+each of OpenTSDB's protocols. The stock TSD, and promtsd on shared tables, get the first 2 million samples of those, in
+2 to 20 scrapes. OpenTSDB's protocols have 16 senders, and import one file. The TSD has compaction off, a 20 ms flush
+interval and an untimed warm-up that assigns its UIDs. remote_write is compared with its /api/put?sync. Its telnet is
+timed until a synced put that follows the last line is stored, and its import, which skips HBase's log, until the
+process exits.`
 
 func hbaseIngestSuite(b *bench) {
 	long := b.textStretch()
@@ -116,9 +118,9 @@ func hbaseIngestSuite(b *bench) {
 	}
 }
 
-const firstScrapeMethod = `One scrape of 2,500 hosts, which brings about 2,800 new names, and one of 40,000 pods, which brings about 81,000:
-remote_write and its flush, against /api/put?sync. Each side starts with none of the names, on new tables.
-The TSD is warmed on the other fleet's names, and HBase by an untimed load of the same fleet.`
+const firstScrapeMethod = `One scrape of 2,500 hosts, which brings about 2,800 new names, and one of 40,000 pods, which
+brings about 81,000: remote_write and its flush, against /api/put?sync. Each side starts with none of the names, on new
+tables. The TSD is warmed on the other fleet's names, and HBase by an untimed load of the same fleet.`
 
 func firstScrapeSuite(b *bench) {
 	hosts, pods := b.million(15*time.Second), b.pods(40_000, 15*time.Second, 15*time.Second)
@@ -129,7 +131,8 @@ func firstScrapeSuite(b *bench) {
 		// Whoever came first would pay for compiling HBase's code for so many rows.
 		b.ingest(b.ownTables(), "warm-up", remoteWrite(fleet.w))
 		ours := b.ingest(b.ownTables(), fleet.name, remoteWrite(fleet.w))
-		theirs := b.ingest(b.stock().warm(fleet.warmUp, workload.Put), "", newLoad(fleet.w, workload.Put, stockSenders, batchSamples))
+		theirs := b.ingest(b.stock().warm(fleet.warmUp, workload.Put), "",
+			newLoad(fleet.w, workload.Put, stockSenders, batchSamples))
 		b.compare("First scrape of 1,000,000 series of "+fleet.name, throughput(2, 10), ours.rate, theirs.rate)
 		b.compare("The same for "+fleet.name+", until acknowledged", throughput(3, 0), ours.answered, theirs.answered)
 	}

@@ -7,8 +7,9 @@ import (
 	"github.com/promtsd/promtsd/tests/cluster"
 )
 
-const privacyMethod = `Kerberos with privacy against simple authentication, on one HBase that allows both. Ingest is the median of 3 loads of 20
-minutes, taken in turns after one of each to warm up. The panels are those of hbase-queries, on an hour that HBase still holds in memory.`
+const privacyMethod = `Kerberos with privacy against simple authentication, on one HBase that allows both. Ingest is the
+median of 3 loads of 20 minutes, taken in turns after one of each to warm up. The panels are those of hbase-queries, on
+an hour that HBase still holds in memory.`
 
 // privacyFloor is the least share of the plain speed.
 const privacyFloor = 0.6

@@ -52,7 +52,8 @@ func (p panel) promQL(w workload.Workload, step time.Duration) request {
 	for _, m := range p.matchers {
 		matchers = append(matchers, m.String())
 	}
-	expression := fmt.Sprintf("sum by (%s) (rate(%s{%s}[%s]))", p.by, cpuMetric, strings.Join(matchers, ","), model.Duration(2*step))
+	expression := fmt.Sprintf("sum by (%s) (rate(%s{%s}[%s]))",
+		p.by, cpuMetric, strings.Join(matchers, ","), model.Duration(2*step))
 	return rangeQuery(expression, w.Start().Add(2*step), w.End, step)
 }
 
@@ -68,8 +69,9 @@ func (p panel) openTSDB(w workload.Workload) request {
 	return tsdQuery(w, tsdSubQuery{Metric: cpuMetric, Aggregator: "sum", Downsample: "1m-avg", Rate: true, Filters: filters})
 }
 
-const queriesMethod = `An hour of the hosts' CPU, filesystem and memory series, flushed in promtsd and still in memory in Prometheus. The four
-panels are sum by (rate()) at 1-minute steps, over 1, 40, 50 and 10,000 series. remote_read fetches 960,000 samples.`
+const queriesMethod = `An hour of the hosts' CPU, filesystem and memory series, flushed in promtsd and still in memory
+in Prometheus. The four panels are sum by (rate()) at 1-minute steps, over 1, 40, 50 and 10,000 series. remote_read
+fetches 960,000 samples.`
 
 func queriesSuite(b *bench) {
 	w := b.nodes(time.Hour)
@@ -86,18 +88,22 @@ func queriesSuite(b *bench) {
 	}
 	ask("Label names", listing(w, "labels"), speed(1, 0), speed(0, 2))
 	ask("Label values", listing(w, "label/instance/values"), speed(1, 0), speed(0, 2))
-	ask("Label values of a metric", listing(w, "label/instance/values", "match[]", "node_memory_MemTotal_bytes"), speed(1, 0), speed(0, 2))
-	ask("One host's series", listing(w, "series", "match[]", "{"+equal("instance", workload.Instance(1)).String()+"}"), speed(1, 0), speed(0, 2))
+	ask("Label values of a metric", listing(w, "label/instance/values", "match[]", "node_memory_MemTotal_bytes"),
+		speed(1, 0), speed(0, 2))
+	ask("One host's series", listing(w, "series", "match[]", "{"+equal("instance", workload.Instance(1)).String()+"}"),
+		speed(1, 0), speed(0, 2))
 
 	for form, name := range []string{prompb.ReadRequest_SAMPLES: "sampled", prompb.ReadRequest_STREAMED_XOR_CHUNKS: "streamed"} {
-		r := remoteRead(w, prompb.ReadRequest_ResponseType(form), &prompb.LabelMatcher{Name: model.MetricNameLabel, Value: cpuMetric},
+		r := remoteRead(w, prompb.ReadRequest_ResponseType(form),
+			&prompb.LabelMatcher{Name: model.MetricNameLabel, Value: cpuMetric},
 			&prompb.LabelMatcher{Type: prompb.LabelMatcher_RE, Name: "cpu", Value: "0|1"})
 		times := b.race("remote_read "+name, entrant{ours, r}, entrant{prometheus, r})
 		b.compare("remote_read, "+name, speed(1, 2), times[0], times[1])
 	}
 }
 
-const historyMethod = `30 days of 5 hosts' CPU series, a sample a minute from one sender. The panels span the month at 1-hour steps.`
+const historyMethod = `30 days of 5 hosts' CPU series, a sample a minute from one sender. The panels span the month at
+1-hour steps.`
 
 func historySuite(b *bench) {
 	w := b.cpus(30 * day)
@@ -118,9 +124,9 @@ func (b *bench) cpus(span time.Duration) workload.Workload {
 	return w
 }
 
-const hbaseQueriesMethod = `An hour of 10,000 CPU series, in major-compacted files. A stock TSD wrote its own table and compacted each row to
-one cell; promtsd reads that table too, with no index and then after take-over. The panels are sums of rates by the minute, over 1, 40, 50
-and 10,000 series, and the TSD always answers them by /api/query.`
+const hbaseQueriesMethod = `An hour of 10,000 CPU series, in major-compacted files. A stock TSD wrote its own table and
+compacted each row to one cell; promtsd reads that table too, with no index and then after take-over. The panels are
+sums of rates by the minute, over 1, 40, 50 and 10,000 series, and the TSD always answers them by /api/query.`
 
 func hbaseQueriesSuite(b *bench) {
 	w := b.cpus(time.Hour)

@@ -92,7 +92,11 @@ type Budgets struct {
 
 // NewBudgets returns budgets under the given limits.
 func NewBudgets(limits Limits) *Budgets {
-	b := &Budgets{limits: limits, memory: memlimit.NewPool(limits.Memory), timedOut: &BudgetError{FlagTimeout, limits.Timeout.String(), "ran out of time"}}
+	b := &Budgets{
+		limits:   limits,
+		memory:   memlimit.NewPool(limits.Memory),
+		timedOut: &BudgetError{FlagTimeout, limits.Timeout.String(), "ran out of time"},
+	}
 	if limits.MaxConcurrent > 0 {
 		b.slots = make(chan struct{}, limits.MaxConcurrent)
 	}

@@ -51,20 +51,27 @@ func NewEngine(options promql.EngineOpts, shardCost int) *Engine {
 }
 
 // NewInstantQuery prepares an evaluation at one time.
-func (e *Engine) NewInstantQuery(ctx context.Context, source promstorage.Queryable, options promql.QueryOpts, text string, at time.Time) (promql.Query, error) {
+func (e *Engine) NewInstantQuery(
+	ctx context.Context, source promstorage.Queryable, options promql.QueryOpts, text string, at time.Time,
+) (promql.Query, error) {
 	return e.newQuery(source, text, func(source promstorage.Queryable) (promql.Query, error) {
 		return e.inner.NewInstantQuery(ctx, source, options, text, at)
 	})
 }
 
 // NewRangeQuery prepares an evaluation at every step from start to end.
-func (e *Engine) NewRangeQuery(ctx context.Context, source promstorage.Queryable, options promql.QueryOpts, text string, start, end time.Time, step time.Duration) (promql.Query, error) {
+func (e *Engine) NewRangeQuery(
+	ctx context.Context, source promstorage.Queryable, options promql.QueryOpts,
+	text string, start, end time.Time, step time.Duration,
+) (promql.Query, error) {
 	return e.newQuery(source, text, func(source promstorage.Queryable) (promql.Query, error) {
 		return e.inner.NewRangeQuery(ctx, source, options, text, start, end, step)
 	})
 }
 
-func (e *Engine) newQuery(source promstorage.Queryable, text string, parse func(promstorage.Queryable) (promql.Query, error)) (promql.Query, error) {
+func (e *Engine) newQuery(
+	source promstorage.Queryable, text string, parse func(promstorage.Queryable) (promql.Query, error),
+) (promql.Query, error) {
 	if err := checkSize(text); err != nil {
 		return nil, err
 	}
@@ -107,7 +114,8 @@ func (e *Engine) ParseSelector(text string) ([]*labels.Matcher, error) {
 	}
 	matchers, err := e.options.Parser.ParseMetricSelector(text)
 	if err != nil {
-		return nil, fmt.Errorf(`%w; a selector looks like sys.load{host="web1"} or, for any name, {"disk-io/read", host="web1"}`, err)
+		const hint = `a selector looks like sys.load{host="web1"} or, for any name, {"disk-io/read", host="web1"}`
+		return nil, fmt.Errorf("%w; %s", err, hint)
 	}
 	if !slices.ContainsFunc(matchers, func(m *labels.Matcher) bool { return !m.Matches("") }) {
 		return nil, errors.New("a selector needs at least one matcher that an empty label does not satisfy")

@@ -59,7 +59,14 @@ func newRateSum(a aggregation, at steps) *rateSum {
 		return nil
 	}
 	a.selector.Offset = a.selector.OriginalOffset
-	return &rateSum{node: a.node, call: call, selector: a.selector, width: window.Range.Milliseconds(), steps: at, group: newGroupSum(at)}
+	return &rateSum{
+		node:     a.node,
+		call:     call,
+		selector: a.selector,
+		width:    window.Range.Milliseconds(),
+		steps:    at,
+		group:    newGroupSum(at),
+	}
 }
 
 // evaluate takes series in the order of their groups. It returns nil if it
@@ -154,7 +161,9 @@ func (r *rateSum) add(ctx context.Context, set labels.Labels) error {
 
 // notACounter is the hint that the engine gives on the same query.
 func (r *rateSum) notACounter(metric string) annotations.Annotations {
-	counter := slices.ContainsFunc([]string{"_total", "_sum", "_count", "_bucket"}, func(suffix string) bool { return strings.HasSuffix(metric, suffix) })
+	counter := slices.ContainsFunc([]string{"_total", "_sum", "_count", "_bucket"}, func(suffix string) bool {
+		return strings.HasSuffix(metric, suffix)
+	})
 	if counter || r.call.Func.Name != "rate" && r.call.Func.Name != "increase" {
 		return nil
 	}

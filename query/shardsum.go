@@ -60,7 +60,8 @@ func (g *groupSum) close(matrix promql.Matrix, metric labels.Labels, partial boo
 
 func groupLabels(node *parser.AggregateExpr, member labels.Labels) labels.Labels {
 	if node.Without {
-		return labels.NewBuilder(member).Del(node.Grouping...).Del(model.MetricNameLabel, model.MetricTypeLabel, model.MetricUnitLabel).Labels()
+		kept := labels.NewBuilder(member).Del(node.Grouping...)
+		return kept.Del(model.MetricNameLabel, model.MetricTypeLabel, model.MetricUnitLabel).Labels()
 	}
 	return member.MatchLabels(true, node.Grouping...)
 }

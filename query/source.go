@@ -72,7 +72,9 @@ func (q querier) selector(matchers []*labels.Matcher) read.Selector {
 }
 
 // Select reads nothing until the set is used.
-func (q querier) Select(ctx context.Context, _ bool, hints *promstorage.SelectHints, matchers ...*labels.Matcher) promstorage.SeriesSet {
+func (q querier) Select(
+	ctx context.Context, _ bool, hints *promstorage.SelectHints, matchers ...*labels.Matcher,
+) promstorage.SeriesSet {
 	selector := q.selector(matchers)
 	if hints != nil {
 		selector.Start, selector.End = max(q.start, hints.Start), min(q.end, hints.End)
@@ -81,12 +83,16 @@ func (q querier) Select(ctx context.Context, _ bool, hints *promstorage.SelectHi
 	return &seriesSet{ctx: ctx, source: q.Source, selector: selector}
 }
 
-func (q querier) LabelNames(ctx context.Context, _ *promstorage.LabelHints, matchers ...*labels.Matcher) ([]string, annotations.Annotations, error) {
+func (q querier) LabelNames(
+	ctx context.Context, _ *promstorage.LabelHints, matchers ...*labels.Matcher,
+) ([]string, annotations.Annotations, error) {
 	names, err := q.DB.LabelNames(ctx, q.selector(matchers))
 	return names, nil, StorageError(ctx, err)
 }
 
-func (q querier) LabelValues(ctx context.Context, name string, _ *promstorage.LabelHints, matchers ...*labels.Matcher) ([]string, annotations.Annotations, error) {
+func (q querier) LabelValues(
+	ctx context.Context, name string, _ *promstorage.LabelHints, matchers ...*labels.Matcher,
+) ([]string, annotations.Annotations, error) {
 	values, err := q.DB.LabelValues(ctx, name, q.selector(matchers))
 	return values, nil, StorageError(ctx, err)
 }
@@ -95,7 +101,9 @@ func (querier) Close() error { return nil }
 
 type chunkQuerier struct{ querier }
 
-func (q chunkQuerier) Select(ctx context.Context, sorted bool, hints *promstorage.SelectHints, matchers ...*labels.Matcher) promstorage.ChunkSeriesSet {
+func (q chunkQuerier) Select(
+	ctx context.Context, sorted bool, hints *promstorage.SelectHints, matchers ...*labels.Matcher,
+) promstorage.ChunkSeriesSet {
 	return promstorage.NewSeriesSetToChunkSet(q.querier.Select(ctx, sorted, hints, matchers...))
 }
 

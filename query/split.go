@@ -127,7 +127,9 @@ func (q *splitQuery) answerWhole(ctx context.Context, a aggregation, series []pr
 	}
 }
 
-func (q *splitQuery) selectSeries(ctx context.Context, start, end int64, matchers []*labels.Matcher) ([]promstorage.Series, error) {
+func (q *splitQuery) selectSeries(
+	ctx context.Context, start, end int64, matchers []*labels.Matcher,
+) ([]promstorage.Series, error) {
 	querier, err := q.source.Querier(start, end)
 	if err != nil {
 		return nil, err
@@ -143,7 +145,9 @@ func (q *splitQuery) selectSeries(ctx context.Context, start, end int64, matcher
 
 func sameName(series []promstorage.Series) bool {
 	first := schema.NewMetadataFromLabels(series[0].Labels())
-	return !slices.ContainsFunc(series, func(s promstorage.Series) bool { return schema.NewMetadataFromLabels(s.Labels()) != first })
+	return !slices.ContainsFunc(series, func(s promstorage.Series) bool {
+		return schema.NewMetadataFromLabels(s.Labels()) != first
+	})
 }
 
 // grouper tells an aggregation's groups apart as the engine does, by a hash.
@@ -328,7 +332,9 @@ func asMatrix(result parser.Value) promql.Matrix {
 // exactSeries copies a result, whose memory goes back to the engine, with a
 // stale marker at the start of each gap, so that a selector does not fill it.
 func exactSeries(s promql.Series, interval int64) promstorage.Series {
-	exact := promql.Series{Metric: s.Metric, Histograms: slices.Clone(s.Histograms), Floats: make([]promql.FPoint, 0, len(s.Floats)+1)}
+	exact := promql.Series{
+		Metric: s.Metric, Histograms: slices.Clone(s.Histograms), Floats: make([]promql.FPoint, 0, len(s.Floats)+1),
+	}
 	floats, histograms := s.Floats, s.Histograms
 	for len(floats)+len(histograms) > 0 {
 		var next int64

@@ -191,7 +191,9 @@ func requireSameResult(t *testing.T, want, got *promql.Result, text string) {
 	require.ElementsMatch(t, append(wantWarnings, wantInfos...), append(gotWarnings, gotInfos...), text)
 
 	sorted := func(v parser.Value) promql.Matrix {
-		return slices.SortedFunc(slices.Values(asMatrix(v)), func(a, b promql.Series) int { return labels.Compare(a.Metric, b.Metric) })
+		return slices.SortedFunc(slices.Values(asMatrix(v)), func(a, b promql.Series) int {
+			return labels.Compare(a.Metric, b.Metric)
+		})
 	}
 	wantSeries, gotSeries := sorted(want.Value), sorted(got.Value)
 	require.Len(t, gotSeries, len(wantSeries), text)
@@ -236,7 +238,8 @@ func filledBuckets(h *histogram.FloatHistogram) map[[2]float64]float64 {
 func TestSplitQueriesKeepToTheirLimits(t *testing.T) {
 	source := raggedSeries(t, rand.New(rand.NewPCG(2, 2)))
 	run := func(ctx context.Context, limits Limits) error {
-		q, err := NewEngine(EngineOptions(limits, nil), 1).NewRangeQuery(t.Context(), source, nil, "sum by (i) (m)", time.Unix(0, 0), time.Unix(1800, 0), time.Minute)
+		q, err := NewEngine(EngineOptions(limits, nil), 1).NewRangeQuery(t.Context(), source, nil, "sum by (i) (m)",
+			time.Unix(0, 0), time.Unix(1800, 0), time.Minute)
 		require.NoError(t, err)
 		return q.Exec(ctx).Err
 	}
@@ -259,11 +262,14 @@ func BenchmarkFleetWide(b *testing.B) {
 	}
 	options := EngineOptions(DefaultLimits(), nil)
 	for _, step := range []time.Duration{15 * time.Second, time.Minute} {
-		for name, engine := range map[string]promql.QueryEngine{"whole": promql.NewEngine(options), "split": NewEngine(options, DefaultShardCost)} {
+		for name, engine := range map[string]promql.QueryEngine{
+			"whole": promql.NewEngine(options), "split": NewEngine(options, DefaultShardCost),
+		} {
 			b.Run(fmt.Sprint(name, "/", step), func(b *testing.B) {
 				b.ReportAllocs()
 				for b.Loop() {
-					q, err := engine.NewRangeQuery(b.Context(), &source, nil, "sum by (x) (rate(m_total[5m]))", time.Unix(300, 0), time.Unix(3900, 0), step)
+					q, err := engine.NewRangeQuery(b.Context(), &source, nil, "sum by (x) (rate(m_total[5m]))",
+						time.Unix(300, 0), time.Unix(3900, 0), step)
 					require.NoError(b, err)
 					require.NoError(b, q.Exec(b.Context()).Err)
 					q.Close()

@@ -146,7 +146,9 @@ func TestFullDiskRefusesWritesUntilThereIsRoom(t *testing.T) {
 	}
 	requireSteps(t, db, 10)
 	full.Store(false)
-	require.Eventually(t, func() bool { return writeStep(t.Context(), db, 10) == nil && db.Status().Err == nil }, time.Minute, 20*time.Millisecond)
+	require.Eventually(t, func() bool {
+		return writeStep(t.Context(), db, 10) == nil && db.Status().Err == nil
+	}, time.Minute, 20*time.Millisecond)
 	require.NoError(t, closeAll())
 	db, closeAll = openOnDisk(t, disk)
 	requireSteps(t, db, 11)

@@ -32,7 +32,9 @@ import (
 // never change.
 var writeFixtures = flag.Bool("write-fixtures", false, "write the fixtures of the present format version")
 
-var tableFamilies = map[string][]string{"tsdb": {"t"}, "tsdb-extra": {"t"}, "tsdb-uid": {"id", "name"}, "tsdb-index": {"i"}, "tsdb-journal": {"j"}}
+var tableFamilies = map[string][]string{
+	"tsdb": {"t"}, "tsdb-extra": {"t"}, "tsdb-uid": {"id", "name"}, "tsdb-index": {"i"}, "tsdb-journal": {"j"},
+}
 
 // loadCells stores lines of "table | row | family | qualifier | value", with an optional timestamp.
 func loadCells(t *testing.T, store table.Store, text string) {
@@ -56,8 +58,15 @@ func loadCells(t *testing.T, store table.Store, text string) {
 		fields := strings.Split(line+"|1", "|")
 		timestamp, err := strconv.ParseInt(strings.TrimSpace(fields[5]), 10, 64)
 		require.NoError(t, err)
-		cell := table.Cell{Family: strings.TrimSpace(fields[2]), Qualifier: decode(fields[3]), Value: decode(fields[4]), Timestamp: timestamp}
-		require.NoError(t, store.Table(strings.TrimSpace(fields[0])).Mutate(t.Context(), []table.Mutation{{Key: decode(fields[1]), Put: []table.Cell{cell}}}))
+		cell := table.Cell{
+			Family:    strings.TrimSpace(fields[2]),
+			Qualifier: decode(fields[3]),
+			Value:     decode(fields[4]),
+			Timestamp: timestamp,
+		}
+		require.NoError(t, store.Table(strings.TrimSpace(fields[0])).Mutate(t.Context(), []table.Mutation{
+			{Key: decode(fields[1]), Put: []table.Cell{cell}},
+		}))
 	}
 }
 
@@ -69,7 +78,10 @@ func TestTheDocumentedExamples(t *testing.T) {
 		loadCells(t, store, string(block[1]))
 	}
 	db := storagetest.OpenOn(t, store, storage.Options{})
-	for _, s := range []read.Selector{everything, selector(t, `up{instance="a:1"}`, 0, format.MaxTime), selector(t, `up`, epoch, epoch+format.Hour+30_000)} {
+	for _, s := range []read.Selector{
+		everything, selector(t, `up{instance="a:1"}`, 0, format.MaxTime),
+		selector(t, `up`, epoch, epoch+format.Hour+30_000),
+	} {
 		var got []string
 		for _, e := range contentsOf(t, db, s)[`{__name__="up", instance="a:1"}`] {
 			got = append(got, fmt.Sprint((e.T-epoch)/1000, "=", math.Float64frombits(e.Bits)))
@@ -84,7 +96,9 @@ func TestTheDocumentedExamples(t *testing.T) {
 	require.Equal(t, []metadata.Metadata{{Family: "up", Type: "gauge"}}, families)
 }
 
-var fixtureSeries = []labels.Labels{labels.FromStrings("__name__", "bare"), labels.FromStrings("__name__", "job:up", "where", "é 日\n")}
+var fixtureSeries = []labels.Labels{
+	labels.FromStrings("__name__", "bare"), labels.FromStrings("__name__", "job:up", "where", "é 日\n"),
+}
 
 // fixturePoints returns one stage's points, of every kind. A blob is its point's time.
 func fixturePoints(stage int64) []format.Point {
@@ -147,7 +161,9 @@ func requireFixture(t *testing.T, store table.Store, options storage.Options) {
 			}
 			require.Equal(t, want, contentsOf(t, db, read.Selector{End: format.MaxTime, Exemplars: exemplars}))
 		}
-		byTag := read.Selector{End: epoch + 1, Matchers: []*labels.Matcher{labels.MustNewMatcher(labels.MatchEqual, "where", "é 日\n")}}
+		byTag := read.Selector{
+			End: epoch + 1, Matchers: []*labels.Matcher{labels.MustNewMatcher(labels.MatchEqual, "where", "é 日\n")},
+		}
 		require.Len(t, contentsOf(t, db, byTag), 1)
 		require.NoError(t, db.Flush(t.Context()))
 	}

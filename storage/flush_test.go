@@ -62,7 +62,9 @@ func TestSampleTimeStartsAFlush(t *testing.T) {
 }
 
 func TestADeadAdaptersJournalIsFlushedByAnother(t *testing.T) {
-	store, options := storagetest.SharedStore(t), storage.Options{Lease: 100 * time.Millisecond, FlushInterval: 200 * time.Millisecond}
+	store, options := storagetest.SharedStore(t), storage.Options{
+		Lease: 100 * time.Millisecond, FlushInterval: 200 * time.Millisecond,
+	}
 	survivor, dying := storagetest.OpenOn(t, store, options), &storagetest.Faulty{Store: store}
 	options.FlushInterval = time.Hour
 	dead, err := storage.Open(t.Context(), dying, options)
@@ -73,7 +75,9 @@ func TestADeadAdaptersJournalIsFlushedByAnother(t *testing.T) {
 	}
 	dying.Cut()
 	require.Error(t, dead.Close(t.Context()))
-	require.Eventually(t, func() bool { return countRows(t, store, "tsdb", table.Range{}) == 16 }, time.Minute, 10*time.Millisecond)
+	require.Eventually(t, func() bool {
+		return countRows(t, store, "tsdb", table.Range{}) == 16
+	}, time.Minute, 10*time.Millisecond)
 }
 
 func TestAFullHeadRefusesWritesUntilFlushed(t *testing.T) {
@@ -220,7 +224,8 @@ func TestARowLargerThanAMutationIsWrittenAndCorrected(t *testing.T) {
 	write := func(value byte, times ...int64) {
 		var batch journal.Batch
 		for _, at := range times {
-			batch.Add(series[0], format.Point{T: epoch + at, Kind: format.Histogram}, bytes.Repeat([]byte{value}, format.MaxBlobBytes))
+			batch.Add(series[0], format.Point{T: epoch + at, Kind: format.Histogram},
+				bytes.Repeat([]byte{value}, format.MaxBlobBytes))
 		}
 		require.NoError(t, db.Append(&batch))
 	}

@@ -40,7 +40,9 @@ func requireGapReported(t *testing.T, records int64) {
 	require.Len(t, items, 1)
 	require.Equal(t, fmt.Sprintf("unreadable journal records, %d in all", records), items[0].What)
 	require.Equal(t, "the record is missing", items[0].Why)
-	require.Equal(t, int(records)-1, countRows(t, store.Store, "tsdb-journal", table.Range{Start: keys[0], Stop: append(keys[records-1], 0)}))
+	require.Equal(t, int(records)-1, countRows(t, store.Store, "tsdb-journal", table.Range{
+		Start: keys[0], Stop: append(keys[records-1], 0),
+	}))
 }
 
 func TestRecordsAfterAGapAreNotDropped(t *testing.T) { requireGapReported(t, 3) }

@@ -56,7 +56,9 @@ func TestAnAnnotationThatADeletionHidesIsNotAcknowledged(t *testing.T) {
 	const hour = 1_699_999_200
 	store := realHBase(t)
 	db := storagetest.OpenOn(t, store, storage.Options{})
-	byAClockAhead := table.Cell{Family: format.Family, Qualifier: []byte{1, 0, 0}, Timestamp: time.Now().Add(time.Hour).UnixMilli()}
+	byAClockAhead := table.Cell{
+		Family: format.Family, Qualifier: []byte{1, 0, 0}, Timestamp: time.Now().Add(time.Hour).UnixMilli(),
+	}
 	row := db.Layout().RowPrefix(nil, 0, 0, hour*1000)
 	require.NoError(t, store.Table("tsdb").Mutate(t.Context(), []table.Mutation{{Key: row, Delete: []table.Cell{byAClockAhead}}}))
 	_, err := db.Annotations().Edit(t.Context(), "", hour, func(*annotation.Annotation) {})
@@ -73,7 +75,8 @@ func TestFixturesOpenOnHBase(t *testing.T) {
 		for _, name := range slices.Sorted(maps.Keys(tableFamilies)) {
 			require.NoError(t, store.Table(name).Scan(t.Context(), []table.Range{{}}, table.Filter{}, func(row table.Row) error {
 				for _, c := range row.Cells {
-					cells = fmt.Appendf(cells, "%s | %x | %s | %x | %x | %d\n", name, row.Key, c.Family, c.Qualifier, c.Value, c.Timestamp)
+					cells = fmt.Appendf(cells, "%s | %x | %s | %x | %x | %d\n",
+						name, row.Key, c.Family, c.Qualifier, c.Value, c.Timestamp)
 				}
 				return nil
 			}))

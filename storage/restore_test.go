@@ -58,7 +58,9 @@ func TestRestoreOfRowsThatAreAheadOfTheJournal(t *testing.T) {
 	db = storagetest.OpenOn(t, restored, storage.Options{Clock: slower})
 	storagetest.Write(t, db, up, at(6, 6), at(7, 7), at(8, inf))
 	require.NoError(t, db.Flush(t.Context()))
-	selection, err := db.Select(t.Context(), read.Selector{End: math.MaxInt64, Matchers: []*labels.Matcher{labels.MustNewMatcher(labels.MatchEqual, "__name__", "up")}})
+	selection, err := db.Select(t.Context(), read.Selector{
+		End: math.MaxInt64, Matchers: []*labels.Matcher{labels.MustNewMatcher(labels.MatchEqual, "__name__", "up")},
+	})
 	require.NoError(t, err)
 	var got []format.Point
 	require.NoError(t, selection.Each(t.Context(), func(_ read.Match, run *format.Run) error {

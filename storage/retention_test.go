@@ -113,6 +113,7 @@ func TestRetentionGivesDiskBack(t *testing.T) {
 	before := size()
 	require.Greater(t, before, int64(1<<20))
 	run(storage.Options{Retention: 48 * time.Hour, Lease: 50 * time.Millisecond}, func(*storage.DB) {
-		require.Eventually(t, func() bool { return size() < before/3 }, 20*time.Second, 20*time.Millisecond, "of %d bytes", before)
+		hasShrunk := func() bool { return size() < before/3 }
+		require.Eventually(t, hasShrunk, 20*time.Second, 20*time.Millisecond, "of %d bytes", before)
 	})
 }

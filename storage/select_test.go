@@ -27,7 +27,9 @@ func openFleet(t *testing.T, on table.Store) (*storage.DB, *storagetest.Faulty) 
 	db := storagetest.OpenOn(t, store, storage.Options{})
 	var all []labels.Labels
 	for n := range 1200 {
-		all = append(all, labels.FromStrings("__name__", []string{"cpu", "cpu", "mem"}[n%3], "host", fmt.Sprint("h", n/6), "core", fmt.Sprint(n%6), "job", "node"))
+		metric := []string{"cpu", "cpu", "mem"}[n%3]
+		host, core := fmt.Sprint("h", n/6), fmt.Sprint(n%6)
+		all = append(all, labels.FromStrings("__name__", metric, "host", host, "core", core, "job", "node"))
 	}
 	series, err := storagetest.Resolve(t.Context(), db, all...)
 	require.NoError(t, err)
@@ -59,10 +61,14 @@ func checkIndexAgainstScan(t *testing.T, store table.Store) {
 	db, _ := openFleet(t, store)
 	var selectors []read.Selector
 	for _, text := range []string{
-		`cpu`, `cpu{host="h7"}`, `cpu{job="node",host="h7"}`, `cpu{job="node"}`, `cpu{host=~"h1.?"}`, `cpu{host=~"h.*"}`, `{host="h7"}`,
+		`cpu`, `cpu{host="h7"}`, `cpu{job="node",host="h7"}`, `cpu{job="node"}`,
+		`cpu{host=~"h1.?"}`, `cpu{host=~"h.*"}`, `{host="h7"}`,
 		`{__name__=~"c.*",job="node",host=~"h2.*",core!="1"}`, `mem{host=~"h1|h2|absent",core=~".+"}`, `cpu{core="0",rack=""}`,
 	} {
-		for _, span := range [][2]int64{{0, format.MaxTime}, {epoch, epoch}, {epoch + 1, epoch + 2*format.Hour}, {epoch - format.Day, epoch + format.Hour}} {
+		for _, span := range [][2]int64{
+			{0, format.MaxTime}, {epoch, epoch}, {epoch + 1, epoch + 2*format.Hour},
+			{epoch - format.Day, epoch + format.Hour},
+		} {
 			selectors = append(selectors, selector(t, text, span[0], span[1]))
 		}
 	}

@@ -51,7 +51,10 @@ func newSite(t *testing.T, layout format.Layout) *site {
 
 func siteOn(t *testing.T, store table.Store, layout format.Layout) *site {
 	t.Helper()
-	return &site{t, store, layout, uid.New(store.Table("tsdb-uid"), uid.Options{Layout: layout, Alphabet: translate.NewAlphabet("")})}
+	return &site{
+		t, store, layout,
+		uid.New(store.Table("tsdb-uid"), uid.Options{Layout: layout, Alphabet: translate.NewAlphabet("")}),
+	}
 }
 
 func (s *site) key(host int, at int64) []byte {
@@ -159,7 +162,9 @@ func TestAttachRefusesAWrongLayout(t *testing.T) {
 func TestNewerFormatIsRefused(t *testing.T) {
 	store := storagetest.SharedStore(t)
 	require.NoError(t, storagetest.OpenOn(t, store, storage.Options{}).Close(t.Context()))
-	schema := table.Mutation{Key: []byte{schemaRow}, Put: []table.Cell{{Family: "j", Value: []byte(`{"version":3,"partitions":"changed"}`)}}}
+	schema := table.Mutation{
+		Key: []byte{schemaRow}, Put: []table.Cell{{Family: "j", Value: []byte(`{"version":3,"partitions":"changed"}`)}},
+	}
 	require.NoError(t, store.Table("tsdb-journal").Mutate(t.Context(), []table.Mutation{schema}))
 	_, err := storage.Open(t.Context(), store, storage.Options{})
 	require.ErrorContains(t, err, "format version 3")
@@ -195,7 +200,8 @@ func TestDuplicatesResolveToTheLatestWriteAndDamageIsNamed(t *testing.T) {
 	orphan[len(orphan)-1] = 0x63 // a tag value that was never assigned
 	s.putRaw(orphan, stockCell(epochSecond, 1))
 	db := storagetest.OpenOn(t, s.store, storage.Options{})
-	require.Equal(t, storagetest.Contents{host(1).String(): {{T: epoch, Bits: 1, Kind: format.Integer, Seconds: true}}}, contentsOf(t, db, everything))
+	require.Equal(t, storagetest.Contents{host(1).String(): {{T: epoch, Bits: 1, Kind: format.Integer, Seconds: true}}},
+		contentsOf(t, db, everything))
 	selection, err := db.Select(t.Context(), everything)
 	require.NoError(t, err)
 	warnings := fmt.Sprint(selection.Warnings())
@@ -247,7 +253,9 @@ func TestTakeOver(t *testing.T) {
 	require.ErrorIs(t, err, context.Canceled)
 	require.True(t, db.Status().Shared)
 	require.Equal(t, want, contentsOf(t, db, everything))
-	require.NoError(t, db.Ownership().TakeOver(t.Context(), stock.TakeOverOptions{Progress: func(p stock.TakeOverProgress) { resumed = p }}))
+	require.NoError(t, db.Ownership().TakeOver(t.Context(), stock.TakeOverOptions{
+		Progress: func(p stock.TakeOverProgress) { resumed = p },
+	}))
 	require.Positive(t, stopped.Rows)
 	require.Equal(t, stock.TakeOverProgress{Rows: 120, Fraction: 1}, resumed, "no row is read twice")
 	require.False(t, db.Status().Shared)
@@ -294,7 +302,8 @@ func TestRowsThatExpireDuringAWatchAreNotTakenForATSDs(t *testing.T) {
 	first := storagetest.OpenOn(t, raw, storage.Options{})
 	storagetest.Write(t, first, host(1), seconds(epoch, 1))
 	require.NoError(t, first.Close(t.Context()))
-	siteOn(t, raw, stockLayout).put(1, time.Now().UnixMilli()+5, seconds(epoch, 1), seconds(epoch+1000, 1)) // as a TSD's compaction would
+	// This writes as a TSD's compaction would.
+	siteOn(t, raw, stockLayout).put(1, time.Now().UnixMilli()+5, seconds(epoch, 1), seconds(epoch+1000, 1))
 
 	// Retention deletes the row and then its index, after the watch has seen the row.
 	store := &storagetest.Faulty{Store: raw}

@@ -49,7 +49,10 @@ func checkOneToOne(t *testing.T, alphabet translate.Alphabet, name string) {
 
 func TestEscapeIsOneToOne(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	pieces := []string{"_", "x", "_x", "003A", "005F", "_x003A_", "_x005F_", "0041", "a", ":", " ", "é", "日", "😀", "\uFFFD", "D800", "FFFD"}
+	pieces := []string{
+		"_", "x", "_x", "003A", "005F", "_x003A_", "_x005F_", "0041", "a", ":", " ",
+		"é", "日", "😀", "\uFFFD", "D800", "FFFD",
+	}
 	for _, alphabet := range []translate.Alphabet{translate.NewAlphabet(""), translate.NewAlphabet(":")} {
 		for range 20_000 {
 			var name strings.Builder
@@ -73,7 +76,9 @@ func FuzzEscape(f *testing.F) {
 
 func TestTags(t *testing.T) {
 	var b labels.ScratchBuilder
-	for _, ls := range []labels.Labels{labels.FromStrings("__name__", "up"), labels.FromStrings("__name__", "up", "A", "1", "z", "none")} {
+	for _, ls := range []labels.Labels{
+		labels.FromStrings("__name__", "up"), labels.FromStrings("__name__", "up", "A", "1", "z", "none"),
+	} {
 		metric, tags := translate.ToTags(ls)
 		require.NotEmpty(t, tags)
 		require.Equal(t, ls, translate.ToLabels(&b, metric, tags))

@@ -80,9 +80,14 @@ func Node() Shape {
 		return labels.FromStrings("instance", Instance(host), "job", "node")
 	}}
 	cpus, disks, links := each("cpu", "0 1 2 3 4"), each("device", "nvme0n1 nvme1n1"), each("device", "eth0 eth1 lo")
-	mounts := []string{"device=/dev/nvme0n1p2,fstype=ext4,mountpoint=/", "device=/dev/nvme1n1,fstype=xfs,mountpoint=/var/lib/data", "device=tmpfs,fstype=tmpfs,mountpoint=/run"}
-	collectors := each("collector", `arp bcache bonding btrfs conntrack cpu cpufreq diskstats dmi edac entropy filefd filesystem hwmon
-		ipvs loadavg mdadm meminfo netclass netdev netstat nfs nvme os pressure rapl schedstat sockstat softnet stat textfile time timex uname vmstat xfs`)
+	mounts := []string{
+		"device=/dev/nvme0n1p2,fstype=ext4,mountpoint=/",
+		"device=/dev/nvme1n1,fstype=xfs,mountpoint=/var/lib/data",
+		"device=tmpfs,fstype=tmpfs,mountpoint=/run",
+	}
+	collectors := each("collector", `arp bcache bonding btrfs conntrack cpu cpufreq diskstats dmi edac entropy
+		filefd filesystem hwmon ipvs loadavg mdadm meminfo netclass netdev netstat nfs nvme os pressure rapl
+		schedstat sockstat softnet stat textfile time timex uname vmstat xfs`)
 
 	s.add(ticks(), "node_cpu_%s_total", "seconds", cpus, each("mode", "idle system user"))
 	s.add(rareTicks(), "node_cpu_%s_total", "seconds", cpus, each("mode", "iowait softirq steal"))
@@ -103,9 +108,11 @@ func Node() Shape {
 	s.add(capacity(), "node_filesystem_%s", "size_bytes files files_free", mounts)
 	s.add(zero(), "node_filesystem_%s", "device_error readonly", mounts)
 
-	s.add(pages(), "node_memory_%s_bytes", `Active Active_anon Active_file AnonPages Buffers Cached Committed_AS Dirty Inactive Inactive_anon
-		Inactive_file KReclaimable KernelStack Mapped MemAvailable MemFree PageTables SReclaimable SUnreclaim Slab`)
-	s.add(capacity(), "node_memory_%s_bytes", "CommitLimit DirectMap1G DirectMap2M DirectMap4k Hugepagesize MemTotal Mlocked Percpu Shmem Unevictable VmallocTotal")
+	s.add(pages(), "node_memory_%s_bytes", `Active Active_anon Active_file AnonPages Buffers Cached Committed_AS Dirty
+		Inactive Inactive_anon Inactive_file KReclaimable KernelStack Mapped MemAvailable MemFree PageTables
+		SReclaimable SUnreclaim Slab`)
+	s.add(capacity(), "node_memory_%s_bytes",
+		"CommitLimit DirectMap1G DirectMap2M DirectMap4k Hugepagesize MemTotal Mlocked Percpu Shmem Unevictable VmallocTotal")
 	s.add(zero(), "node_memory_%s_bytes", "AnonHugePages Bounce Hugetlb NFS_Unstable SwapCached SwapFree SwapTotal Writeback")
 	s.add(zero(), "node_memory_HugePages_%s", "Free Rsvd Surp Total")
 	s.add(events(), "node_vmstat_%s", "pgfault pgpgin pgpgout")
@@ -121,7 +128,8 @@ func Node() Shape {
 	s.add(events(), "node_netstat_%s", "Tcp_ActiveOpens Tcp_InSegs Tcp_OutSegs Tcp_PassiveOpens Udp_InDatagrams Udp_OutDatagrams")
 	s.add(traffic(), "node_netstat_IpExt_%sOctets", "In Out")
 	s.add(rareEvents(), "node_netstat_%s", "Icmp_InMsgs Icmp_OutMsgs Tcp_OutRsts Tcp_RetransSegs TcpExt_TCPTimeouts Udp_NoPorts")
-	s.add(zero(), "node_netstat_%s", "Icmp_InErrors Tcp_InErrs TcpExt_ListenDrops TcpExt_ListenOverflows TcpExt_SyncookiesSent Udp_InErrors Udp_RcvbufErrors")
+	s.add(zero(), "node_netstat_%s", `Icmp_InErrors Tcp_InErrs TcpExt_ListenDrops TcpExt_ListenOverflows
+		TcpExt_SyncookiesSent Udp_InErrors Udp_RcvbufErrors`)
 	s.add(few(), "node_sockstat_%s", "TCP_alloc TCP_inuse TCP_mem TCP_tw UDP_inuse sockets_used")
 	s.add(zero(), "node_sockstat_%s", "FRAG_inuse FRAG_memory RAW_inuse TCP_orphan UDPLITE_inuse UDP_mem")
 
@@ -130,7 +138,9 @@ func Node() Shape {
 	s.add(instant(), "%s_time_seconds", "node_boot process_start")
 	s.add(zero(), "node_timex_%s", "pps_error_total pps_frequency_hertz pps_jitter_total pps_shift_seconds tai_offset_seconds")
 	s.add(one(), "node_%s_info", "uname", []string{"machine=x86_64,release=6.1.0-28-amd64,sysname=Linux"})
-	s.add(one(), "node_%s_info", "exporter_build", []string{"branch=HEAD,goarch=amd64,goos=linux,goversion=go1.23.7,version=1.9.1"})
+	s.add(one(), "node_%s_info", "exporter_build", []string{
+		"branch=HEAD,goarch=amd64,goos=linux,goversion=go1.23.7,version=1.9.1",
+	})
 	s.add(elapsed(), "node_scrape_collector_%s", "duration_seconds", collectors)
 	s.add(one(), "node_scrape_collector_%s", "success", collectors)
 	s.add(pages(), "go_memstats_%s_bytes", "alloc heap_idle heap_inuse heap_released next_gc stack_inuse")
@@ -154,17 +164,24 @@ func Pod() Shape {
 			"uid", fmt.Sprintf("%08x-%04x-%04x-%04x-%012x", a>>32, uint16(a>>16), uint16(a), b>>48, b<<16>>16))
 	}}
 	container := each("container", "application")
-	image := []string{"image=registry.example.net/shop/checkout-service@sha256:9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08"}
+	image := []string{
+		"image=registry.example.net/shop/checkout-service" +
+			"@sha256:9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08",
+	}
 	s.add(one(), "kube_pod_status_%s", "phase", each("phase", "Running"))
 	s.add(zero(), "kube_pod_status_%s", "phase", each("phase", "Failed Pending Succeeded Unknown"))
 	s.add(one(), "kube_pod_status_%s", "ready scheduled", each("condition", "true"))
 	s.add(zero(), "kube_pod_status_%s", "ready scheduled", each("condition", "false unknown"))
 	s.add(instant(), "kube_pod_%s", "created start_time")
-	s.add(one(), "kube_pod_%s", "info", []string{"created_by_kind=ReplicaSet,host_network=false,priority_class=business-critical"})
+	s.add(one(), "kube_pod_%s", "info", []string{
+		"created_by_kind=ReplicaSet,host_network=false,priority_class=business-critical",
+	})
 	s.add(one(), "kube_pod_container_%s", "info", container, image)
 	s.add(one(), "kube_pod_container_status_%s", "ready running", container)
 	s.add(rareEvents(), "kube_pod_container_status_%s", "restarts_total", container)
-	s.add(setting(), "kube_pod_container_resource_%s", "limits requests", container, []string{"resource=cpu,unit=core", "resource=memory,unit=byte"})
+	s.add(setting(), "kube_pod_container_resource_%s", "limits requests", container, []string{
+		"resource=cpu,unit=core", "resource=memory,unit=byte",
+	})
 	s.add(micros(), "container_%s", "cpu_usage_seconds_total", container, image)
 	s.add(pages(), "container_%s", "memory_working_set_bytes", container, image)
 	s.add(traffic(), "container_%s", "network_receive_bytes_total", each("interface", "eth0"))

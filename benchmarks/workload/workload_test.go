@@ -80,7 +80,14 @@ func bySeries(t *testing.T, w Workload, format Format, senders int) map[string][
 }
 
 func TestEveryFormatCarriesTheSameSamples(t *testing.T) {
-	w := Workload{Shape: Node(), Targets: 2, End: time.Unix(1_800_000_000, 0), Span: time.Minute, Interval: 15 * time.Second, Jitter: true}
+	w := Workload{
+		Shape:    Node(),
+		Targets:  2,
+		End:      time.Unix(1_800_000_000, 0),
+		Span:     time.Minute,
+		Interval: 15 * time.Second,
+		Jitter:   true,
+	}
 	want := bySeries(t, w, RemoteWrite, 1)
 	require.Len(t, want, 2*400)
 	for i, format := range []Format{RemoteWrite, Put, Telnet, Import} {
@@ -104,7 +111,14 @@ func TestEveryFormatCarriesTheSameSamples(t *testing.T) {
 }
 
 func TestChurnReplacesEveryTargetOnceALifetime(t *testing.T) {
-	w := Workload{Shape: Pod(), Targets: 4, End: time.Unix(1_800_000_000, 0), Span: 3 * time.Hour, Interval: 5 * time.Minute, Lifetime: time.Hour}
+	w := Workload{
+		Shape:    Pod(),
+		Targets:  4,
+		End:      time.Unix(1_800_000_000, 0),
+		Span:     3 * time.Hour,
+		Interval: 5 * time.Minute,
+		Lifetime: time.Hour,
+	}
 	require.Equal(t, 4*25, w.Series())
 	// The first target's lives begin on the hour; the others show parts of four.
 	require.Len(t, bySeries(t, w, RemoteWrite, 2), (3+3*4)*25)

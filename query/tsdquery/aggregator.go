@@ -65,7 +65,9 @@ func aggregators() map[string]aggregator {
 			if method != "" {
 				full = "e" + name + method
 			}
-			all[full] = aggregator{gapInterpolate, truncated(percentile[int64](percent, rank)), skipNaN(percentile[float64](percent, rank))}
+			all[full] = aggregator{
+				gapInterpolate, truncated(percentile[int64](percent, rank)), skipNaN(percentile[float64](percent, rank)),
+			}
 		}
 	}
 	return all

@@ -22,7 +22,8 @@ type downsampler struct {
 func parseDownsample(text string, functions map[string]aggregator, calendar bool, zone *time.Location) (*downsampler, error) {
 	parts := strings.Split(strings.TrimRight(text, "-"), "-")
 	if len(parts) < 2 || len(parts) > 3 {
-		return nil, invalid("Invalid downsampling specifier '%s': must consist of interval, function, and optional fill policy", text)
+		return nil, invalid("Invalid downsampling specifier '%s': must consist of interval, function, and optional fill policy",
+			text)
 	}
 	d := &downsampler{all: strings.Contains(parts[0], "all"), reduce: functions[parts[1]].floats}
 	if d.reduce == nil || parts[1] == noAggregator {

@@ -63,7 +63,9 @@ func (e *Engine) LastPoints(ctx context.Context, budget *query.Budget, q LastQue
 }
 
 // lastSeries returns the series that a query names. With exact, they have no tags beyond its own.
-func (e *Engine) lastSeries(ctx context.Context, budget *query.Budget, q LastQuery, selector read.Selector, exact bool) ([]format.TSUID, error) {
+func (e *Engine) lastSeries(
+	ctx context.Context, budget *query.Budget, q LastQuery, selector read.Selector, exact bool,
+) ([]format.TSUID, error) {
 	if len(q.TSUIDs) > 0 {
 		if err := budget.Charge(len(q.TSUIDs), 0); err != nil {
 			return nil, err

@@ -13,7 +13,8 @@ import (
 
 func TestAppendValueWritesAsJavaDoes(t *testing.T) {
 	for want, value := range map[string]float64{
-		"0.0": 0, "-0.0": math.Copysign(0, -1), "1.0": 1, "-2.5": -2.5, "9999999.0": 9999999, "1.0E7": 1e7, "1.2345678E7": 12345678,
+		"0.0": 0, "-0.0": math.Copysign(0, -1), "1.0": 1, "-2.5": -2.5,
+		"9999999.0": 9999999, "1.0E7": 1e7, "1.2345678E7": 12345678,
 		"0.001": 0.001, "1.0E-4": 1e-4, "1.0E100": 1e100, "0.10000000149011612": float64(float32(0.1)),
 		"NaN": math.NaN(), "-Infinity": math.Inf(-1),
 	} {

@@ -78,7 +78,9 @@ func chargeBeyond(budget *query.Budget, paid int) func(series, samples int) erro
 func byID(x, y read.Match) int { return cmp.Compare(x.ID, y.ID) }
 
 // lookupMatchers also returns the values that may be under any key, which no matcher can ask for.
-func (e *Engine) lookupMatchers(ctx context.Context, metric string, pairs []Pair) (matchers []*labels.Matcher, anyKeyValues []string, err error) {
+func (e *Engine) lookupMatchers(
+	ctx context.Context, metric string, pairs []Pair,
+) (matchers []*labels.Matcher, anyKeyValues []string, err error) {
 	isAny := func(text string) bool { return text == "" || text == "*" }
 	var metrics, values []string
 	allowed := map[string][]string{}

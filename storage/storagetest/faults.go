@@ -81,7 +81,9 @@ func (t faultyTable) DeleteRanges(ctx context.Context, ranges []table.Range) err
 	return t.run(true, func() error { return t.real.DeleteRanges(ctx, ranges) })
 }
 
-func (t faultyTable) Increment(ctx context.Context, key []byte, family string, qualifier []byte, by int64) (sum int64, err error) {
+func (t faultyTable) Increment(
+	ctx context.Context, key []byte, family string, qualifier []byte, by int64,
+) (sum int64, err error) {
 	err = t.run(true, func() (err error) {
 		sum, err = t.real.Increment(ctx, key, family, qualifier, by)
 		return err

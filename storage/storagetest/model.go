@@ -219,7 +219,9 @@ func (r *modelRun) point(t int64) (format.Point, []byte) {
 	case 2:
 		return format.Point{T: t, Kind: format.Exemplar}, blob
 	case 3, 4:
-		return format.Point{T: t, Kind: format.Integer, Origin: origin, Bits: uint64(int64(r.random.Uint64()) >> r.random.IntN(64))}, nil
+		return format.Point{
+			T: t, Kind: format.Integer, Origin: origin, Bits: uint64(int64(r.random.Uint64()) >> r.random.IntN(64)),
+		}, nil
 	case 5:
 		return format.Point{T: t, Kind: format.Single, Origin: origin, Bits: math.Float64bits(float64(r.random.Float32()))}, nil
 	case 6:
@@ -253,11 +255,14 @@ func (r *modelRun) write(a *modelAdapter, writes []modelWrite) {
 
 func (r *modelRun) selector() read.Selector {
 	pool := [][3]string{
-		{"__name__", "=", "cpu"}, {"__name__", "=", "job:up"}, {"__name__", "=~", "cpu|sys.mem"}, {"__name__", "!=", "cpu"}, {"__name__", "=", "absent"},
+		{"__name__", "=", "cpu"}, {"__name__", "=", "job:up"}, {"__name__", "=~", "cpu|sys.mem"},
+		{"__name__", "!=", "cpu"}, {"__name__", "=", "absent"},
 		{"host", "=", "h1:90"}, {"host", "=~", "h[02]:90"}, {"host", "=~", "h.*"}, {"host", "!~", "h3.*"}, {"host", "=", ""},
 		{"zone", "=", "wést 日\n"}, {"zone", "!=", ""}, {"zone", "=~", "east|"}, {"rack", "=", ""},
 	}
-	types := map[string]labels.MatchType{"=": labels.MatchEqual, "!=": labels.MatchNotEqual, "=~": labels.MatchRegexp, "!~": labels.MatchNotRegexp}
+	types := map[string]labels.MatchType{
+		"=": labels.MatchEqual, "!=": labels.MatchNotEqual, "=~": labels.MatchRegexp, "!~": labels.MatchNotRegexp,
+	}
 	selector := read.Selector{Start: math.MinInt64, End: math.MaxInt64, Exemplars: r.random.IntN(8) == 0}
 	for range 1 + r.random.IntN(3) {
 		m := pool[r.random.IntN(len(pool))]
@@ -286,7 +291,9 @@ func (r *modelRun) check(a *modelAdapter, selector read.Selector) {
 	}))
 	require.Equal(r.t, want, streamed, "%+v", selector)
 	require.Empty(r.t, selection.Warnings())
-	require.True(r.t, slices.IsSortedFunc(selection.Series, func(a, b read.Match) int { return labels.Compare(a.Labels, b.Labels) }))
+	require.True(r.t, slices.IsSortedFunc(selection.Series, func(a, b read.Match) int {
+		return labels.Compare(a.Labels, b.Labels)
+	}))
 
 	// Label calls may name series with no point in range, but may miss none that has one.
 	names, err := a.LabelNames(ctx, selector)

@@ -108,7 +108,9 @@ func (o oracle) read(selector read.Selector) Contents {
 				contents[name] = append(contents[name], e)
 			}
 		}
-		slices.SortFunc(contents[name], func(a, b Entry) int { return cmp.Or(cmp.Compare(a.T, b.T), cmp.Compare(a.Blob, b.Blob)) })
+		slices.SortFunc(contents[name], func(a, b Entry) int {
+			return cmp.Or(cmp.Compare(a.T, b.T), cmp.Compare(a.Blob, b.Blob))
+		})
 	}
 	return contents
 }

@@ -69,7 +69,8 @@ func (h *HBase) procedure(method string, request proto.Message) error {
 	}
 	return poll(func(ctx context.Context) error {
 		var result pb.GetProcedureResultResponse
-		if err := h.askMaster(ctx, "getProcedureResult", &pb.GetProcedureResultRequest{ProcId: started.ProcId}, &result); err != nil {
+		request := &pb.GetProcedureResultRequest{ProcId: started.ProcId}
+		if err := h.askMaster(ctx, "getProcedureResult", request, &result); err != nil {
 			return err
 		}
 		if result.Exception != nil {
@@ -188,7 +189,7 @@ func tableName(table string) *pb.TableName {
 // Region is a part of a table.
 type Region struct {
 	Start, Stop []byte
-	// Server is its place in HBase.RegionServers, or -1 while it is not open.
+	// Server is its index in HBase.RegionServers, or -1 while it is not open.
 	Server int
 
 	name, info []byte

@@ -12,7 +12,11 @@ import (
 
 // Other suites take a clean fsck as proof, so it must be able to fail.
 func TestFsckCountsPointsAndErrors(t *testing.T) {
-	stock := Stock{HBase: RunHBase(t, HBaseOptions{}), Table: TableName(), Config: map[string]string{"tsd.storage.enable_compaction": "false"}}
+	stock := Stock{
+		HBase:  RunHBase(t, HBaseOptions{}),
+		Table:  TableName(),
+		Config: map[string]string{"tsd.storage.enable_compaction": "false"},
+	}
 	require.NoError(t, stock.HBase.CreateStockTables(stock.Table))
 	file := filepath.Join(t.TempDir(), "points")
 	for _, lines := range []string{"m 1700000000 1 a=b\nm 1700000001 2 a=b\n", "m 1700000001 2.5 a=b\n"} {

@@ -90,7 +90,8 @@ func tool(pkg string) (string, error) {
 			return err
 		}
 		if built, err := buildinfo.ReadFile(path); err == nil {
-			if pin := built.Main.Path + " " + built.Main.Version + " "; strings.Contains(strings.ReplaceAll(string(pins), "\n", " "), pin) {
+			pin := built.Main.Path + " " + built.Main.Version + " "
+			if strings.Contains(strings.ReplaceAll(string(pins), "\n", " "), pin) {
 				return nil
 			}
 		}

@@ -139,7 +139,8 @@ func (h *HBase) configure() error {
 	}
 
 	conf := filepath.Join(h.Dir, "conf")
-	if err := writeFiles(conf, map[string]string{"hbase-site.xml": h.site(zooKeeperPort), "log4j.properties": log4j}); err != nil {
+	files := map[string]string{"hbase-site.xml": h.site(zooKeeperPort), "log4j.properties": log4j}
+	if err := writeFiles(conf, files); err != nil {
 		return err
 	}
 	if err := h.addJava(jarDir, conf); err != nil {
@@ -147,7 +148,10 @@ func (h *HBase) configure() error {
 	}
 	process := func(name, heap, class string, args ...string) *Process {
 		command := h.options.command(heap, conf, jarDir+"/*")
-		for pkg := range strings.FieldsSeq("java.nio sun.nio.ch java.lang java.lang.reflect java.util java.util.concurrent jdk.internal.ref jdk.internal.misc") {
+		for _, pkg := range []string{
+			"java.nio", "sun.nio.ch", "java.lang", "java.lang.reflect", "java.util", "java.util.concurrent",
+			"jdk.internal.ref", "jdk.internal.misc",
+		} {
 			command = append(command, "--add-opens=java.base/"+pkg+"=ALL-UNNAMED")
 		}
 		command = append(command, "-Dorg.apache.hbase.thirdparty.io.netty.tryReflectionSetAccessible=true",
@@ -231,7 +235,8 @@ func (h *HBase) site(zooKeeperPort int) string {
 func siteXML(settings map[string]string) string {
 	var xml strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
-		fmt.Fprintf(&xml, "<property><name>%s</name><value>%s</value></property>\n", html.EscapeString(name), html.EscapeString(settings[name]))
+		fmt.Fprintf(&xml, "<property><name>%s</name><value>%s</value></property>\n",
+			html.EscapeString(name), html.EscapeString(settings[name]))
 	}
 	return "<configuration>\n" + xml.String() + "</configuration>\n"
 }

@@ -77,7 +77,12 @@ func faults() []fault {
 
 func TestFaults(t *testing.T) {
 	hbase := cluster.RunHBase(t, cluster.HBaseOptions{RegionServers: 2, Proxied: true, HDFS: *onHDFS})
-	s := &site{t: t, random: rand.New(rand.NewPCG(*seed, 0)), hbase: hbase, stock: cluster.Stock{HBase: hbase, Table: cluster.TableName()}}
+	s := &site{
+		t:      t,
+		random: rand.New(rand.NewPCG(*seed, 0)),
+		hbase:  hbase,
+		stock:  cluster.Stock{HBase: hbase, Table: cluster.TableName()},
+	}
 	for i := range 3 {
 		flags := append(hbase.Flags(s.stock.Table), "--storage.lease="+lease.String(), "--storage.flush-interval=3s")
 		s.adapters, s.streams = append(s.adapters, cluster.RunPromtsd(t, flags...)), append(s.streams, newStream(i, 16))
@@ -135,7 +140,8 @@ func TestFaults(t *testing.T) {
 	for _, name := range slices.Sorted(maps.Keys(struck)) {
 		t.Logf("%3d %s", struck[name], name)
 	}
-	t.Logf("%d faults, %d finite samples, %d reads checked, %d writes sent again", len(plan), finite, s.reads.Load(), s.refused.Load())
+	t.Logf("%d faults, %d finite samples, %d reads checked, %d writes sent again",
+		len(plan), finite, s.reads.Load(), s.refused.Load())
 }
 
 // startTraffic gives each stream a sender and a reader, until the function that
@@ -155,7 +161,8 @@ func (s *site) startTraffic() (stop func()) {
 				cancel()
 				// A sender drops a batch for good on a 4xx.
 				var refusal statusError
-				if errors.Is(err, errBrokenPromise) || errors.As(err, &refusal) && refusal.status < http.StatusInternalServerError {
+				isDropped := errors.As(err, &refusal) && refusal.status < http.StatusInternalServerError
+				if errors.Is(err, errBrokenPromise) || isDropped {
 					fail(err)
 				}
 				pause(traffic, every)
@@ -228,8 +235,8 @@ func (s *site) awaitProgress() {
 
 func (s *site) revive() { require.NoError(s.t, s.hbase.Revive()) }
 
-func (s *site) sleep(least, most time.Duration) {
-	pause(s.broken, least+time.Duration(s.random.Int64N(int64(most-least)+1)))
+func (s *site) sleep(minLength, maxLength time.Duration) {
+	pause(s.broken, minLength+time.Duration(s.random.Int64N(int64(maxLength-minLength)+1)))
 }
 
 func (s *site) killAdapter() bool {

@@ -46,13 +46,16 @@ func TestOutage(t *testing.T) {
 	}()
 	restarted := time.Now()
 	require.NoError(t, h.Revive())
-	require.Eventually(t, func() bool { return readJournal(t.Context(), h.Quorum, name) == nil }, 3*time.Minute, 100*time.Millisecond)
+	require.Eventually(t, func() bool {
+		return readJournal(t.Context(), h.Quorum, name) == nil
+	}, 3*time.Minute, 100*time.Millisecond)
 	serving := time.Now()
 	select {
 	case at := <-resumed:
 		after, err := server.PeakRSS()
 		require.NoError(t, err)
-		t.Logf("after %s and %d answers of 503, HBase served again in %s, and writes resumed %s after that; peak memory went from %d to %d MB",
+		t.Logf("after %s and %d answers of 503, HBase served again in %s, and writes resumed %s after that; "+
+			"peak memory went from %d to %d MB",
 			*outage, refusals, serving.Sub(restarted), at.Sub(serving), before>>20, after>>20)
 	case <-time.After(10 * time.Second):
 		t.Fatal("writes did not resume within 10 s")
@@ -69,5 +72,6 @@ func readJournal(ctx context.Context, quorum, name string) error {
 		return err
 	}
 	defer store.Close()
-	return store.Table(name+"-journal").Scan(ctx, []table.Range{{}}, table.Filter{KeysOnly: true}, func(table.Row) error { return nil })
+	return store.Table(name+"-journal").Scan(ctx, []table.Range{{}}, table.Filter{KeysOnly: true},
+		func(table.Row) error { return nil })
 }

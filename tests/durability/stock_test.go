@@ -57,7 +57,10 @@ type points map[int64]float64
 
 func (p points) write(t *testing.T, url, metric string, more ...prompb.Histogram) {
 	t.Helper()
-	series := prompb.TimeSeries{Labels: []prompb.Label{{Name: "__name__", Value: metric}, {Name: "instance", Value: "localhost:9090"}}, Histograms: more}
+	series := prompb.TimeSeries{
+		Labels:     []prompb.Label{{Name: "__name__", Value: metric}, {Name: "instance", Value: "localhost:9090"}},
+		Histograms: more,
+	}
 	for at, v := range p {
 		series.Samples = append(series.Samples, prompb.Sample{Timestamp: at, Value: v})
 	}
@@ -97,7 +100,8 @@ func postJSON(t *testing.T, url, body string, want int) []byte {
 
 func (p points) requireInTSD(t *testing.T, url, metric string) {
 	t.Helper()
-	query := fmt.Sprintf(`{"start":%d,"end":%d,"msResolution":true,"queries":[{"aggregator":"none","metric":%q}]}`, hour, hour+4*3600000, metric)
+	query := fmt.Sprintf(`{"start":%d,"end":%d,"msResolution":true,"queries":[{"aggregator":"none","metric":%q}]}`,
+		hour, hour+4*3600000, metric)
 	var results []struct {
 		Tags map[string]string
 		Dps  points
@@ -131,9 +135,14 @@ func TestStockReadsWhatWeStored(t *testing.T) {
 	step(scrapes(100, 300))
 	step(scrapes(90, 110)) // resent
 	step(points{hour + 2*3600000: math.MaxFloat64}, prompb.Histogram{
-		Timestamp: hour + 5, Count: &prompb.Histogram_CountInt{CountInt: 2}, ZeroCount: &prompb.Histogram_ZeroCountInt{ZeroCountInt: 2},
+		Timestamp: hour + 5,
+		Count:     &prompb.Histogram_CountInt{CountInt: 2},
+		ZeroCount: &prompb.Histogram_ZeroCountInt{ZeroCountInt: 2},
 	})
-	step(points{hour: -1, hour + 15001: math.NaN(), hour + 30002: math.Inf(1), hour + 1: math.Inf(-1), hour + 2: math.Float64frombits(promvalue.StaleNaN), hour + 3: 1e-300})
+	step(points{
+		hour: -1, hour + 15001: math.NaN(), hour + 30002: math.Inf(1), hour + 1: math.Inf(-1),
+		hour + 2: math.Float64frombits(promvalue.StaleNaN), hour + 3: 1e-300,
+	})
 	step(points{hour + 30002: 7})
 
 	requireCleanFsck(t, stock, len(want.finite()))
@@ -161,8 +170,11 @@ func awaitCompaction(t *testing.T, stock cluster.Stock) {
 
 func TestWeShareTablesWithStock(t *testing.T) {
 	for name, config := range map[string]map[string]string{
-		"defaults":         nil,
-		"salt and appends": {"tsd.storage.salt.width": "1", "tsd.storage.salt.buckets": "7", "tsd.storage.enable_appends": "true", "tsd.storage.uid.width.tagv": "4"},
+		"defaults": nil,
+		"salt and appends": {
+			"tsd.storage.salt.width": "1", "tsd.storage.salt.buckets": "7",
+			"tsd.storage.enable_appends": "true", "tsd.storage.uid.width.tagv": "4",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			stock := shared.Stock(t, config)
@@ -171,7 +183,8 @@ func TestWeShareTablesWithStock(t *testing.T) {
 			put := func(numbers map[int64]string) {
 				var body []string
 				for timestamp, number := range numbers {
-					body = append(body, fmt.Sprintf(`{"metric":"sys.load","timestamp":%d,"value":%s,"tags":{"instance":"localhost_x003A_9090"}}`, timestamp, number))
+					const point = `{"metric":"sys.load","timestamp":%d,"value":%s,"tags":{"instance":"localhost_x003A_9090"}}`
+					body = append(body, fmt.Sprintf(point, timestamp, number))
 					if timestamp < 1<<32 {
 						timestamp *= 1000
 					}

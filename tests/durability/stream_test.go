@@ -54,7 +54,12 @@ type ghost struct {
 }
 
 func newStream(id, series int) *stream {
-	return &stream{id: id, random: rand.New(rand.NewPCG(*seed, uint64(id))), history: make([][][]int, series), ghosts: map[ghost]bool{}}
+	return &stream{
+		id:      id,
+		random:  rand.New(rand.NewPCG(*seed, uint64(id))),
+		history: make([][][]int, series),
+		ghosts:  map[ghost]bool{},
+	}
 }
 
 func (s *stream) labels(series int) []prompb.Label {
@@ -146,7 +151,8 @@ func (s *stream) check(ctx context.Context, url string, first, last int) (finite
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	broken := func(format string, args ...any) error {
-		return fmt.Errorf("%w: %s, stream %d after batch %d: %s", errBrokenPromise, url, s.id, acked, fmt.Sprintf(format, args...))
+		return fmt.Errorf("%w: %s, stream %d after batch %d: %s",
+			errBrokenPromise, url, s.id, acked, fmt.Sprintf(format, args...))
 	}
 	read := map[string][]prompb.Sample{}
 	for _, series := range found {
@@ -170,7 +176,8 @@ func (s *stream) check(ctx context.Context, url string, first, last int) (finite
 			}
 			bits := math.Float64bits(samples[0].Value)
 			if !mayHold(series, setters, acked, bits) && !s.ghosts[ghost{series, timeOf(tick), bits}] {
-				return 0, broken("series %d, tick %d, set by the batches %v, holds %v (%#x)", series, tick, setters, samples[0].Value/(1<<20), bits)
+				return 0, broken("series %d, tick %d, set by the batches %v, holds %v (%#x)",
+					series, tick, setters, samples[0].Value/(1<<20), bits)
 			}
 			if !math.IsNaN(samples[0].Value) {
 				finite++

@@ -17,7 +17,8 @@ import (
 )
 
 func rangeQuery(expression string, steps, stepSeconds int) string {
-	return fmt.Sprintf("/api/v1/query_range?query=%s&start=%d&end=%d&step=%d", url.QueryEscape(expression), epoch/1000, epoch/1000+steps*stepSeconds, stepSeconds)
+	return fmt.Sprintf("/api/v1/query_range?query=%s&start=%d&end=%d&step=%d",
+		url.QueryEscape(expression), epoch/1000, epoch/1000+steps*stepSeconds, stepSeconds)
 }
 
 func (s *site) readAll(metric string, form prompb.ReadRequest_ResponseType) []byte {
@@ -74,7 +75,10 @@ func TestTwoMillionLargeHistograms(t *testing.T) {
 			deltas := make([]int64, buckets)
 			deltas[0] = i
 			series.Histograms = append(series.Histograms, prompb.Histogram{
-				Timestamp: epoch + 15_000*i, Schema: 3, Sum: float64(i), Count: &prompb.Histogram_CountInt{CountInt: uint64(i * buckets)},
+				Timestamp:     epoch + 15_000*i,
+				Schema:        3,
+				Sum:           float64(i),
+				Count:         &prompb.Histogram_CountInt{CountInt: uint64(i * buckets)},
 				PositiveSpans: []prompb.BucketSpan{{Length: buckets}}, PositiveDeltas: deltas,
 			})
 		}
@@ -106,7 +110,8 @@ func TestATimeoutStopsALongWindow(t *testing.T) {
 	s := start(t)
 	s.writeFloats(1, 500_000)
 	// Each step sorts all the samples, so the whole would take minutes.
-	path := fmt.Sprintf("/api/v1/query_range?query=quantile_over_time(0.5,m[1y])&start=%d&end=%d&step=1&timeout=1s", epoch/1000+10_000_000, epoch/1000+10_000_000+10_000)
+	path := fmt.Sprintf("/api/v1/query_range?query=quantile_over_time(0.5,m[1y])&start=%d&end=%d&step=1&timeout=1s",
+		epoch/1000+10_000_000, epoch/1000+10_000_000+10_000)
 	began := time.Now()
 	status, reply := s.do(path, nil)
 	t.Logf("it stopped after %v", time.Since(began))
@@ -117,7 +122,9 @@ func TestManyMetricsAndManyDays(t *testing.T) {
 	s := start(t, "--web.enable-admin-api", "--storage.flush-interval=1s")
 	var metrics []prompb.TimeSeries
 	for n := range 5000 {
-		metrics = append(metrics, prompb.TimeSeries{Labels: labelsOf("__name__", fmt.Sprint("m", n), "job", "big"), Samples: []prompb.Sample{{Timestamp: epoch}}})
+		metrics = append(metrics, prompb.TimeSeries{
+			Labels: labelsOf("__name__", fmt.Sprint("m", n), "job", "big"), Samples: []prompb.Sample{{Timestamp: epoch}},
+		})
 	}
 	s.mustWrite(metrics)
 	// OpenTSDB's senders may write forecasts, so these can run on for decades.

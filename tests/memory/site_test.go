@@ -34,7 +34,11 @@ type site struct {
 
 func start(t *testing.T, flags ...string) *site {
 	t.Helper()
-	s := &site{Server: cluster.RunPromtsd(t, append(flags, "--memory.limit=1GiB")...), t: t, client: &http.Client{Timeout: 5 * time.Minute}}
+	s := &site{
+		Server: cluster.RunPromtsd(t, append(flags, "--memory.limit=1GiB")...),
+		t:      t,
+		client: &http.Client{Timeout: 5 * time.Minute},
+	}
 	ctx, stop := context.WithCancel(context.Background())
 	var ordinary sync.WaitGroup
 	ordinary.Go(func() { s.beOrdinary(ctx) })
@@ -52,7 +56,8 @@ func start(t *testing.T, flags ...string) *site {
 func (s *site) beOrdinary(ctx context.Context) {
 	for n := 0; n == 0 || ctx.Err() == nil; n++ {
 		at := time.Now().UnixMilli()
-		status, reply := s.do("/api/put", fmt.Appendf(nil, `{"metric":"ordinary","timestamp":%d,"value":%d,"tags":{"host":"a"}}`, at, n))
+		status, reply := s.do("/api/put",
+			fmt.Appendf(nil, `{"metric":"ordinary","timestamp":%d,"value":%d,"tags":{"host":"a"}}`, at, n))
 		if !assert.Equal(s.t, http.StatusNoContent, status, reply) {
 			return
 		}

@@ -76,7 +76,8 @@ func parseAnswer(t require.TestingT, body string) []element {
 
 // rawQuery asks for every point of a metric, from a day before the epoch until now.
 func rawQuery(metric string) string {
-	return fmt.Sprintf(`{"start":%d,"msResolution":true,"showTSUIDs":true,"queries":[{"aggregator":"none","metric":%q}]}`, epoch-86400, metric)
+	return fmt.Sprintf(`{"start":%d,"msResolution":true,"showTSUIDs":true,"queries":[{"aggregator":"none","metric":%q}]}`,
+		epoch-86400, metric)
 }
 
 func raw(t require.TestingT, server *cluster.Server, metric string) []element {

@@ -39,11 +39,13 @@ func TestEndpoints(t *testing.T) {
 			`POST /api/search/lookup {"metric":"sys.mem","tags":[{"key":"host","value":"*"}],"useMeta":false}`,
 			`POST /api/put?details {"metric":"sys.mem","timestamp":0,"value":1,"tags":{"a":"b"}}`,
 			`POST /api/put?details [{"metric":"sys.mem","timestamp":1700000000,"value":NaN,"tags":{"a":"b"}}]`,
-			`POST /api/put?summary&sync&sync_timeout=30000 {"metric":"other","timestamp":"1700000000","value":"1e3","tags":{"a":7}}`,
+			`POST /api/put?summary&sync&sync_timeout=30000 ` +
+				`{"metric":"other","timestamp":"1700000000","value":"1e3","tags":{"a":7}}`,
 			"GET /api/uid/assign?metric=sys.cpu&tagk=host",
 		} {
 			parts := strings.SplitN(line+" ", " ", 3)
-			want, got := do(t, stock, parts[0], parts[1], strings.TrimSpace(parts[2])), do(t, ours, parts[0], parts[1], strings.TrimSpace(parts[2]))
+			want := do(t, stock, parts[0], parts[1], strings.TrimSpace(parts[2]))
+			got := do(t, ours, parts[0], parts[1], strings.TrimSpace(parts[2]))
 			assert.Equal(t, want.status, got.status, line)
 			assert.JSONEq(t, took.ReplaceAllString(want.body, `"time":0`), took.ReplaceAllString(got.body, `"time":0`), line)
 		}
@@ -89,10 +91,13 @@ func TestEndpoints(t *testing.T) {
 				at := []int{epoch + 11, epoch + 800}[i] // The second ends in 000, which stock stores oddly.
 				path := fmt.Sprintf("/api/annotation?tsuid=%s&start_time=%d", id, at)
 				body := func(fields string) string { return fmt.Sprintf(`{"tsuid":%q,"startTime":%d,%s}`, id, at, fields) }
-				written := do(t, writer, http.MethodPost, "/api/annotation", body(`"description":"café <b>\n\"\u001f\u2028😀","custom":{"by":"ops","at":"1"}`))
+				written := do(t, writer, http.MethodPost, "/api/annotation",
+					body(`"description":"café <b>\n\"\u001f\u2028😀","custom":{"by":"ops","at":"1"}`))
 				require.JSONEq(t, written.body, get(t, other, path))
 				merged := do(t, other, http.MethodPost, "/api/annotation", body(`"notes":"more"`))
-				require.JSONEq(t, body(`"description":"café <b>\n\"\u001f\u2028😀","custom":{"by":"ops","at":"1"},"notes":"more","endTime":0`), merged.body)
+				require.JSONEq(t,
+					body(`"description":"café <b>\n\"\u001f\u2028😀","custom":{"by":"ops","at":"1"},"notes":"more","endTime":0`),
+					merged.body)
 				query := fmt.Sprintf("/api/query?start=%d&end=%d&m=sum:sys.mem&global_annotations", epoch, epoch+900)
 				require.Contains(t, get(t, ours, query), `"notes":"more"`)
 				require.Equal(t, parseAnswer(t, get(t, stock, query)), parseAnswer(t, get(t, ours, query)))

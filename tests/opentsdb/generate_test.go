@@ -76,10 +76,13 @@ func (g generator) lines(metric string) (lines []string) {
 }
 
 func (g generator) filter(key string) tsdquery.Filter {
-	values := map[string][]string{"host": {"web01", "web02", "WEB03", "db01", "db02"}, "dc": {"east", "west"}, "rack": {"r1", "r2"}}[key]
+	values := map[string][]string{
+		"host": {"web01", "web02", "WEB03", "db01", "db02"}, "dc": {"east", "west"}, "rack": {"r1", "r2"},
+	}[key]
 	value := pick(g, values...)
 	f := tsdquery.Filter{Key: key, GroupBy: tsdquery.Flag(g.chance(50))}
-	f.Type = pick(g, "literal_or", "literal_or", "iliteral_or", "not_literal_or", "not_iliteral_or", "wildcard", "wildcard", "iwildcard", "regexp")
+	f.Type = pick(g, "literal_or", "literal_or", "iliteral_or", "not_literal_or", "not_iliteral_or", "wildcard",
+		"wildcard", "iwildcard", "regexp")
 	switch {
 	case f.Type == "regexp":
 		value = pick(g, "^"+value[:1], value[1:]+"$", "[0-9]", "e.*t", "^(?!"+value+")", "(?i)^w", "1|east")
@@ -109,7 +112,8 @@ func (g generator) function(integers bool) string {
 func (g generator) subQuery(metric string) tsdquery.SubQuery {
 	q := tsdquery.SubQuery{Metric: metric}
 	if g.chance(55) {
-		interval := pick(g, "0all", "45s", "1m", "5m", "7m", "30m", "1h", "2h", "90000ms", "5mc", "7mc", "1hc", "2hc", "30sc", "1d")
+		interval := pick(g, "0all", "45s", "1m", "5m", "7m", "30m", "1h", "2h", "90000ms", "5mc", "7mc", "1hc", "2hc",
+			"30sc", "1d")
 		if metric == "seasons" {
 			interval = pick(g, "0all", "6h", "1d", "1w", "1n", "1dc", "3dc", "1wc", "2wc", "1nc", "2nc", "1yc", "12hc")
 		}
@@ -154,7 +158,12 @@ func (g generator) request() tsdquery.Request {
 	flag := func(percent int) tsdquery.Flag { return tsdquery.Flag(g.chance(percent)) }
 	r := tsdquery.Request{
 		Start: spell(start), End: spell(end), Queries: []tsdquery.SubQuery{g.subQuery(metric)},
-		Millis: flag(50), ShowTSUIDs: flag(30), ShowQuery: flag(30), NoAnnotations: flag(10), GlobalAnnotations: flag(30), Arrays: g.chance(30),
+		Millis:            flag(50),
+		ShowTSUIDs:        flag(30),
+		ShowQuery:         flag(30),
+		NoAnnotations:     flag(10),
+		GlobalAnnotations: flag(30),
+		Arrays:            g.chance(30),
 	}
 	if g.chance(40) {
 		r.Timezone, r.UseCalendar = pick(g, "UTC", "America/Sao_Paulo", "Asia/Kolkata", "Pacific/Auckland"), flag(20)
@@ -162,7 +171,9 @@ func (g generator) request() tsdquery.Request {
 			r.Timezone = "America/New_York"
 		}
 	}
-	if second := g.subQuery(metric); g.chance(15) && !bool(second.Rate || r.Queries[0].Rate) && second.Aggregator != r.Queries[0].Aggregator {
+	second := g.subQuery(metric)
+	hasRate := bool(second.Rate || r.Queries[0].Rate)
+	if g.chance(15) && !hasRate && second.Aggregator != r.Queries[0].Aggregator {
 		r.Queries = append(r.Queries, second)
 	}
 	return r
@@ -196,7 +207,8 @@ func asGet(r tsdquery.Request) call {
 	for _, q := range r.Queries {
 		parts := []string{q.Aggregator, q.Downsample}
 		if o := q.RateOptions; o != nil {
-			parts = append(parts, fmt.Sprintf("rate{%s,%d,%d}", map[tsdquery.Flag]string{false: "counter", true: "dropcounter"}[o.DropResets], o.CounterMax, o.ResetValue))
+			parts = append(parts, fmt.Sprintf("rate{%s,%d,%d}",
+				map[tsdquery.Flag]string{false: "counter", true: "dropcounter"}[o.DropResets], o.CounterMax, o.ResetValue))
 		} else if q.Rate {
 			parts = append(parts, "rate")
 		}
@@ -211,7 +223,8 @@ func asGet(r tsdquery.Request) call {
 		if len(q.TSUIDs) > 0 {
 			params.Add("tsuid", options+":"+strings.Join(q.TSUIDs, ","))
 		} else {
-			params.Add("m", fmt.Sprintf("%s:%s{%s}{%s}", options, q.Metric, strings.Join(sets[true], ","), strings.Join(sets[false], ",")))
+			params.Add("m", fmt.Sprintf("%s:%s{%s}{%s}",
+				options, q.Metric, strings.Join(sets[true], ","), strings.Join(sets[false], ",")))
 		}
 	}
 	return call{http.MethodGet, "/api/query?" + params.Encode(), ""}

@@ -38,7 +38,9 @@ func TestLayouts(t *testing.T) {
 		wrong [2]string
 	}{
 		"salted and compacted": {
-			map[string]string{"tsd.storage.salt.width": "1", "tsd.storage.salt.buckets": "20", "tsd.storage.enable_compaction": "true"},
+			map[string]string{
+				"tsd.storage.salt.width": "1", "tsd.storage.salt.buckets": "20", "tsd.storage.enable_compaction": "true",
+			},
 			[2]string{"tsd.storage.salt.width", "0"},
 		},
 		"wide and random": {
@@ -188,7 +190,8 @@ func TestSharedTables(t *testing.T) {
 			for i, server := range []*cluster.Server{stock, ours} {
 				writers.Go(func() error {
 					line := fmt.Sprintf("race%d %d 1 key%d=value%d", n, epoch+i, n, n)
-					if got, err := send(server, http.MethodPost, "/api/put", putBody([]string{line})); err != nil || got.status != http.StatusNoContent {
+					got, err := send(server, http.MethodPost, "/api/put", putBody([]string{line}))
+					if err != nil || got.status != http.StatusNoContent {
 						return fmt.Errorf("%s: %v, %w", line, got, err)
 					}
 					return nil
@@ -210,16 +213,18 @@ func TestSharedTables(t *testing.T) {
 		for _, server := range []*cluster.Server{stock, ours} {
 			var lines []string
 			for i, value := range values {
-				lines = append(lines, fmt.Sprint("both ", epoch+i, " ", value, " via=http"), fmt.Sprint("both ", epoch+10+i, "000 ", value, " via=http"))
+				lines = append(lines, fmt.Sprint("both ", epoch+i, " ", value, " via=http"),
+					fmt.Sprint("both ", epoch+10+i, "000 ", value, " via=http"))
 				telnet(t, server, fmt.Sprint("both ", epoch+i, " ", value, " via=telnet"))
 			}
 			put(t, server, lines...)
 			eventually(t, func(c *assert.CollectT) { assert.Equal(c, 3*len(values), countPoints(raw(c, server, "both"))) })
 		}
-		stamps := regexp.MustCompile(` @\d+`)
+		timestamps := regexp.MustCompile(` @\d+`)
 		rows := func() []string {
 			prefix := strings.ToLower(raw(t, stock, "both")[0].TSUIDs[0][:6])
-			return regexp.MustCompile(`(?m)^`+prefix+`.*$`).FindAllString(stamps.ReplaceAllString(strings.Join(cells(t, data), "\n"), ""), -1)
+			all := timestamps.ReplaceAllString(strings.Join(cells(t, data), "\n"), "")
+			return regexp.MustCompile(`(?m)^`+prefix+`.*$`).FindAllString(all, -1)
 		}
 		before := rows()
 		require.Len(t, before, 3*len(values))

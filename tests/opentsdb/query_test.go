@@ -39,7 +39,8 @@ func TestRandomQueries(t *testing.T) {
 	}
 	first := raw(t, stock, "integers")[0]
 	for tsuid, at := range map[string]int64{"": epoch + 7001, first.TSUIDs[0]: first.Points[5].Time / 1000} {
-		got := do(t, stock, http.MethodPost, "/api/annotation", fmt.Sprintf(`{"tsuid":%q,"startTime":%d,"description":"deploy"}`, tsuid, at))
+		got := do(t, stock, http.MethodPost, "/api/annotation",
+			fmt.Sprintf(`{"tsuid":%q,"startTime":%d,"description":"deploy"}`, tsuid, at))
 		require.Equal(t, http.StatusOK, got.status, got.body)
 	}
 	ours := s.attach(t)
@@ -62,7 +63,9 @@ func TestRandomQueries(t *testing.T) {
 			continue
 		}
 		want, got := parseAnswer(t, theirs.body), parseAnswer(t, mine.body)
-		if q := request.Queries[0]; bool(q.Rate) && (q.Aggregator != "none" || q.RateOptions != nil && bool(q.RateOptions.DropResets)) {
+		q := request.Queries[0]
+		dropsResets := q.RateOptions != nil && bool(q.RateOptions.DropResets)
+		if bool(q.Rate) && (q.Aggregator != "none" || dropsResets) {
 			from := allRatesBegun(t, ours, request)
 			dropBefore(want, from)
 			dropBefore(got, from)

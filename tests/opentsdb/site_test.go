@@ -73,7 +73,8 @@ func (s site) store(t *testing.T) table.Store {
 func cells(t *testing.T, rows table.Table) (lines []string) {
 	require.NoError(t, rows.Scan(t.Context(), []table.Range{{}}, table.Filter{}, func(row table.Row) error {
 		for _, cell := range row.Cells {
-			lines = append(lines, fmt.Sprintf("%x %s:%x=%x @%d", row.Key, cell.Family, cell.Qualifier, cell.Value, cell.Timestamp))
+			lines = append(lines, fmt.Sprintf("%x %s:%x=%x @%d",
+				row.Key, cell.Family, cell.Qualifier, cell.Value, cell.Timestamp))
 		}
 		return nil
 	}))
@@ -129,7 +130,8 @@ func putBody(lines []string) string {
 			tags[key] = value
 		}
 		encoded, _ := json.Marshal(tags)
-		points = append(points, fmt.Sprintf(`{"metric":%q,"timestamp":%s,"value":%s,"tags":%s}`, fields[0], fields[1], fields[2], encoded))
+		points = append(points, fmt.Sprintf(`{"metric":%q,"timestamp":%s,"value":%s,"tags":%s}`,
+			fields[0], fields[1], fields[2], encoded))
 	}
 	return "[" + strings.Join(points, ",") + "]"
 }

@@ -79,8 +79,11 @@ func TestTakeOverAndFiles(t *testing.T) {
 
 	t.Run("from our export to stock's import", func(t *testing.T) {
 		// Stock's import rounds floats to four bytes.
-		put(t, other, fmt.Sprint("job:up ", epoch, " 1.5 at=host:9090"), fmt.Sprint("job:up ", epoch, "250 -9007199254740993 at=host:9090"),
-			fmt.Sprint("job:up ", epoch+1, " 1e10 at=日本"), fmt.Sprint("job:up ", epoch+2, " 4 at=café"), fmt.Sprint("job:up ", epoch+3, " 5"))
+		put(t, other, fmt.Sprint("job:up ", epoch, " 1.5 at=host:9090"),
+			fmt.Sprint("job:up ", epoch, "250 -9007199254740993 at=host:9090"),
+			fmt.Sprint("job:up ", epoch+1, " 1e10 at=日本"),
+			fmt.Sprint("job:up ", epoch+2, " 4 at=café"),
+			fmt.Sprint("job:up ", epoch+3, " 5"))
 		printed, err := s.Tool("TextImporter", writeFile(t, "export.txt", mustRun(t, other, "export", "job:up")))
 		require.NoError(t, err)
 		require.Contains(t, printed, "imported 5 data points")

@@ -55,7 +55,8 @@ func (b browser) do(steps ...chromedp.Action[chromedp.Void]) {
 
 func (b browser) eval(expression string) string {
 	b.t.Helper()
-	result, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("(async () => String(await ("+expression+")))()", chromedp.EvalAwaitPromise))
+	result, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("(async () => String(await ("+expression+")))()",
+		chromedp.EvalAwaitPromise))
 	require.NoError(b.t, err)
 	return result
 }
@@ -101,7 +102,10 @@ func (b browser) review(name string) {
 
 // fleet returns the samples of a few hosts at one moment.
 func fleet(at time.Time) (points []adaptertest.Point) {
-	for i, metric := range []string{"node_load1", "sys.cpu.user", "node_filesystem_free_bytes", "node_network_receive_bytes_total", "node_cpu_seconds_total"} {
+	for i, metric := range []string{
+		"node_load1", "sys.cpu.user", "node_filesystem_free_bytes",
+		"node_network_receive_bytes_total", "node_cpu_seconds_total",
+	} {
 		for n := range 3 << (2 * i) {
 			tags := map[string]string{"instance": fmt.Sprintf("web-%d:9100", n%3)}
 			if i > 0 {
@@ -147,8 +151,12 @@ func TestAdminPage(t *testing.T) {
 	b.review("busy")
 
 	const markup = `<script>window.ran=1</script><img src=x onerror="window.ran=1">`
-	s.MustPut(t, adaptertest.Point{Metric: "m" + markup, Timestamp: time.Now().Unix(), Tags: map[string]string{"k" + markup: "v" + markup}})
-	s.Put(t, adaptertest.Point{Metric: "m" + markup, Timestamp: time.Now().Unix(), Tags: map[string]string{"k": strings.Repeat(markup, 100)}})
+	s.MustPut(t, adaptertest.Point{
+		Metric: "m" + markup, Timestamp: time.Now().Unix(), Tags: map[string]string{"k" + markup: "v" + markup},
+	})
+	s.Put(t, adaptertest.Point{
+		Metric: "m" + markup, Timestamp: time.Now().Unix(), Tags: map[string]string{"k": strings.Repeat(markup, 100)},
+	})
 	b.do(chromedp.SendKeys(chromedp.CSS("#search"), "<script"))
 	b.awaitText("#by-series a", "m"+markup)
 	b.awaitText("#refusals", "m"+markup)
@@ -160,20 +168,24 @@ func TestAdminPage(t *testing.T) {
 	b.eval(`document.getElementById("query").value = '{__name__=~"m<.*"}'`)
 	b.click("#promql button")
 	b.awaitText("#graph", "v<script>")
-	require.Equal(t, "undefined,1,0", b.eval(`[typeof ran, document.scripts.length, document.querySelectorAll("img[onerror]").length]`))
+	require.Equal(t, "undefined,1,0",
+		b.eval(`[typeof ran, document.scripts.length, document.querySelectorAll("img[onerror]").length]`))
 	b.review("explorer")
 }
 
 func TestOtherSitesCannotUseTheBrowser(t *testing.T) {
 	s := adaptertest.Start(t)
-	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "<html>") }))
+	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, "<html>")
+	}))
 	defer other.Close()
 	rebound := strings.Replace(s.URL, "127.0.0.1", "rebound.test", 1)
 
 	b := openBrowser(t)
 	b.do(chromedp.Navigate(other.URL))
 	for _, base := range []string{s.URL, rebound} {
-		b.eval(`fetch("` + base + `/api/put", {method: "POST", mode: "no-cors", body: '{"metric":"m","timestamp":1700000000,"value":1}'})`)
+		b.eval(`fetch("` + base + `/api/put", ` +
+			`{method: "POST", mode: "no-cors", body: '{"metric":"m","timestamp":1700000000,"value":1}'})`)
 		b.eval(`fetch("` + base + `/api/uid/assign?metric=m", {mode: "no-cors"})`)
 	}
 	require.Contains(t, s.Get(t, "/metrics"), `promtsd_requests_rejected_total{reason="cross_site"} 4`)
@@ -186,7 +198,9 @@ func TestOtherSitesCannotUseTheBrowser(t *testing.T) {
 }
 
 func TestAllowedOriginsCanUseTheBrowser(t *testing.T) {
-	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "<html>") }))
+	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, "<html>")
+	}))
 	defer other.Close()
 	b := openBrowser(t)
 	b.do(chromedp.Navigate(other.URL))

@@ -30,7 +30,8 @@ func TestDemo(t *testing.T) {
 	address, scratch := freeAddress(t), t.TempDir()
 	var output strings.Builder
 	demo := exec.CommandContext(t.Context(), "../../examples/demo.sh")
-	demo.Env = append(os.Environ(), "PROMTSD="+binary, "PROMTSD_ADDRESS="+address, "PROMETHEUS_ADDRESS="+freeAddress(t), "TMPDIR="+scratch)
+	demo.Env = append(os.Environ(), "PROMTSD="+binary, "PROMTSD_ADDRESS="+address, "PROMETHEUS_ADDRESS="+freeAddress(t),
+		"TMPDIR="+scratch)
 	demo.Stdout, demo.Stderr = &output, &output
 	demo.Cancel = func() error { return demo.Process.Signal(syscall.SIGTERM) }
 	require.NoError(t, demo.Start())

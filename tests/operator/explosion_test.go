@@ -43,7 +43,9 @@ func explode(t *testing.T, flags ...string) {
 	)
 	for sent := 0; sent < total; sent += batch {
 		status, reply := s.Put(t, adaptertest.Explosion("requests", "request_id", sent, batch)...)
-		s.MustPut(t, adaptertest.Point{Metric: "steady", Timestamp: started.Unix() - int64(sent/batch), Tags: map[string]string{"host": "a"}})
+		s.MustPut(t, adaptertest.Point{
+			Metric: "steady", Timestamp: started.Unix() - int64(sent/batch), Tags: map[string]string{"host": "a"},
+		})
 		if stoppedAt == 0 && status == http.StatusNoContent {
 			continue
 		}
@@ -57,7 +59,8 @@ func explode(t *testing.T, flags ...string) {
 	require.InDelta(t, limit, stoppedAt, batch)
 	require.Equal(t, uidsAtStop, usedUIDs(t, s))
 	heap := liveHeap(t, s)
-	t.Logf("stopped after %d samples with %d tag values and %d MB live; %d MB at the end", stoppedAt, uidsAtStop[2], heapAtStop>>20, heap>>20)
+	t.Logf("stopped after %d samples with %d tag values and %d MB live; %d MB at the end",
+		stoppedAt, uidsAtStop[2], heapAtStop>>20, heap>>20)
 	require.Less(t, heap, heapAtStop+48<<20, "750,000 refused series must not stay in memory")
 	require.Less(t, strings.Count(process.Logs(), "\n"), 50)
 

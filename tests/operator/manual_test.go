@@ -22,8 +22,9 @@ func TestTheManualsCommands(t *testing.T) {
 	const usual = "127.0.0.1:4242"
 	var (
 		block     = regexp.MustCompile("(?s)```sh\n(.*?)```")
-		otherTool = regexp.MustCompile(`(?m)^(?:make|go|git|docker|systemctl|hbase|tsdb|mvn|sudo|cd|bin/)|promtsd (?:serve|copy|import [^-])`)
-		address   = regexp.MustCompile(`://[^/\s'"]+`)
+		otherTool = regexp.MustCompile(
+			`(?m)^(?:make|go|git|docker|systemctl|hbase|tsdb|mvn|sudo|cd|bin/)|promtsd (?:serve|copy|import [^-])`)
+		address = regexp.MustCompile(`://[^/\s'"]+`)
 	)
 	binary, err := cluster.PromtsdBinary()
 	require.NoError(t, err)
@@ -55,7 +56,8 @@ func TestTheManualsCommands(t *testing.T) {
 			require.NoError(t, os.Symlink(binary, filepath.Join(dir, "promtsd")))
 			_, port, _ := strings.Cut(server.Addr, ":")
 			for _, script := range scripts {
-				shell := exec.CommandContext(t.Context(), "timeout", "60", "bash", "-euo", "pipefail", "-c", strings.ReplaceAll(script, "4242", port))
+				shell := exec.CommandContext(t.Context(), "timeout", "60", "bash", "-euo", "pipefail", "-c",
+					strings.ReplaceAll(script, "4242", port))
 				shell.Dir, shell.Env = dir, append(os.Environ(), "PATH="+dir+":"+os.Getenv("PATH"), "PROMTSD_URL="+server.URL)
 				output, err := shell.CombinedOutput()
 				require.NoError(t, err, "%s\n%s", script, output)

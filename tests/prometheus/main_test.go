@@ -34,7 +34,9 @@ func TestMain(m *testing.M) { os.Exit(hbase.Run(m)) }
 func TestPromQLScriptsHBase(t *testing.T) {
 	runs := []scriptRun{{flush: true, shardCost: 1}}
 	if *everyRun {
-		runs = append(runs, scriptRun{shardCost: query.DefaultShardCost}, scriptRun{flush: true, shardCost: query.DefaultShardCost})
+		runs = append(runs,
+			scriptRun{shardCost: query.DefaultShardCost},
+			scriptRun{shardCost: query.DefaultShardCost, flush: true})
 	}
 	for _, run := range runs {
 		t.Run(run.String(), func(t *testing.T) {
@@ -67,7 +69,9 @@ func receiver(t *testing.T) *cluster.Server {
 
 // reader is a Prometheus with no data of its own, which reads from a promtsd.
 func reader(t *testing.T, from *cluster.Server, debian bool) *cluster.Server {
-	return cluster.RunPrometheus(t, cluster.PrometheusOptions{Config: example(t, "prometheus-read.yml", "127.0.0.1:4242", from.Addr), Debian: debian})
+	return cluster.RunPrometheus(t, cluster.PrometheusOptions{
+		Config: example(t, "prometheus-read.yml", "127.0.0.1:4242", from.Addr), Debian: debian,
+	})
 }
 
 // example returns a file of examples/ with old texts replaced by new ones.
@@ -81,7 +85,8 @@ func example(t *testing.T, name string, oldNew ...string) string {
 }
 
 func post(t require.TestingT, address, contentType string, body []byte) (int, []byte) {
-	response, err := (&http.Client{Timeout: time.Minute}).Post(address, contentType, bytes.NewReader(body)) //nolint:noctx // The client has a timeout.
+	//nolint:noctx // The client has a timeout.
+	response, err := (&http.Client{Timeout: time.Minute}).Post(address, contentType, bytes.NewReader(body))
 	require.NoError(t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
@@ -109,7 +114,8 @@ func ask(t require.TestingT, server *cluster.Server, path string, parameters ...
 	for i := 0; i < len(parameters); i += 2 {
 		form.Add(parameters[i], parameters[i+1])
 	}
-	response, err := (&http.Client{Timeout: time.Minute}).Get(server.URL + "/api/v1/" + path + "?" + form.Encode()) //nolint:noctx // The client has a timeout.
+	//nolint:noctx // The client has a timeout.
+	response, err := (&http.Client{Timeout: time.Minute}).Get(server.URL + "/api/v1/" + path + "?" + form.Encode())
 	require.NoError(t, err)
 	defer response.Body.Close()
 	var r reply

@@ -68,9 +68,12 @@ func (g generator) data() []prompb.TimeSeries {
 		seen[set.Labels().String()] = true
 		s, v := prompb.TimeSeries{Labels: prompb.FromLabels(set.Labels(), nil)}, 0.0
 		end := dataEnd - g.Int64N(2)*g.Int64N(format.Hour/3)
-		for t := dataStart + g.Int64N(2)*g.Int64N(format.Hour/2); t <= end; t += 1 + g.Int64N(60_000) + int64(g.IntN(50)/49)*400_000 {
+		start := dataStart + g.Int64N(2)*g.Int64N(format.Hour/2)
+		gap := func() int64 { return 1 + g.Int64N(60_000) + int64(g.IntN(50)/49)*400_000 }
+		for t := start; t <= end; t += gap() {
 			if set.Get("__name__") == "latency" {
-				s.Histograms = append(s.Histograms, prompb.FromIntHistogram(t, tsdbutil.GenerateTestHistogram((t-dataStart)/1000%2000)))
+				s.Histograms = append(s.Histograms,
+					prompb.FromIntHistogram(t, tsdbutil.GenerateTestHistogram((t-dataStart)/1000%2000)))
 				s.Histograms[len(s.Histograms)-1].ResetHint = prompb.Histogram_UNKNOWN
 				continue
 			}
@@ -129,8 +132,12 @@ func (g generator) question() (string, []string) {
 	case 3, 4:
 		return "query", []string{"query", g.selector() + g.pick("", "[1s]", "[7m]", "[2h]"), "time", seconds(at)}
 	}
-	expression := fmt.Sprintf(g.pick("%s", "rate(%s[3m])", "sum by (job) (increase(%s[5m] offset 1m))", "count without (le) (%s)", "timestamp(%s)"), g.selector())
-	return "query_range", []string{"query", expression, "start", seconds(at - format.Hour/3), "end", seconds(at), "step", g.pick("47", "5m")}
+	pattern := g.pick("%s", "rate(%s[3m])", "sum by (job) (increase(%s[5m] offset 1m))",
+		"count without (le) (%s)", "timestamp(%s)")
+	expression := fmt.Sprintf(pattern, g.selector())
+	return "query_range", []string{
+		"query", expression, "start", seconds(at - format.Hour/3), "end", seconds(at), "step", g.pick("47", "5m"),
+	}
 }
 
 // normal makes replies comparable: lists of series come in no fixed order.
@@ -166,7 +173,7 @@ func TestSameAnswersAsPrometheus(t *testing.T) {
 	for name, server := range servers {
 		write(t, server, data)
 		through := reader(t, server, false)
-		for _, state := range []string{"view", "flushed"} {
+		for _, state := range []string{"unflushed", "flushed"} {
 			t.Run(name+"/"+state, func(t *testing.T) {
 				compareAnswers(t, generator{rand.New(rand.NewPCG(*seed, 1))}, reference, server, through)
 			})
@@ -182,7 +189,8 @@ func compareAnswers(t *testing.T, g generator, reference, server, through *clust
 		want := normal(t, ask(t, reference, path, parameters...))
 		require.Equal(t, want, normal(t, ask(t, server, path, parameters...)), "seed %d: %s %q", *seed, path, parameters)
 		if !strings.HasPrefix(path, "label") { // Prometheus never asks a remote end for these.
-			require.Equal(t, want, normal(t, ask(t, through, path, parameters...)), "seed %d, by remote read: %s %q", *seed, path, parameters)
+			require.Equal(t, want, normal(t, ask(t, through, path, parameters...)), "seed %d, by remote read: %s %q",
+				*seed, path, parameters)
 		}
 		if len(want) > 1 {
 			withData++

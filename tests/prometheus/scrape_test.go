@@ -20,7 +20,8 @@ func scraper(t *testing.T, to, node *cluster.Server, debian bool, remoteWrite st
 	other := receiver(t) // A Prometheus cannot be told its own port beforehand.
 	return cluster.RunPrometheus(t, cluster.PrometheusOptions{Debian: debian, Config: example(t, "prometheus.yml",
 		"scrape_interval: 15s", "scrape_interval: 1s",
-		"/api/v1/write", "/api/v1/write\n    queue_config: {batch_send_deadline: 200ms}\n    metadata_config: {send_interval: 1s}\n"+remoteWrite,
+		"/api/v1/write",
+		"/api/v1/write\n    queue_config: {batch_send_deadline: 200ms}\n    metadata_config: {send_interval: 1s}\n"+remoteWrite,
 		"127.0.0.1:4242", to.Addr, "127.0.0.1:9090", other.Addr, "127.0.0.1:9100", node.Addr)})
 }
 
@@ -39,7 +40,8 @@ func TestEveryScrapedSampleIsReadBack(t *testing.T) {
 			for name, server := range backEnds(t) {
 				t.Run(name, func(t *testing.T) {
 					t.Parallel()
-					requireReadBack(t, scraper(t, server, node, writer.debian, writer.remoteWrite), server, reader(t, server, writer.debian))
+					requireReadBack(t, scraper(t, server, node, writer.debian, writer.remoteWrite), server,
+						reader(t, server, writer.debian))
 				})
 			}
 		})
@@ -88,7 +90,8 @@ func TestDottedNamesReachOldAndNewReaders(t *testing.T) {
 		}
 		for _, name := range []string{fmt.Sprintf("=%q", names[0]), fmt.Sprintf(`=~"%.5s.*"`, names[0])} {
 			got := ask(t, second, "query", "query", fmt.Sprintf(`{__name__%s,%s="b"}`, name, label), "time", seconds(dataStart))
-			require.JSONEq(t, fmt.Sprintf(`{"resultType":"vector","result":[{"metric":{"__name__":%q,%q:"b"},"value":[%d,"1"]}]}`, names[0], names[1], dataStart/1000), string(got.Data))
+			const vector = `{"resultType":"vector","result":[{"metric":{"__name__":%q,%q:"b"},"value":[%d,"1"]}]}`
+			require.JSONEq(t, fmt.Sprintf(vector, names[0], names[1], dataStart/1000), string(got.Data))
 		}
 	}
 }

@@ -77,7 +77,9 @@ type shiftedQuerier struct {
 	shift int64
 }
 
-func (q shiftedQuerier) Select(ctx context.Context, sorted bool, hints *promstorage.SelectHints, matchers ...*labels.Matcher) promstorage.SeriesSet {
+func (q shiftedQuerier) Select(
+	ctx context.Context, sorted bool, hints *promstorage.SelectHints, matchers ...*labels.Matcher,
+) promstorage.SeriesSet {
 	shifted := *hints
 	shifted.Start, shifted.End = hints.Start+q.shift, hints.End+q.shift
 	return shiftedSet{q.Querier.Select(ctx, sorted, &shifted, matchers...), q.shift}

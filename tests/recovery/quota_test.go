@@ -54,7 +54,8 @@ func TestAServerThatAsksForLessGetsEverythingInTheEnd(t *testing.T) {
 			require.NoError(t, hbase.SetQuota(quota.namespace, quota.kind, quota.perSecond))
 			time.Sleep(2 * time.Second) // The server reads its quotas anew.
 			roundTrip(t, db, quota.hosts, 1)
-			refusal := regexp.MustCompile(`Throttling exception .* table=` + quota.namespace + `:\S+ (numWrites=\d+ numReads=\d+)`)
+			refusal := regexp.MustCompile(`Throttling exception .* table=` + quota.namespace +
+				`:\S+ (numWrites=\d+ numReads=\d+)`)
 			sizes := map[string]int{}
 			for _, match := range refusal.FindAllStringSubmatch(hbase.Master.Logs(), -1) {
 				sizes[match[1]]++

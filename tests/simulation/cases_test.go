@@ -40,9 +40,9 @@ var (
 	ownOrEmbedded = []form{ownTables, embeddedStore}
 )
 
-// ago is a place of the first series.
-func (s *site) ago(age time.Duration) place {
-	return place{0, (s.now() - age.Milliseconds()) / 1000 * 1000}
+// ago is a key of the first series.
+func (s *site) ago(age time.Duration) sampleKey {
+	return sampleKey{0, (s.now() - age.Milliseconds()) / 1000 * 1000}
 }
 
 // writeDays stores a stock point on each of so many days up to today.
@@ -248,7 +248,7 @@ func TestARefusedRowHoldsUpNothingElse(t *testing.T) {
 		require.Empty(t, s.warnings(a))
 
 		s.refusedRow.Store(new(s.rowKey(at)))
-		s.must(s.write(a, s.pointsAt(place{0, at.t + 1000})))
+		s.must(s.write(a, s.pointsAt(sampleKey{0, at.t + 1000})))
 		s.must(a.Flush(t.Context()))
 		s.must(a.Repairer().Drop(t.Context(), items[0].ID))
 		require.Zero(t, a.Status().HeadBytes)
@@ -262,10 +262,11 @@ func TestADamagedRecordIsKeptAndCanBeRecovered(t *testing.T) {
 		s.must(s.write(a, []sample{{point: secondsPoint(s.ago(0).t, 1)}}))
 		var key []byte
 		var sound string
-		s.must(s.store.Table("tsdb-journal").Scan(t.Context(), []table.Range{{Stop: []byte(control.SchemaRow)}}, table.Filter{}, func(row table.Row) error {
-			key, sound = row.Key, string(row.Cells[0].Value)
-			return nil
-		}))
+		s.must(s.store.Table("tsdb-journal").Scan(t.Context(), []table.Range{{Stop: []byte(control.SchemaRow)}},
+			table.Filter{}, func(row table.Row) error {
+				key, sound = row.Key, string(row.Cells[0].Value)
+				return nil
+			}))
 		for _, a := range s.adapters {
 			a.kill()
 		}
@@ -342,7 +343,8 @@ func TestTheFormatIsRaisedOnlyOnceOlderAdaptersAreGone(t *testing.T) {
 			time.Sleep(time.Second)
 		}
 		require.Contains(t, schema(), `"version":1`)
-		require.Equal(t, byte('{'), s.cells("tsdb-journal", table.Prefix([]byte{1, 0xff}))[0].Value[0], "format 1 must read the checkpoint")
+		require.Equal(t, byte('{'), s.cells("tsdb-journal", table.Prefix([]byte{1, 0xff}))[0].Value[0],
+			"format 1 must read the checkpoint")
 
 		s.must(s.store.Table("tsdb-journal").DeleteRanges(t.Context(), []table.Range{table.Prefix(oldRow)}))
 		for range 60 {

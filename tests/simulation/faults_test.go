@@ -121,7 +121,7 @@ func (s *site) pauseAdapter() {
 
 func (s *site) flushSeveralTimes() {
 	for range 1 + s.random.IntN(4) {
-		_ = s.write(s.anyAdapter(), s.pointsAt(s.oldPlace(), place{0, s.now() / 1000 * 1000}))
+		_ = s.write(s.anyAdapter(), s.pointsAt(s.oldKey(), sampleKey{0, s.now() / 1000 * 1000}))
 		s.flush(s.anyAdapter())
 	}
 }
@@ -132,7 +132,7 @@ func (s *site) cutOff() {
 	a.link.setDown(true)
 	s.workAround(a, s.flushSeveralTimes)
 	a.link.setDown(false)
-	_ = s.write(a, s.pointsAt(s.oldPlace(), place{1, s.now() / 1000 * 1000}))
+	_ = s.write(a, s.pointsAt(s.oldKey(), sampleKey{1, s.now() / 1000 * 1000}))
 	s.read(a)
 }
 
@@ -171,7 +171,7 @@ func (s *site) delayCall(a *adapter, wants func(call) bool) (land func()) {
 }
 
 // supersede has a newer write, and perhaps a deletion, acknowledged and perhaps flushed.
-func (s *site) supersede(a *adapter, at place) {
+func (s *site) supersede(a *adapter, at sampleKey) {
 	_ = s.write(a, s.pointsAt(at))
 	if s.random.IntN(3) == 0 {
 		s.deleteAround(a, at)
@@ -182,21 +182,21 @@ func (s *site) supersede(a *adapter, at place) {
 }
 
 func (s *site) landCommitLate() {
-	a, at := s.anyAdapter(), s.oldPlace()
+	a, at := s.anyAdapter(), s.oldKey()
 	defer s.delayCall(a, isCommit)()
-	_ = s.write(a, s.pointsAt(at, s.newPlace()))
+	_ = s.write(a, s.pointsAt(at, s.newKey()))
 	s.supersede(s.anyAdapter(), at)
 }
 
 // holdCommit lets a flush overtake a commit that is then acknowledged.
 func (s *site) holdCommit() {
 	a, other := s.pair()
-	at := s.oldPlace()
+	at := s.oldKey()
 	a.link.setTrap(&trap{isCommit, func(c call) error {
 		time.Sleep(time.Second)
 		return c.apply()
 	}})
-	wait := s.startWrite(a, s.pointsAt(at, place{at.series, at.t + 1000}))
+	wait := s.startWrite(a, s.pointsAt(at, sampleKey{at.series, at.t + 1000}))
 	time.Sleep(20 * time.Millisecond)
 	s.supersede(other, at)
 	_ = wait()
@@ -204,8 +204,8 @@ func (s *site) holdCommit() {
 }
 
 func (s *site) landFlushLate() {
-	a, at := s.anyAdapter(), s.oldPlace()
-	_ = s.write(a, s.pointsAt(at, s.newPlace()))
+	a, at := s.anyAdapter(), s.oldKey()
+	_ = s.write(a, s.pointsAt(at, s.newKey()))
 	defer s.delayCall(a, nth(s.random.IntN(6), isWrite))()
 	s.flush(a)
 	s.supersede(s.anyAdapter(), at)
@@ -222,7 +222,7 @@ func (s *site) correctTSD() {
 	if !s.shared {
 		return
 	}
-	a, at := s.anyAdapter(), s.newPlace()
+	a, at := s.anyAdapter(), s.newKey()
 	_ = s.write(a, s.pointsAt(at))
 	s.flush(a)
 	at.t += 1000
@@ -233,10 +233,10 @@ func (s *site) correctTSD() {
 
 // compactDuringFlush has a TSD compact a row just before a flush reads it, or writes it.
 func (s *site) compactDuringFlush() {
-	a, at := s.anyAdapter(), s.oldPlace()
+	a, at := s.anyAdapter(), s.oldKey()
 	key, beforeWrite := s.rowKey(at), s.random.IntN(2) == 0
 	if s.shared {
-		s.tsdWrites(place{at.series, format.Base(at.t) + 1000*s.random.Int64N(3600)})
+		s.tsdWrites(sampleKey{at.series, format.Base(at.t) + 1000*s.random.Int64N(3600)})
 	}
 	if s.random.IntN(2) == 0 {
 		s.deleteAround(a, at)
@@ -267,7 +267,7 @@ func (s *site) wrongOffset() time.Duration {
 
 // workUnderWrongClock has an adapter's writes corrected by another, and the other way round.
 func (s *site) workUnderWrongClock(a *adapter) {
-	at := s.oldPlace()
+	at := s.oldKey()
 	for _, writer := range []*adapter{a, s.anyAdapter(), a}[s.random.IntN(2):] {
 		_ = s.write(writer, s.pointsAt(at))
 	}
@@ -322,7 +322,7 @@ func (s *site) stampWrongly() {
 // flushWrongly leaves cells and a checkpoint from another time than the records'.
 func (s *site) flushWrongly() {
 	a, writer := s.pair()
-	_ = s.write(writer, s.pointsAt(place{0, s.now() / 1000 * 1000}))
+	_ = s.write(writer, s.pointsAt(sampleKey{0, s.now() / 1000 * 1000}))
 	offset := s.wrongOffset()
 	a.clock.set(offset)
 	s.serverClock.set(offset)

@@ -14,8 +14,8 @@ import (
 
 // refuseRow has the store refuse one row for a while. Reads stay exact, and the row mends by itself.
 func (s *site) refuseRow() {
-	a, at := s.anyAdapter(), s.oldPlace()
-	_ = s.write(a, s.pointsAt(at, s.newPlace()))
+	a, at := s.anyAdapter(), s.oldKey()
+	_ = s.write(a, s.pointsAt(at, s.newKey()))
 	s.refusedRow.Store(new(s.rowKey(at)))
 	defer s.refusedRow.Store(nil)
 	_ = s.write(a, s.pointsAt(at))
@@ -57,7 +57,9 @@ func (s *site) putDamagedRecord() (key []byte) {
 func (s *site) putInJournal(key []byte, value string) {
 	stored, err := control.Read(s.t.Context(), s.store.Table("tsdb-journal"), string(key))
 	s.must(err)
-	_, err = s.store.Table("tsdb-journal").CompareAndSet(s.t.Context(), []table.Swap{{Key: key, Family: control.Family, Old: stored, New: []byte(value)}})
+	_, err = s.store.Table("tsdb-journal").CompareAndSet(s.t.Context(), []table.Swap{
+		{Key: key, Family: control.Family, Old: stored, New: []byte(value)},
+	})
 	s.must(err)
 }
 

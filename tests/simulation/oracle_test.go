@@ -7,8 +7,8 @@ import (
 	"github.com/promtsd/promtsd/storage/storagetest"
 )
 
-// place is one instant of one series.
-type place struct {
+// sampleKey is one instant of one series.
+type sampleKey struct {
 	series int
 	t      int64
 }
@@ -16,21 +16,21 @@ type place struct {
 // request is a write or a deletion. began and ended are ticks of the oracle.
 type request struct {
 	began, ended int
-	places       []place
+	keys         []sampleKey
 }
 
-// outcome is what one request would leave at a place.
+// outcome is what one request would leave at a key.
 type outcome struct {
 	by *request
 	// entry is zero for no sample.
 	entry storagetest.Entry
 }
 
-// oracle knows what each place may hold. A request that failed may have taken
+// oracle knows what each key may hold. A request that failed may have taken
 // effect, until another that began after its end is acknowledged.
 type oracle struct {
 	tick     int
-	outcomes map[place][]outcome
+	outcomes map[sampleKey][]outcome
 	// expiredBefore is the time before which retention may have removed anything.
 	expiredBefore int64
 }
@@ -40,12 +40,12 @@ func (o *oracle) begin() *request {
 	return &request{began: o.tick}
 }
 
-func (o *oracle) propose(r *request, at place, entry storagetest.Entry) {
+func (o *oracle) propose(r *request, at sampleKey, entry storagetest.Entry) {
 	if o.outcomes[at] == nil {
 		o.outcomes[at] = []outcome{{by: &request{ended: -1}}}
 	}
 	o.outcomes[at] = append(o.outcomes[at], outcome{r, entry})
-	r.places = append(r.places, at)
+	r.keys = append(r.keys, at)
 }
 
 func (o *oracle) end(r *request, acknowledged bool) {
@@ -54,14 +54,14 @@ func (o *oracle) end(r *request, acknowledged bool) {
 	if !acknowledged {
 		return
 	}
-	for _, at := range r.places {
+	for _, at := range r.keys {
 		o.outcomes[at] = slices.DeleteFunc(o.outcomes[at], func(earlier outcome) bool {
 			return earlier.by.ended != 0 && earlier.by.ended < r.began
 		})
 	}
 }
 
-func (o *oracle) allows(at place, entry storagetest.Entry) bool {
+func (o *oracle) allows(at sampleKey, entry storagetest.Entry) bool {
 	if entry.T == 0 && (at.t < o.expiredBefore || o.outcomes[at] == nil) {
 		return true
 	}
@@ -72,15 +72,15 @@ func (o *oracle) allows(at place, entry storagetest.Entry) bool {
 	return slices.ContainsFunc(o.outcomes[at], func(c outcome) bool { return c.entry == entry })
 }
 
-// surelyHolds reports a place that must have a sample.
-func (o *oracle) surelyHolds(at place) bool { return !o.allows(at, storagetest.Entry{}) }
+// surelyHolds reports a key that must have a sample.
+func (o *oracle) surelyHolds(at sampleKey) bool { return !o.allows(at, storagetest.Entry{}) }
 
 // check compares a read of one series' instants from start to end.
 func (o *oracle) check(series int, start, end int64, read []storagetest.Entry) error {
 	found := map[int64]bool{}
 	for _, entry := range read {
 		found[entry.T] = true
-		at := place{series, entry.T}
+		at := sampleKey{series, entry.T}
 		if !o.allows(at, entry) {
 			return fmt.Errorf("series %d holds %+v, and may hold %s", series, entry, o.describe(at))
 		}
@@ -93,7 +93,7 @@ func (o *oracle) check(series int, start, end int64, read []storagetest.Entry) e
 	return nil
 }
 
-func (o *oracle) describe(at place) string {
+func (o *oracle) describe(at sampleKey) string {
 	var entries []storagetest.Entry
 	for _, c := range o.outcomes[at] {
 		entries = append(entries, c.entry)

@@ -34,7 +34,8 @@ func TestSimulation(t *testing.T) {
 			})
 		})
 		if !passed {
-			t.Fatalf("again with: go test ./tests/simulation -seed %d -faults %d -only %q -count 20", seed, faultsPerSeed, *onlyFaults)
+			t.Fatalf("again with: go test ./tests/simulation -seed %d -faults %d -only %q -count 20",
+				seed, faultsPerSeed, *onlyFaults)
 		}
 	}
 	total := 0

@@ -73,8 +73,8 @@ type site struct {
 
 	labels []labels.Labels
 	oracle oracle
-	// written lists the places, to correct them. deleted lists the ranges ever deleted.
-	written []place
+	// written lists the keys, to correct them. deleted lists the ranges ever deleted.
+	written []sampleKey
 	deleted []deletion
 	values  uint64
 	reads   int
@@ -90,7 +90,13 @@ type site struct {
 }
 
 func newSite(t *testing.T, seed uint64, form form, retention time.Duration) *site {
-	s := &site{t: t, form: form, retention: retention, random: rand.New(rand.NewPCG(seed, 0)), oracle: oracle{outcomes: map[place][]outcome{}}}
+	s := &site{
+		t:         t,
+		form:      form,
+		retention: retention,
+		random:    rand.New(rand.NewPCG(seed, 0)),
+		oracle:    oracle{outcomes: map[sampleKey][]outcome{}},
+	}
 	// The run soon crosses a midnight.
 	right := time.Until(time.Date(2030, 1, 1, 23, 57, 0, 0, time.UTC))
 	s.realClock, s.serverClock = &clock{right: right}, &clock{right: right}
@@ -192,7 +198,9 @@ func (s *site) pair() (*adapter, *adapter) {
 	return s.adapters[first], s.adapters[(first+1)%len(s.adapters)]
 }
 
-func (s *site) sleepUpTo(most time.Duration) { time.Sleep(time.Duration(s.random.Int64N(int64(most)))) }
+func (s *site) sleepUpTo(maxLength time.Duration) {
+	time.Sleep(time.Duration(s.random.Int64N(int64(maxLength))))
+}
 
 // requireRecovery checks that, with no fault left and no help, every adapter takes
 // writes, all is flushed, and a stock TSD can read it.

@@ -19,7 +19,7 @@ import (
 
 var layout = format.Layout{MetricWidth: 3, TagKeyWidth: 3, TagValueWidth: 3}
 
-func (s *site) rowKey(at place) []byte {
+func (s *site) rowKey(at sampleKey) []byte {
 	layout := s.adapters[0].Layout()
 	uids := uid.New(s.store.Table("tsdb-uid"), uid.Options{Layout: layout, Alphabet: translate.NewAlphabet("")})
 	var id []byte
@@ -38,7 +38,7 @@ func stockCell(points []format.Point) table.Cell {
 
 // tsdWrites adds an instant that nobody has written or deleted. A TSD's own
 // correction would leave two values with no help from promtsd.
-func (s *site) tsdWrites(at place) {
+func (s *site) tsdWrites(at sampleKey) {
 	deleted := slices.ContainsFunc(s.deleted, func(d deletion) bool { return d.covers(at) })
 	if s.oracle.outcomes[at] != nil || deleted {
 		return
@@ -106,12 +106,14 @@ func (s *site) requireReadableByTSD() {
 		}
 		return nil
 	}))
-	contents, err := storagetest.Read(s.t.Context(), s.adapters[0].DB, read.Selector{Start: s.retainedFrom() + format.Hour, End: format.MaxTime})
+	contents, err := storagetest.Read(s.t.Context(), s.adapters[0].DB, read.Selector{
+		Start: s.retainedFrom() + format.Hour, End: format.MaxTime,
+	})
 	s.must(err)
 	for series, ls := range s.labels {
 		for _, e := range contents[ls.String()] {
 			if format.FitsStock(format.Point{T: e.T, Bits: e.Bits, Kind: e.Kind}) {
-				require.Contains(s.t, inStock[string(s.rowKey(place{series, e.T}))], e.T)
+				require.Contains(s.t, inStock[string(s.rowKey(sampleKey{series, e.T}))], e.T)
 			}
 		}
 	}

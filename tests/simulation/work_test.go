@@ -23,7 +23,7 @@ type sample struct {
 	blob   []byte
 }
 
-func (p sample) place() place { return place{p.series, p.point.T} }
+func (p sample) key() sampleKey { return sampleKey{p.series, p.point.T} }
 
 // deletion is a range of one series, within one row.
 type deletion struct {
@@ -31,7 +31,7 @@ type deletion struct {
 	start, end int64
 }
 
-func (d deletion) covers(at place) bool {
+func (d deletion) covers(at sampleKey) bool {
 	return at.series == d.series && d.start <= at.t && at.t <= d.end
 }
 
@@ -42,20 +42,20 @@ func (s *site) work() {
 	case n < 8:
 		_ = s.write(a, s.newPoints())
 	case n < 10:
-		s.deleteAround(a, s.oldPlace())
+		s.deleteAround(a, s.oldKey())
 	case n < 12:
 		s.flush(a)
 	case n < 14:
 		s.sleepUpTo(2 * time.Second)
 	case n < 17 && s.shared:
-		s.tsdWrites(s.newPlace())
+		s.tsdWrites(s.newKey())
 	default:
 		s.read(a)
 	}
 }
 
-// newPlace is mostly of the present, and at times backfill or a forecast.
-func (s *site) newPlace() place {
+// newKey is mostly of the present, and at times backfill or a forecast.
+func (s *site) newKey() sampleKey {
 	t := s.now()
 	switch s.random.IntN(12) {
 	case 0:
@@ -65,36 +65,36 @@ func (s *site) newPlace() place {
 	case 2:
 		t += s.random.Int64N(2) * 700 * format.Day
 	}
-	return place{s.random.IntN(len(s.labels)), t - t%1000}
+	return sampleKey{s.random.IntN(len(s.labels)), t - t%1000}
 }
 
-// oldPlace is one that has been written, mostly of late.
-func (s *site) oldPlace() place {
+// oldKey is one that has been written, mostly of late.
+func (s *site) oldKey() sampleKey {
 	if len(s.written) == 0 {
-		return s.newPlace()
+		return s.newKey()
 	}
 	back := s.random.IntN(min(len(s.written), 1<<s.random.IntN(8)))
 	return s.written[len(s.written)-1-back]
 }
 
 func (s *site) newPoints() []sample {
-	var places []place
+	var keys []sampleKey
 	for range 1 + s.random.IntN(4) {
-		at := s.newPlace()
+		at := s.newKey()
 		if s.random.IntN(3) == 0 {
-			at = s.oldPlace()
+			at = s.oldKey()
 		}
-		if !slices.Contains(places, at) {
-			places = append(places, at)
+		if !slices.Contains(keys, at) {
+			keys = append(keys, at)
 		}
 	}
-	return s.pointsAt(places...)
+	return s.pointsAt(keys...)
 }
 
 // pointsAt makes points of every kind of cell, so that corrections move samples between them.
-func (s *site) pointsAt(places ...place) []sample {
+func (s *site) pointsAt(keys ...sampleKey) []sample {
 	var samples []sample
-	for _, at := range places {
+	for _, at := range keys {
 		s.values++
 		p := sample{series: at.series, point: format.FloatPoint(at.t, float64(s.values))}
 		switch s.random.IntN(6) {
@@ -134,8 +134,8 @@ func (s *site) startWrite(a *adapter, samples []sample) (wait func() error) {
 	for _, p := range samples {
 		if p.point.T >= oldest {
 			batch.Add(a.series[p.series], p.point, p.blob)
-			s.oracle.propose(request, p.place(), storagetest.EntryOf(p.point, p.blob))
-			s.written = append(s.written, p.place())
+			s.oracle.propose(request, p.key(), storagetest.EntryOf(p.point, p.blob))
+			s.written = append(s.written, p.key())
 		}
 	}
 	answer := make(chan error, 1)
@@ -156,7 +156,7 @@ func (s *site) retainedFrom() int64 {
 	return s.now() - s.retention.Milliseconds()
 }
 
-func (s *site) deleteAround(a *adapter, at place) {
+func (s *site) deleteAround(a *adapter, at sampleKey) {
 	base, reach := format.Base(at.t), 1000*s.random.Int64N(20)
 	d := deletion{at.series, max(base, at.t-reach), min(base+format.Hour-1, at.t+reach)}
 	s.deleted = append(s.deleted, d)
@@ -184,7 +184,7 @@ func (s *site) flush(a *adapter) { s.note("%s flushed: %v", a.name, a.Flush(s.t.
 func (s *site) read(a *adapter) {
 	start, end := int64(0), format.MaxTime
 	if s.random.IntN(2) == 0 {
-		start = s.oldPlace().t - s.random.Int64N(format.Hour)
+		start = s.oldKey().t - s.random.Int64N(format.Hour)
 		end = start + s.random.Int64N(3*format.Hour)
 	}
 	_ = s.readRange(a, start, end)

@@ -54,7 +54,9 @@ func (s site) ownTables(t *testing.T) {
 
 // sharedTables works where each point has a cell of its own, so that rows are wide.
 func (s site) sharedTables(t *testing.T) {
-	stock := cluster.Stock{HBase: s.hbase, Table: cluster.TableName(), Config: map[string]string{"tsd.storage.enable_compaction": "false"}}
+	stock := cluster.Stock{
+		HBase: s.hbase, Table: cluster.TableName(), Config: map[string]string{"tsd.storage.enable_compaction": "false"},
+	}
 	require.NoError(t, s.hbase.CreateStockTables(stock.Table))
 	config := filepath.Join(t.TempDir(), "opentsdb.conf")
 	require.NoError(t, os.WriteFile(config, []byte(stock.ConfigText()), 0o600))
@@ -63,12 +65,13 @@ func (s site) sharedTables(t *testing.T) {
 	write(t, server, generate(0, pointsPerHost, 0))
 	restart(t, server)
 	wide := 0
-	require.NoError(t, s.open(t).Table(stock.Table).Scan(t.Context(), []table.Range{{}}, table.Filter{}, func(row table.Row) error {
-		if len(row.Cells) == pointsPerHost {
-			wide++
-		}
-		return nil
-	}))
+	require.NoError(t, s.open(t).Table(stock.Table).Scan(t.Context(), []table.Range{{}}, table.Filter{},
+		func(row table.Row) error {
+			if len(row.Cells) == pointsPerHost {
+				wide++
+			}
+			return nil
+		}))
 	require.Equal(t, hosts, wide)
 
 	correctAndDelete(t, server, stock)

@@ -33,7 +33,8 @@ func run(options cluster.HBaseOptions) error {
 		return err
 	}
 	defer hbase.Close()
-	fmt.Printf("HBase is ready, with its files in %s. Ctrl-C stops it. Try:\n\n\tmake run ARGS=--hbase.quorum=%s\n", hbase.Dir, hbase.Quorum)
+	fmt.Printf("HBase is ready, with its files in %s. Ctrl-C stops it. Try:\n\n\tmake run ARGS=--hbase.quorum=%s\n",
+		hbase.Dir, hbase.Quorum)
 	<-ctx.Done()
 	return nil
 }
