@@ -118,8 +118,8 @@ func tsdQuery(w workload.Workload, query tsdSubQuery) request {
 }
 
 func (s *server) countByOpenTSDB(w workload.Workload, metric string) (count int, err error) {
-	count := tsdSubQuery{Metric: metric, Aggregator: "zimsum", Downsample: "0all-count"}
-	reply, err := s.call(tsdQuery(w, count), new(bytes.Buffer))
+	countAll := tsdSubQuery{Metric: metric, Aggregator: "zimsum", Downsample: "0all-count"}
+	reply, err := s.call(tsdQuery(w, countAll), new(bytes.Buffer))
 	if err != nil {
 		return 0, err
 	}

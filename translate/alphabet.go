@@ -21,7 +21,8 @@ func NewAlphabet(specialChars string) Alphabet {
 	var a Alphabet
 	// NUL stays illegal: that name would be the row of the UID counters.
 	for r := rune(1); r <= unicode.MaxLatin1; r++ {
-		a.legal[r] = unicode.IsLetter(r) || '0' <= r && r <= '9' || strings.ContainsRune("-_./"+specialChars, r)
+		isDigit := '0' <= r && r <= '9'
+		a.legal[r] = unicode.IsLetter(r) || isDigit || strings.ContainsRune("-_./"+specialChars, r)
 	}
 	return a
 }

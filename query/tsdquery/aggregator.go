@@ -54,6 +54,7 @@ func aggregators() map[string]aggregator {
 		"last":       {gapZero, last[int64], last[float64]},
 		noAggregator: {gapZero, first[int64], first[float64]},
 	}
+	// These are the ways to estimate a percentile: the default, and R's types 3 and 7.
 	ranks := map[string]func(fraction, n float64) float64{
 		"":   func(fraction, n float64) float64 { return fraction * (n + 1) },
 		"r3": func(fraction, n float64) float64 { return math.RoundToEven(fraction * n) },
@@ -159,7 +160,8 @@ func median[N number](values []N) N {
 
 // deviation is the population's, by Welford's method.
 func deviation[N number](values []N) float64 {
-	mean, squares := float64(values[0]), 0.0
+	mean := float64(values[0])
+	squares := 0.0
 	for i, value := range values[1:] {
 		step := float64(value) - mean
 		mean += step / float64(i+2)
@@ -174,7 +176,8 @@ func percentile[N number](percent float64, rankOf func(fraction, n float64) floa
 		rank := rankOf(percent/100, float64(len(values)))
 		if rank < 1 {
 			return float64(slices.Min(values))
-		} else if rank >= float64(len(values)) {
+		}
+		if rank >= float64(len(values)) {
 			return float64(slices.Max(values))
 		}
 		slices.Sort(values)

@@ -1,6 +1,7 @@
 package storagetest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -104,7 +105,8 @@ func (a *modelAdapter) kill() {
 
 func (r *modelRun) step() {
 	which := r.random.IntN(len(r.adapters))
-	a, ctx := r.adapters[which], r.t.Context()
+	a := r.adapters[which]
+	ctx := r.t.Context()
 	switch n := r.random.IntN(100); {
 	case n < 45:
 		r.write(a, r.newWrites())
@@ -316,10 +318,9 @@ func (r *modelRun) checkStockRows() {
 	if r.store.Traits().SingleProcess {
 		return
 	}
-	name, layout, points := r.Options.DataTable, r.adapters[0].Layout(), 0
-	if name == "" {
-		name = "tsdb"
-	}
+	name := cmp.Or(r.Options.DataTable, "tsdb")
+	layout := r.adapters[0].Layout()
+	points := 0
 	require.NoError(r.t, r.store.Table(name).Scan(r.t.Context(), []table.Range{{}}, table.Filter{}, func(row table.Row) error {
 		_, base, ok := layout.ParseKey(nil, row.Key)
 		require.True(r.t, ok)
