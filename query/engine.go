@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/prometheus/prometheus/model/labels"
@@ -52,20 +51,27 @@ func NewEngine(options promql.EngineOpts, shardCost int) *Engine {
 }
 
 // NewInstantQuery prepares an evaluation at one time.
-func (e *Engine) NewInstantQuery(ctx context.Context, source promstorage.Queryable, options promql.QueryOpts, text string, at time.Time) (promql.Query, error) {
+func (e *Engine) NewInstantQuery(
+	ctx context.Context, source promstorage.Queryable, options promql.QueryOpts, text string, at time.Time,
+) (promql.Query, error) {
 	return e.newQuery(source, text, func(source promstorage.Queryable) (promql.Query, error) {
 		return e.inner.NewInstantQuery(ctx, source, options, text, at)
 	})
 }
 
 // NewRangeQuery prepares an evaluation at every step from start to end.
-func (e *Engine) NewRangeQuery(ctx context.Context, source promstorage.Queryable, options promql.QueryOpts, text string, start, end time.Time, step time.Duration) (promql.Query, error) {
+func (e *Engine) NewRangeQuery(
+	ctx context.Context, source promstorage.Queryable, options promql.QueryOpts,
+	text string, start, end time.Time, step time.Duration,
+) (promql.Query, error) {
 	return e.newQuery(source, text, func(source promstorage.Queryable) (promql.Query, error) {
 		return e.inner.NewRangeQuery(ctx, source, options, text, start, end, step)
 	})
 }
 
-func (e *Engine) newQuery(source promstorage.Queryable, text string, parse func(promstorage.Queryable) (promql.Query, error)) (promql.Query, error) {
+func (e *Engine) newQuery(
+	source promstorage.Queryable, text string, parse func(promstorage.Queryable) (promql.Query, error),
+) (promql.Query, error) {
 	if err := checkSize(text); err != nil {
 		return nil, err
 	}
@@ -108,7 +114,8 @@ func (e *Engine) ParseSelector(text string) ([]*labels.Matcher, error) {
 	}
 	matchers, err := e.options.Parser.ParseMetricSelector(text)
 	if err != nil {
-		return nil, fmt.Errorf(`%w; a selector looks like sys.load{host="web1"} or, for any name, {"disk-io/read", host="web1"}`, err)
+		const hint = `a selector looks like sys.load{host="web1"} or, for any name, {"disk-io/read", host="web1"}`
+		return nil, fmt.Errorf("%w; %s", err, hint)
 	}
 	if !slices.ContainsFunc(matchers, func(m *labels.Matcher) bool { return !m.Matches("") }) {
 		return nil, errors.New("a selector needs at least one matcher that an empty label does not satisfy")
@@ -116,39 +123,22 @@ func (e *Engine) ParseSelector(text string) ([]*labels.Matcher, error) {
 	return matchers, nil
 }
 
-// checkSize counts words, strings and signs. A string is one however long, as
-// a dashboard's list of hosts can be.
+// checkSize refuses an expression of more than maxTokens. A string is one token
+// however long, as a dashboard's list of hosts can be. Other faults are left to the parser.
 func checkSize(text string) error {
 	if len(text) <= maxTokens {
 		return nil
 	}
-	tokens, inWord := 0, false
-	var closer byte // of the string or comment that we are in
-	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
-		case closer != 0:
-			if c == closer || closer == '\n' && c == '\r' {
-				closer = 0
-			} else if c == '\\' && (closer == '"' || closer == '\'') {
-				i++
-			}
-		case c == '#':
-			closer, inWord = '\n', false
-		case c == '"' || c == '\'' || c == '`':
-			closer, inWord = c, false
-			tokens++
-		case c <= ' ':
-			inWord = false
-		case strings.IndexByte("()[]{},+-*/%^<>=!~@", c) >= 0:
-			inWord = false
-			tokens++
-		case !inWord:
-			inWord = true
+	lexer := parser.Lex(text)
+	var item parser.Item
+	for tokens := 0; tokens <= maxTokens; {
+		lexer.NextItem(&item)
+		if item.Typ == parser.EOF {
+			return nil
+		}
+		if item.Typ != parser.COMMENT {
 			tokens++
 		}
 	}
-	if tokens > maxTokens {
-		return fmt.Errorf("the expression has more than %d tokens", maxTokens)
-	}
-	return nil
+	return fmt.Errorf("the expression has more than %d tokens", maxTokens)
 }

@@ -59,7 +59,14 @@ func newRateSum(a aggregation, at steps) *rateSum {
 		return nil
 	}
 	a.selector.Offset = a.selector.OriginalOffset
-	return &rateSum{node: a.node, call: call, selector: a.selector, width: window.Range.Milliseconds(), steps: at, group: newGroupSum(at)}
+	return &rateSum{
+		node:     a.node,
+		call:     call,
+		selector: a.selector,
+		width:    window.Range.Milliseconds(),
+		steps:    at,
+		group:    newGroupSum(at),
+	}
 }
 
 // evaluate takes series in the order of their groups. It returns nil if it
@@ -85,7 +92,8 @@ func (r *rateSum) evaluate(ctx context.Context, series []promstorage.Series, max
 		}
 		if i+1 < len(series) {
 			previous := group
-			if group = groups.hash(series[i+1].Labels()); group == previous {
+			group = groups.hash(series[i+1].Labels())
+			if group == previous {
 				continue
 			}
 		}
@@ -122,10 +130,12 @@ func (r *rateSum) read(it chunkenc.Iterator, maxSamples int) bool {
 func (r *rateSum) add(ctx context.Context, set labels.Labels) error {
 	function := promql.FunctionCalls[r.call.Func.Name]
 	window, helper := r.window[:], &r.helper
-	window[0].Metric, helper.Ts, helper.Out = set, r.steps.start, r.out[:0]
+	window[0].Metric = set
+	helper.Out = r.out[:0]
 	samples, offset := r.samples, r.selector.Offset.Milliseconds()
 	first, past := 0, 0
-	for step := 0; step < r.steps.count && first < len(samples); step, helper.Ts = step+1, helper.Ts+r.steps.interval {
+	for step := 0; step < r.steps.count && first < len(samples); step++ {
+		helper.Ts = r.steps.start + int64(step)*r.steps.interval
 		const fewSamples = 10_000
 		if (step%256 == 0 || past-first > fewSamples) && ctx.Err() != nil {
 			return ctx.Err()
@@ -151,7 +161,9 @@ func (r *rateSum) add(ctx context.Context, set labels.Labels) error {
 
 // notACounter is the hint that the engine gives on the same query.
 func (r *rateSum) notACounter(metric string) annotations.Annotations {
-	counter := slices.ContainsFunc([]string{"_total", "_sum", "_count", "_bucket"}, func(suffix string) bool { return strings.HasSuffix(metric, suffix) })
+	counter := slices.ContainsFunc([]string{"_total", "_sum", "_count", "_bucket"}, func(suffix string) bool {
+		return strings.HasSuffix(metric, suffix)
+	})
 	if counter || r.call.Func.Name != "rate" && r.call.Func.Name != "increase" {
 		return nil
 	}

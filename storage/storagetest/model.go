@@ -1,6 +1,7 @@
 package storagetest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -85,7 +86,7 @@ func (m Model) Run(t *testing.T, store table.Store) {
 	require.NoError(t, r.adapters[0].Flush(t.Context()))
 	for _, a := range r.adapters {
 		r.check(a, read.Selector{Start: math.MinInt64, End: math.MaxInt64})
-		require.Zero(t, a.Status().HeadBytes, "a flush must empty every view")
+		require.Zero(t, a.Status().HeadBytes, "a flush must empty every head")
 	}
 	r.checkStockRows()
 }
@@ -104,7 +105,8 @@ func (a *modelAdapter) kill() {
 
 func (r *modelRun) step() {
 	which := r.random.IntN(len(r.adapters))
-	a, ctx := r.adapters[which], r.t.Context()
+	a := r.adapters[which]
+	ctx := r.t.Context()
 	switch n := r.random.IntN(100); {
 	case n < 45:
 		r.write(a, r.newWrites())
@@ -219,7 +221,9 @@ func (r *modelRun) point(t int64) (format.Point, []byte) {
 	case 2:
 		return format.Point{T: t, Kind: format.Exemplar}, blob
 	case 3, 4:
-		return format.Point{T: t, Kind: format.Integer, Origin: origin, Bits: uint64(int64(r.random.Uint64()) >> r.random.IntN(64))}, nil
+		return format.Point{
+			T: t, Kind: format.Integer, Origin: origin, Bits: uint64(int64(r.random.Uint64()) >> r.random.IntN(64)),
+		}, nil
 	case 5:
 		return format.Point{T: t, Kind: format.Single, Origin: origin, Bits: math.Float64bits(float64(r.random.Float32()))}, nil
 	case 6:
@@ -253,11 +257,14 @@ func (r *modelRun) write(a *modelAdapter, writes []modelWrite) {
 
 func (r *modelRun) selector() read.Selector {
 	pool := [][3]string{
-		{"__name__", "=", "cpu"}, {"__name__", "=", "job:up"}, {"__name__", "=~", "cpu|sys.mem"}, {"__name__", "!=", "cpu"}, {"__name__", "=", "absent"},
+		{"__name__", "=", "cpu"}, {"__name__", "=", "job:up"}, {"__name__", "=~", "cpu|sys.mem"},
+		{"__name__", "!=", "cpu"}, {"__name__", "=", "absent"},
 		{"host", "=", "h1:90"}, {"host", "=~", "h[02]:90"}, {"host", "=~", "h.*"}, {"host", "!~", "h3.*"}, {"host", "=", ""},
 		{"zone", "=", "wést 日\n"}, {"zone", "!=", ""}, {"zone", "=~", "east|"}, {"rack", "=", ""},
 	}
-	types := map[string]labels.MatchType{"=": labels.MatchEqual, "!=": labels.MatchNotEqual, "=~": labels.MatchRegexp, "!~": labels.MatchNotRegexp}
+	types := map[string]labels.MatchType{
+		"=": labels.MatchEqual, "!=": labels.MatchNotEqual, "=~": labels.MatchRegexp, "!~": labels.MatchNotRegexp,
+	}
 	selector := read.Selector{Start: math.MinInt64, End: math.MaxInt64, Exemplars: r.random.IntN(8) == 0}
 	for range 1 + r.random.IntN(3) {
 		m := pool[r.random.IntN(len(pool))]
@@ -286,7 +293,9 @@ func (r *modelRun) check(a *modelAdapter, selector read.Selector) {
 	}))
 	require.Equal(r.t, want, streamed, "%+v", selector)
 	require.Empty(r.t, selection.Warnings())
-	require.True(r.t, slices.IsSortedFunc(selection.Series, func(a, b read.Match) int { return labels.Compare(a.Labels, b.Labels) }))
+	require.True(r.t, slices.IsSortedFunc(selection.Series, func(a, b read.Match) int {
+		return labels.Compare(a.Labels, b.Labels)
+	}))
 
 	// Label calls may name series with no point in range, but may miss none that has one.
 	names, err := a.LabelNames(ctx, selector)
@@ -309,10 +318,9 @@ func (r *modelRun) checkStockRows() {
 	if r.store.Traits().SingleProcess {
 		return
 	}
-	name, layout, points := r.Options.DataTable, r.adapters[0].Layout(), 0
-	if name == "" {
-		name = "tsdb"
-	}
+	name := cmp.Or(r.Options.DataTable, "tsdb")
+	layout := r.adapters[0].Layout()
+	points := 0
 	require.NoError(r.t, r.store.Table(name).Scan(r.t.Context(), []table.Range{{}}, table.Filter{}, func(row table.Row) error {
 		_, base, ok := layout.ParseKey(nil, row.Key)
 		require.True(r.t, ok)

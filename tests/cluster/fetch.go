@@ -90,7 +90,8 @@ func tool(pkg string) (string, error) {
 			return err
 		}
 		if built, err := buildinfo.ReadFile(path); err == nil {
-			if pin := built.Main.Path + " " + built.Main.Version + " "; strings.Contains(strings.ReplaceAll(string(pins), "\n", " "), pin) {
+			pin := built.Main.Path + " " + built.Main.Version + " "
+			if strings.Contains(strings.ReplaceAll(string(pins), "\n", " "), pin) {
 				return nil
 			}
 		}
@@ -103,7 +104,8 @@ func tool(pkg string) (string, error) {
 
 func goBuild(module, pkg, path string, race bool) error {
 	cmd := exec.Command("go", "build", "-buildvcs=false", fmt.Sprint("-race=", race), "-o", path, pkg)
-	if cmd.Dir = module; !race {
+	cmd.Dir = module
+	if !race {
 		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	}
 	_, err := output(cmd)
