@@ -10,10 +10,12 @@ import (
 	"github.com/promtsd/promtsd/adapter/admin"
 	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/adapter/ingest"
+	"github.com/promtsd/promtsd/adapter/manage"
 	"github.com/promtsd/promtsd/adapter/opentsdb"
 	"github.com/promtsd/promtsd/adapter/prom"
 	"github.com/promtsd/promtsd/adapter/transfer"
 	"github.com/promtsd/promtsd/query"
+	"github.com/promtsd/promtsd/query/tsdquery"
 	"github.com/promtsd/promtsd/storage"
 )
 
@@ -51,8 +53,12 @@ func (s *Server) Attach(store Storage) {
 	}).Register(mux)
 	s.opentsdb = opentsdb.New(opentsdb.Options{
 		DB: db, Ingester: ingester, Guard: s.guard, Budgets: budgets, Logger: o.Logger, AdminAPI: o.AdminAPI, Version: o.Version,
-		Site: o.Site.Queries,
+		Engine: tsdquery.NewEngine(db, budgets.Limits(), o.Site.Queries), Site: o.Site.Queries,
 	})
+	s.opentsdb.AddRoutes(manage.New(manage.Options{
+		DB: db, Ingester: ingester, Guard: s.guard, Budgets: budgets, AdminAPI: o.AdminAPI,
+		ParseSelector: engine.ParseSelector, Commit: s.opentsdb.Commit,
+	}).Routes())
 	s.opentsdb.Register(mux)
 	stock := http.NewServeMux()
 	s.opentsdb.Register(stock)

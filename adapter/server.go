@@ -25,6 +25,7 @@ import (
 	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/adapter/opentsdb"
 	"github.com/promtsd/promtsd/adapter/port"
+	"github.com/promtsd/promtsd/adapter/siteconf"
 	"github.com/promtsd/promtsd/adapter/watch"
 	"github.com/promtsd/promtsd/query"
 )
@@ -72,7 +73,7 @@ type Options struct {
 	// Lookback is --query.lookback-delta.
 	Lookback time.Duration
 	// Site is the file of --opentsdb.config.
-	Site opentsdb.Config
+	Site siteconf.Config
 
 	Version string
 	Logger  *slog.Logger

@@ -21,6 +21,9 @@ import (
 	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/query"
 	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/read"
+	"github.com/promtsd/promtsd/storage/repair"
+	"github.com/promtsd/promtsd/storage/uid"
 )
 
 //go:embed page
@@ -31,9 +34,17 @@ var pageFiles embed.FS
 const pagePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 
+// Database is what the admin edge uses of storage.
+type Database interface {
+	Select(ctx context.Context, selector read.Selector) (*read.Selection, error)
+	Status() storage.Status
+	UIDs() *uid.Table
+	Repairer() *repair.Repairer
+}
+
 // Options configures an API.
 type Options struct {
-	DB      *storage.DB
+	DB      Database
 	Guard   *guard.Guard
 	Budgets *query.Budgets
 	// Gatherer has the counters of samples written and refused.

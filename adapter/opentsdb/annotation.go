@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/promtsd/promtsd/adapter/httpio"
+	"github.com/promtsd/promtsd/adapter/opentsdb/tsdhttp"
+	"github.com/promtsd/promtsd/adapter/opentsdb/tsdtext"
 	"github.com/promtsd/promtsd/query"
 	"github.com/promtsd/promtsd/query/tsdquery"
 	"github.com/promtsd/promtsd/storage/annotation"
@@ -35,7 +37,7 @@ func (n *noteRequest) start() int64 {
 // readNote takes a request's body if it has one, and else its parameters.
 func (a *API) readNote(w http.ResponseWriter, r *http.Request) (n noteRequest, err error) {
 	if r.ContentLength != 0 {
-		err = readJSON(w, r, &n)
+		err = tsdhttp.ReadJSON(w, r, &n)
 		return n, err
 	}
 	param := func(name string) string { return tsdquery.Last(r.Form, name) }
@@ -46,7 +48,7 @@ func (a *API) readNote(w http.ResponseWriter, r *http.Request) (n noteRequest, e
 			if err != nil {
 				return n, err
 			}
-			if *field = tsdquery.Integer(millis / 1000); millis%1000 != 0 && millis > maxSeconds {
+			if *field = tsdquery.Integer(millis / 1000); millis%1000 != 0 && millis > tsdtext.MaxSeconds {
 				*field = tsdquery.Integer(millis)
 			}
 		}
@@ -57,7 +59,7 @@ func (a *API) readNote(w http.ResponseWriter, r *http.Request) (n noteRequest, e
 // noteSeries checks a request, and returns its series: none for a global annotation.
 func (a *API) noteSeries(n noteRequest) (format.TSUID, error) {
 	if n.StartTime < 1 {
-		return "", badRequest("Missing start time")
+		return "", tsdhttp.BadRequest("Missing start time")
 	}
 	if n.TSUID == "" {
 		return "", nil
@@ -84,9 +86,9 @@ func (a *API) annotation(w http.ResponseWriter, r *http.Request) error {
 		if err != nil {
 			return err
 		} else if len(notes) == 0 {
-			return &apiError{Code: http.StatusNotFound, Message: "Unable to locate annotation in storage"}
+			return &tsdhttp.Error{Code: http.StatusNotFound, Message: "Unable to locate annotation in storage"}
 		}
-		return writeJSON(w, http.StatusOK, notes[0])
+		return tsdhttp.WriteJSON(w, http.StatusOK, notes[0])
 	case r.Method == http.MethodDelete:
 		if _, err := a.options.DB.Annotations().Delete(r.Context(), id, n.start(), n.start()); err != nil {
 			return err
@@ -99,7 +101,7 @@ func (a *API) annotation(w http.ResponseWriter, r *http.Request) error {
 		if err != nil {
 			return err
 		}
-		return writeJSON(w, http.StatusOK, stored)
+		return tsdhttp.WriteJSON(w, http.StatusOK, stored)
 	}
 	return nil
 }
@@ -127,7 +129,7 @@ func (a *API) globalAnnotations(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	} else if n.StartTime < 1 {
-		return badRequest("Missing start time")
+		return tsdhttp.BadRequest("Missing start time")
 	}
 	end := annotation.Annotation{StartTime: cmp.Or(int64(n.EndTime), time.Now().UnixMilli())}.Start()
 	return a.options.Budgets.Run(r.Context(), func(ctx context.Context, budget *query.Budget) error {
@@ -135,7 +137,7 @@ func (a *API) globalAnnotations(w http.ResponseWriter, r *http.Request) error {
 		if err != nil {
 			return err
 		}
-		return writeJSON(httpio.QueryWriter(ctx, w, budget), http.StatusOK, notes)
+		return tsdhttp.WriteJSON(httpio.QueryWriter(ctx, w, budget), http.StatusOK, notes)
 	})
 }
 
@@ -144,7 +146,7 @@ func (a *API) bulkAnnotations(w http.ResponseWriter, r *http.Request) (err error
 		return a.deleteAnnotations(w, r)
 	}
 	var requests []noteRequest
-	if err := readJSON(w, r, &requests); err != nil {
+	if err := tsdhttp.ReadJSON(w, r, &requests); err != nil {
 		return err
 	}
 	ids := make([]format.TSUID, len(requests))
@@ -164,7 +166,7 @@ func (a *API) bulkAnnotations(w http.ResponseWriter, r *http.Request) (err error
 		}
 		reply = append(reply, stored)
 	}
-	return writeJSON(w, http.StatusOK, reply)
+	return tsdhttp.WriteJSON(w, http.StatusOK, reply)
 }
 
 type bulkDelete struct {
@@ -185,12 +187,12 @@ func (a *API) deleteAnnotations(w http.ResponseWriter, r *http.Request) error {
 		EndTime:   tsdquery.Text(tsdquery.Last(r.Form, "end_time")),
 	}
 	if r.ContentLength != 0 {
-		if err := readJSON(w, r, &request); err != nil {
+		if err := tsdhttp.ReadJSON(w, r, &request); err != nil {
 			return err
 		}
 	}
 	if request.StartTime == "" {
-		return badRequest("Missing the start time value")
+		return tsdhttp.BadRequest("Missing the start time value")
 	}
 	start, end, err := tsdquery.ParseRange(string(request.StartTime), string(request.EndTime), a.options.Site.Now())
 	if err != nil {
@@ -203,7 +205,7 @@ func (a *API) deleteAnnotations(w http.ResponseWriter, r *http.Request) error {
 	if request.Global {
 		ids = append(ids, "")
 	} else if len(ids) == 0 {
-		return badRequest("Missing the TSUIDs or global annotations flag")
+		return tsdhttp.BadRequest("Missing the TSUIDs or global annotations flag")
 	}
 	total := 0
 	for _, id := range ids {
@@ -213,7 +215,7 @@ func (a *API) deleteAnnotations(w http.ResponseWriter, r *http.Request) error {
 		}
 		total += deleted
 	}
-	return writeJSON(w, http.StatusOK, struct {
+	return tsdhttp.WriteJSON(w, http.StatusOK, struct {
 		bulkDelete
 		StartTime    int64 `json:"startTime"`
 		EndTime      int64 `json:"endTime"`

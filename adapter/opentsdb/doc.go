@@ -1,5 +1,5 @@
 // Package opentsdb stands in for a stock TSD: it serves OpenTSDB's HTTP API and
-// telnet protocol, reads and writes its text format, and reads opentsdb.conf.
+// telnet protocol.
 //
 // An API is safe for concurrent use. The parsers lend out slices of the
 // request's buffer, which are valid only until that request is committed.

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/promtsd/promtsd/adapter/opentsdb/tsdhttp"
 	"github.com/promtsd/promtsd/query/tsdquery"
 )
 
@@ -18,16 +19,16 @@ import (
 const stockVersion = "2.4.1"
 
 func (a *API) aggregators(w http.ResponseWriter, _ *http.Request) error {
-	return writeJSON(w, http.StatusOK, tsdquery.Aggregators())
+	return tsdhttp.WriteJSON(w, http.StatusOK, tsdquery.Aggregators())
 }
 
 func (a *API) filters(w http.ResponseWriter, _ *http.Request) error {
-	return writeJSON(w, http.StatusOK, tsdquery.FilterTypes())
+	return tsdhttp.WriteJSON(w, http.StatusOK, tsdquery.FilterTypes())
 }
 
 func (a *API) version(w http.ResponseWriter, _ *http.Request) error {
 	revision := "promtsd-" + a.options.Version
-	return writeJSON(w, http.StatusOK, map[string]string{
+	return tsdhttp.WriteJSON(w, http.StatusOK, map[string]string{
 		"version": stockVersion, "short_revision": revision, "full_revision": revision, "repo": "promtsd",
 		"repo_status": "UNKNOWN", "timestamp": "0", "user": "", "host": "", "branch": "",
 	})
@@ -35,7 +36,7 @@ func (a *API) version(w http.ResponseWriter, _ *http.Request) error {
 
 func (a *API) dropCaches(w http.ResponseWriter, _ *http.Request) error {
 	a.options.DB.UIDs().DropCaches()
-	return writeJSON(w, http.StatusOK, map[string]string{"status": "200", "message": "Caches dropped"})
+	return tsdhttp.WriteJSON(w, http.StatusOK, map[string]string{"status": "200", "message": "Caches dropped"})
 }
 
 // counts is the traffic of OpenTSDB's protocols since the start.
@@ -81,5 +82,5 @@ func (a *API) stats(ctx context.Context) (stats []stat) {
 }
 
 func (a *API) statsJSON(w http.ResponseWriter, r *http.Request) error {
-	return writeJSON(w, http.StatusOK, a.stats(r.Context()))
+	return tsdhttp.WriteJSON(w, http.StatusOK, a.stats(r.Context()))
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/promtsd/promtsd/adapter/ingest"
+	"github.com/promtsd/promtsd/adapter/opentsdb/tsdtext"
 	"github.com/promtsd/promtsd/storage/format"
 )
 
@@ -45,7 +46,7 @@ func scanPoints(data []byte, p *jsonPoint, visit func()) error {
 		return errors.New("the body ends in the middle of a value")
 	default:
 		return fmt.Errorf("line %d, byte %d: a list of data points, nested at most %d deep, cannot go on with %s",
-			1+bytes.Count(data[:fault], []byte{'\n'}), fault+1, maxDepth, excerpt(data[fault:min(fault+20, len(data))]))
+			1+bytes.Count(data[:fault], []byte{'\n'}), fault+1, maxDepth, tsdtext.Excerpt(data[fault:min(fault+20, len(data))]))
 	}
 }
 
@@ -82,7 +83,7 @@ func (p *jsonPoint) parse() (point format.Point, fault string) {
 		return point, "Unexpected null datapoint encountered in set."
 	case len(p.metric) == 0 || p.metric[0] == 'n' || string(p.metric) == `""`:
 		return point, "Metric name was empty"
-	case !setTime(&point, p.wholeTimestamp()):
+	case !tsdtext.SetTime(&point, p.wholeTimestamp()):
 		return point, "Invalid timestamp"
 	}
 	value := p.value
@@ -92,9 +93,9 @@ func (p *jsonPoint) parse() (point format.Point, fault string) {
 			return point, "Empty value"
 		}
 	}
-	switch err := setValue(&point, value); {
+	switch err := tsdtext.SetValue(&point, value); {
 	case err == nil:
-	case errors.Is(err, errNotFinite):
+	case errors.Is(err, tsdtext.ErrNotFinite):
 		return point, err.Error()
 	default:
 		return point, "Unable to parse value to a number"
@@ -116,7 +117,7 @@ func (p *jsonPoint) wholeTimestamp() []byte {
 		return bytes.TrimSpace(text)
 	}
 	number, err := strconv.ParseFloat(string(p.timestamp), 64)
-	if err != nil || !(number > 0 && number <= maxMillis) {
+	if err != nil || !(number > 0 && number <= tsdtext.MaxMillis) {
 		return nil
 	}
 	return strconv.AppendInt(nil, int64(number), 10)
@@ -135,14 +136,14 @@ func (p *jsonPoint) appendKey(dst []byte) []byte {
 func parseJSONKey(key []byte, b ingest.LabelAdder) error {
 	end := skipValue(key, 0, 0)
 	metric, fault := scalarText(key[:end])
-	tags := tagSet{}
+	tags := tsdtext.TagSet{}
 	skipObject(key, end, func(name, value []byte) {
 		tagKey, keyErr := scalarText(name)
 		tagValue, valueErr := scalarText(value)
-		fault = cmp.Or(fault, keyErr, valueErr, tags.add(string(tagKey), string(tagValue)))
+		fault = cmp.Or(fault, keyErr, valueErr, tags.Add(string(tagKey), string(tagValue)))
 	})
 	if fault != nil {
 		return fault
 	}
-	return tags.build(string(metric), b)
+	return tags.Build(string(metric), b)
 }

@@ -13,6 +13,8 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/stretchr/testify/require"
+
+	"github.com/promtsd/promtsd/adapter/opentsdb/tsdtext"
 )
 
 // decodePoints is scanPoints by way of encoding/json.
@@ -103,7 +105,7 @@ func TestScanningAllocatesNothing(t *testing.T) {
 	require.Equal(t, 100, scanAll(body, keys, p))
 	require.Zero(t, testing.AllocsPerRun(10, func() { scanAll(body, keys, p) }))
 	line := make([]byte, 0, 100)
-	require.Zero(t, testing.AllocsPerRun(10, func() { parseLine(append(line, "sys.cpu 1700000000 0.30000000000000004 a=b"...)) }))
+	require.Zero(t, testing.AllocsPerRun(10, func() { tsdtext.ParseLine(append(line, "sys.cpu 1700000000 0.30000000000000004 a=b"...)) }))
 }
 
 func BenchmarkScanPoints(b *testing.B) {

@@ -19,6 +19,7 @@ import (
 	"github.com/promtsd/promtsd/adapter/ingest"
 	"github.com/promtsd/promtsd/adapter/opentsdb"
 	"github.com/promtsd/promtsd/query"
+	"github.com/promtsd/promtsd/query/tsdquery"
 	"github.com/promtsd/promtsd/storage"
 	"github.com/promtsd/promtsd/storage/storagetest"
 )
@@ -30,9 +31,18 @@ func startFaulty(t *testing.T) (*adaptertest.Server, *storagetest.Faulty) {
 	return s, store
 }
 
+// newAPI returns a second edge on a server's database.
+func newAPI(s *adaptertest.Server, limits query.Limits) *opentsdb.API {
+	budgets := query.NewBudgets(limits)
+	return opentsdb.New(opentsdb.Options{
+		DB: s.DB, Ingester: ingest.New(s.DB, s.Guard, prometheus.NewRegistry()), Budgets: budgets,
+		Engine: tsdquery.NewEngine(s.DB, budgets.Limits(), tsdquery.Site{}),
+	})
+}
+
 // pipeTelnet serves a connection with no buffer, so a write returns only once it has been read.
 func pipeTelnet(ctx context.Context, t *testing.T, s *adaptertest.Server) (net.Conn, <-chan struct{}) {
-	api := opentsdb.New(opentsdb.Options{DB: s.DB, Ingester: ingest.New(s.DB, s.Guard, prometheus.NewRegistry()), Budgets: query.NewBudgets(query.Limits{})})
+	api := newAPI(s, query.Limits{})
 	client, server := net.Pipe()
 	done := make(chan struct{})
 	go func() {
@@ -110,9 +120,7 @@ func TestASlowReaderIsCutOff(t *testing.T) {
 	s := adaptertest.Start(t)
 	s.MustPut(t, adaptertest.Point{Metric: "m", Timestamp: 1700000000, Value: 1})
 	mux := http.NewServeMux()
-	opentsdb.New(opentsdb.Options{
-		DB: s.DB, Ingester: ingest.New(s.DB, s.Guard, nil), Budgets: query.NewBudgets(query.Limits{Timeout: timeout}),
-	}).Register(mux)
+	newAPI(s, query.Limits{Timeout: timeout}).Register(mux)
 	for _, path := range []string{"/api/query?", "/q?ascii&"} {
 		response := httptest.NewRecorder()
 		aborted := func() (aborted bool) {

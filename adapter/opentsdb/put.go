@@ -15,19 +15,21 @@ import (
 	"github.com/promtsd/promtsd/adapter/guard"
 	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/adapter/ingest"
+	"github.com/promtsd/promtsd/adapter/opentsdb/tsdhttp"
+	"github.com/promtsd/promtsd/adapter/opentsdb/tsdtext"
 )
 
 // put stores a batch of points. It always waits for storage, so ?sync adds nothing.
 func (a *API) put(w http.ResponseWriter, r *http.Request) error {
 	params := r.Form
-	timeout, err := intParam(params, "sync_timeout", 0)
+	timeout, err := tsdhttp.IntParam(params, "sync_timeout", 0)
 	if err != nil {
-		a.jsonDialect.RefuseUnread(httpio.Sender(r), err.Error())
+		a.jsonProtocol.RefuseUnread(httpio.Sender(r), err.Error())
 		return err
 	}
-	body, err := readText(w, r)
+	body, err := tsdhttp.ReadText(w, r)
 	if err != nil {
-		a.jsonDialect.RefuseWhole(httpio.Sender(r), 0, err)
+		a.jsonProtocol.RefuseWhole(httpio.Sender(r), 0, err)
 		return err
 	}
 	defer body.Release()
@@ -47,12 +49,12 @@ func (a *API) put(w http.ResponseWriter, r *http.Request) error {
 	}
 	if !params.Has("summary") && !params.Has("details") {
 		if status != http.StatusOK && !resendsRefusals(r) {
-			return &apiError{Code: status, Message: "One or more data points had errors", Details: result.Err().Error()}
+			return &tsdhttp.Error{Code: status, Message: "One or more data points had errors", Details: result.Err().Error()}
 		}
 		w.WriteHeader(http.StatusNoContent)
 		return nil
 	}
-	out := bufio.NewWriter(startJSON(w, status))
+	out := bufio.NewWriter(tsdhttp.StartJSON(w, status))
 	fmt.Fprintf(out, `{"success":%d,"failed":%d`, result.Samples, len(result.Refused))
 	if timeout > 0 {
 		fmt.Fprint(out, `,"timeouts":0`)
@@ -76,7 +78,7 @@ func resendsRefusals(r *http.Request) bool {
 func (a *API) refuseUnsupportedWrite(r *http.Request) {
 	endpoint := strings.ToLower(path.Base(r.URL.Path))
 	if r.Method == http.MethodPost && (endpoint == "rollup" || endpoint == "histogram") {
-		a.jsonDialect.RefuseUnread(httpio.Sender(r), "/api/"+endpoint+" is not supported")
+		a.jsonProtocol.RefuseUnread(httpio.Sender(r), "/api/"+endpoint+" is not supported")
 	}
 }
 
@@ -87,7 +89,7 @@ func failAfter(w http.ResponseWriter, patience time.Duration) (timedOut func() b
 	timer := time.AfterFunc(patience, func() {
 		defer close(answered)
 		w.Header().Set("Connection", "close")
-		writeError(w, fmt.Errorf("storage did not answer within the sync_timeout of %s; sending the points again is harmless", patience))
+		tsdhttp.WriteError(w, fmt.Errorf("storage did not answer within the sync_timeout of %s; sending the points again is harmless", patience))
 		_ = http.NewResponseController(w).Flush()
 	})
 	return func() bool {
@@ -112,11 +114,11 @@ const maxPooledKeys = 8 << 20
 func (a *API) storePoints(ctx context.Context, sender string, body []byte) (ingest.Result, error) {
 	switch first := skipSpace(body, 0); {
 	case first == len(body):
-		return ingest.Result{}, badRequest("Missing request content")
+		return ingest.Result{}, tsdhttp.BadRequest("Missing request content")
 	case body[first] != '{' && body[first] != '[':
 		const fault = "The JSON must start as an object or an array"
-		a.jsonDialect.RefuseUnread(sender, fault)
-		return ingest.Result{}, badRequest(fault)
+		a.jsonProtocol.RefuseUnread(sender, fault)
+		return ingest.Result{}, tsdhttp.BadRequest(fault)
 	}
 	// The keys take as much as the body.
 	if err := httpio.AccountOf(ctx).Charge(len(body)); err != nil {
@@ -126,7 +128,7 @@ func (a *API) storePoints(ctx context.Context, sender string, body []byte) (inge
 	if cap(scratch.keys) < len(body) {
 		scratch.keys = make([]byte, 0, len(body)+len(body)/8)
 	}
-	request, keys, p := a.jsonDialect.Begin(sender), scratch.keys[:0], &scratch.point
+	request, keys, p := a.jsonProtocol.Begin(sender), scratch.keys[:0], &scratch.point
 	request.ChargeTo(ctx)
 	request.OnRelease(func() {
 		if cap(scratch.keys) <= maxPooledKeys {
@@ -145,28 +147,24 @@ func (a *API) storePoints(ctx context.Context, sender string, body []byte) (inge
 		// Like faults share one refusal, or a body of "{}," would cost a hundred times its size.
 		metric, _ := scalarText(p.metric)
 		if refusal == nil || refusal.Message != fault || refusal.Metric != string(metric) {
-			refusal = invalidSample(metric, fault)
+			refusal = tsdtext.InvalidSample(metric, fault)
 		}
 		request.Refuse(refusal)
 	})
 	*p = jsonPoint{} // The pool must not keep the body alive.
 	if err != nil {
 		request.Abandon(err)
-		return ingest.Result{}, badJSON(err)
+		return ingest.Result{}, tsdhttp.BadJSON(err)
 	}
 	if request.Len() == 0 {
 		request.Discard()
-		return ingest.Result{}, badRequest("No datapoints found in content")
+		return ingest.Result{}, tsdhttp.BadRequest("No datapoints found in content")
 	}
-	return a.commit(ctx, request)
+	return a.Commit(ctx, request)
 }
 
-func invalidSample(metric []byte, fault string) *guard.Refusal {
-	return &guard.Refusal{Reason: guard.InvalidSample, Metric: string(metric), Message: fault}
-}
-
-// commit is the end of every write.
-func (a *API) commit(ctx context.Context, request *ingest.Request) (ingest.Result, error) {
+// Commit stores a request, and counts its points in /api/stats.
+func (a *API) Commit(ctx context.Context, request *ingest.Request) (ingest.Result, error) {
 	result, err := request.Commit(ctx)
 	if err == nil {
 		a.counts.added.Add(int64(result.Samples))

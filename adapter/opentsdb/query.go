@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/prometheus/model/labels"
 
 	"github.com/promtsd/promtsd/adapter/httpio"
+	"github.com/promtsd/promtsd/adapter/opentsdb/tsdhttp"
 	"github.com/promtsd/promtsd/query"
 	"github.com/promtsd/promtsd/query/tsdquery"
 	"github.com/promtsd/promtsd/storage/uid"
@@ -28,7 +29,7 @@ func (a *API) query(w http.ResponseWriter, r *http.Request) error {
 		}
 	}
 	return a.runQuery(w, r, request, func(ctx context.Context, w http.ResponseWriter, reply *tsdquery.Reply) error {
-		return reply.WriteJSON(ctx, startJSON(w, http.StatusOK))
+		return reply.WriteJSON(ctx, tsdhttp.StartJSON(w, http.StatusOK))
 	})
 }
 
@@ -41,7 +42,7 @@ func (a *API) readQuery(w http.ResponseWriter, r *http.Request) (*tsdquery.Reque
 		return request, err
 	}
 	if r.ContentLength != 0 {
-		return nil, badRequest(`Nothing was deleted: a DELETE does not read its body, so POST that with "delete":true`)
+		return nil, tsdhttp.BadRequest(`Nothing was deleted: a DELETE does not read its body, so POST that with "delete":true`)
 	}
 	request.Delete = true
 	return request, tsdquery.CheckDeletionParams(r.Form)
@@ -49,14 +50,14 @@ func (a *API) readQuery(w http.ResponseWriter, r *http.Request) (*tsdquery.Reque
 
 func readPostedQuery(w http.ResponseWriter, r *http.Request) (*tsdquery.Request, error) {
 	var body json.RawMessage
-	err := readJSON(w, r, &body)
+	err := tsdhttp.ReadJSON(w, r, &body)
 	if err != nil {
 		return nil, err
 	}
 	request := &tsdquery.Request{Arrays: r.Form.Has("arrays")}
 	err = json.Unmarshal(body, request)
 	if err != nil {
-		return nil, badJSON(err)
+		return nil, tsdhttp.BadJSON(err)
 	}
 	if request.Delete {
 		return request, tsdquery.CheckDeletionJSON(body, r.Form)
@@ -67,7 +68,7 @@ func readPostedQuery(w http.ResponseWriter, r *http.Request) (*tsdquery.Request,
 // graph serves the one form of /q that is not a picture, which check_tsd uses.
 func (a *API) graph(w http.ResponseWriter, r *http.Request) error {
 	if !r.Form.Has("ascii") {
-		return notSupported("/q without the parameter ascii")
+		return tsdhttp.NotSupported("/q without the parameter ascii")
 	}
 	request, err := a.parseQueryParams(r)
 	if err != nil {
@@ -103,7 +104,7 @@ const maxWarningHeaders = 5
 
 func (a *API) runQuery(w http.ResponseWriter, r *http.Request, request *tsdquery.Request, write func(context.Context, http.ResponseWriter, *tsdquery.Reply) error) error {
 	return a.options.Budgets.Run(r.Context(), func(ctx context.Context, budget *query.Budget) error {
-		reply, err := a.engine.Run(ctx, budget, request)
+		reply, err := a.options.Engine.Run(ctx, budget, request)
 		if err != nil {
 			return err
 		}
@@ -136,19 +137,19 @@ type lastRequest struct {
 
 func (a *API) last(w http.ResponseWriter, r *http.Request) error {
 	var request lastRequest
-	if err := readRequest(w, r, &request, (*lastRequest).parseParams); err != nil {
+	if err := tsdhttp.ReadRequest(w, r, &request, (*lastRequest).parseParams); err != nil {
 		return err
 	}
 	if len(request.Queries) == 0 {
-		return badRequest("Missing sub queries")
+		return tsdhttp.BadRequest("Missing sub queries")
 	}
 	if request.BackScan < 0 {
-		return badRequest("Backscan must be zero or a positive number")
+		return tsdhttp.BadRequest("Backscan must be zero or a positive number")
 	}
 	return a.options.Budgets.Run(r.Context(), func(ctx context.Context, budget *query.Budget) error {
 		reply := []lastPoint{}
 		for _, q := range request.Queries {
-			points, err := a.engine.LastPoints(ctx, budget, q, int(request.BackScan))
+			points, err := a.options.Engine.LastPoints(ctx, budget, q, int(request.BackScan))
 			if err != nil {
 				return err
 			}
@@ -160,12 +161,12 @@ func (a *API) last(w http.ResponseWriter, r *http.Request) error {
 				reply = append(reply, item)
 			}
 		}
-		return writeJSON(httpio.QueryWriter(ctx, w, budget), http.StatusOK, reply)
+		return tsdhttp.WriteJSON(httpio.QueryWriter(ctx, w, budget), http.StatusOK, reply)
 	})
 }
 
 func (l *lastRequest) parseParams(r *http.Request) error {
-	backScan, err := intParam(r.Form, "back_scan", 0)
+	backScan, err := tsdhttp.IntParam(r.Form, "back_scan", 0)
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/promtsd/promtsd/adapter/httpio"
+	"github.com/promtsd/promtsd/adapter/opentsdb/tsdhttp"
 	"github.com/promtsd/promtsd/internal/memlimit"
 	"github.com/promtsd/promtsd/query"
 	"github.com/promtsd/promtsd/query/tsdquery"
@@ -19,25 +20,25 @@ import (
 const defaultResults = 25
 
 func (a *API) suggest(w http.ResponseWriter, r *http.Request) error {
-	most, err := intParam(r.Form, "max", defaultResults)
+	most, err := tsdhttp.IntParam(r.Form, "max", defaultResults)
 	request := struct {
 		Type string           `json:"type"`
 		Q    tsdquery.Text    `json:"q"`
 		Max  tsdquery.Integer `json:"max"`
 	}{tsdquery.Last(r.Form, "type"), tsdquery.Text(tsdquery.Last(r.Form, "q")), tsdquery.Integer(most)}
 	if r.Method == http.MethodPost {
-		err = readJSON(w, r, &request)
+		err = tsdhttp.ReadJSON(w, r, &request)
 	}
 	kind, known := uid.ParseKind(request.Type)
 	switch {
 	case err != nil:
 		return err
 	case request.Type == "":
-		return badRequest("Missing parameter <code>type</code>")
+		return tsdhttp.BadRequest("Missing parameter <code>type</code>")
 	case !known:
-		return badRequest("Invalid 'type' parameter:%s", request.Type)
+		return tsdhttp.BadRequest("Invalid 'type' parameter:%s", request.Type)
 	case request.Max < 1:
-		return badRequest("The parameter 'max' must be greater than 0")
+		return tsdhttp.BadRequest("The parameter 'max' must be greater than 0")
 	}
 	return a.options.Budgets.Run(r.Context(), func(ctx context.Context, budget *query.Budget) error {
 		names := []string{}
@@ -53,7 +54,7 @@ func (a *API) suggest(w http.ResponseWriter, r *http.Request) error {
 			return err
 		}
 		slices.Sort(names)
-		return writeJSON(httpio.QueryWriter(ctx, w, budget), http.StatusOK, names)
+		return tsdhttp.WriteJSON(httpio.QueryWriter(ctx, w, budget), http.StatusOK, names)
 	})
 }
 
@@ -83,16 +84,16 @@ type lookupResult struct {
 
 func (a *API) lookup(w http.ResponseWriter, r *http.Request) error {
 	began, request := time.Now(), lookupRequest{Limit: defaultResults}
-	if err := readRequest(w, r, &request, (*lookupRequest).parseParams); err != nil {
+	if err := tsdhttp.ReadRequest(w, r, &request, (*lookupRequest).parseParams); err != nil {
 		return err
 	}
 	if request.Metric == "" && len(request.Tags) == 0 {
-		return badRequest("Missing metric and tags. Please supply at least one value.")
+		return tsdhttp.BadRequest("Missing metric and tags. Please supply at least one value.")
 	}
 	return a.options.Budgets.Run(r.Context(), func(ctx context.Context, budget *query.Budget) error {
-		matches, err := a.engine.Lookup(ctx, budget, request.Metric, request.Tags, max(0, int(request.Limit)))
+		matches, err := a.options.Engine.Lookup(ctx, budget, request.Metric, request.Tags, max(0, int(request.Limit)))
 		if refusal, ok := errors.AsType[*tsdquery.RequestError](err); ok && refusal.UnknownName {
-			return &apiError{Code: http.StatusNotFound, Message: "Unable to resolve one or more names", Details: refusal.Message}
+			return &tsdhttp.Error{Code: http.StatusNotFound, Message: "Unable to resolve one or more names", Details: refusal.Message}
 		} else if err != nil {
 			return err
 		}
@@ -107,12 +108,12 @@ func (a *API) lookup(w http.ResponseWriter, r *http.Request) error {
 			reply.Results[i].Metric, reply.Results[i].Tags = metricAndTags(match.Labels)
 		}
 		reply.Time = float64(time.Since(began).Milliseconds())
-		return writeJSON(httpio.QueryWriter(ctx, w, budget), http.StatusOK, reply)
+		return tsdhttp.WriteJSON(httpio.QueryWriter(ctx, w, budget), http.StatusOK, reply)
 	})
 }
 
 func (l *lookupRequest) parseParams(r *http.Request) error {
-	limit, err := intParam(r.Form, "limit", defaultResults)
+	limit, err := tsdhttp.IntParam(r.Form, "limit", defaultResults)
 	if err != nil {
 		return err
 	}

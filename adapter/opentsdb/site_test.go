@@ -11,11 +11,11 @@ import (
 
 	"github.com/promtsd/promtsd/adapter"
 	"github.com/promtsd/promtsd/adapter/adaptertest"
-	"github.com/promtsd/promtsd/adapter/opentsdb"
+	"github.com/promtsd/promtsd/adapter/siteconf"
 )
 
 func startSite(t *testing.T, text string) *adaptertest.Server {
-	site, err := opentsdb.ParseConfig(strings.NewReader(text))
+	site, err := siteconf.Parse(strings.NewReader(text))
 	require.NoError(t, err)
 	s := adaptertest.Start(t, func(o *adapter.Options) { o.Site = site })
 	require.Empty(t, converse(t, s, "put m 1700000000 1 a=b _aggregate=RAW\n"))

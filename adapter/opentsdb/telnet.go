@@ -9,16 +9,16 @@ import (
 	"os"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/promtsd/promtsd/adapter/guard"
 	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/adapter/ingest"
+	"github.com/promtsd/promtsd/adapter/opentsdb/tsdtext"
 	"github.com/promtsd/promtsd/storage/health"
 )
 
 const (
-	// firstTelnetBuffer grows, up to MaxLineBytes, whenever a read fills it, and
+	// firstTelnetBuffer grows, up to tsdtext.MaxLineBytes, whenever a read fills it, and
 	// shrinks again in a pause: thousands of collectors keep a connection open.
 	firstTelnetBuffer = 4 << 10
 	// maxUnsentReplies bounds what waits for a peer that does not read.
@@ -41,7 +41,7 @@ type telnetSession struct {
 	api     *API
 	conn    net.Conn
 	sender  string
-	batch   []lineEntry
+	batch   []tsdtext.Line
 	replies []byte
 	// fresh marks replies that no write has been tried for.
 	fresh bool
@@ -75,17 +75,17 @@ func (a *API) ServeTelnet(ctx context.Context, conn net.Conn) {
 			return
 		}
 		switch {
-		case len(rest) == MaxLineBytes:
-			s.refuseFragment(rest, errLongLine)
+		case len(rest) == tsdtext.MaxLineBytes:
+			s.refuseFragment(rest, tsdtext.ErrLongLine)
 			rest, s.skipping = nil, true
-		case err != nil && len(trimBlanks(rest)) > 0:
+		case err != nil && len(tsdtext.TrimBlanks(rest)) > 0:
 			// It may have lost its last tags, and would land in the wrong series.
 			s.refuseFragment(rest, errors.New("illegal argument: the last line has no line end"))
 		}
 		if !s.store(ctx) || err != nil {
 			return
 		}
-		if full && cap(buffer) < MaxLineBytes {
+		if full && cap(buffer) < tsdtext.MaxLineBytes {
 			buffer, rest = s.grow(ctx, buffer, rest)
 		} else if n == 0 && len(rest) < firstTelnetBuffer {
 			buffer, s.batch = make([]byte, 0, firstTelnetBuffer), nil
@@ -133,13 +133,13 @@ func (s *telnetSession) execute(ctx context.Context, data []byte) (rest []byte, 
 		if end < 0 {
 			return data, true
 		}
-		command, arguments := cutField(trimBlanks(data[:end]))
+		command, arguments := tsdtext.CutField(tsdtext.TrimBlanks(data[:end]))
 		data = data[end+1:]
 		switch {
 		case s.skipping:
 			s.skipping = false
 		case string(command) == "put", string(command) == "\ufeffput": // The first line of a file from Windows.
-			s.batch = append(s.batch, parseLine(arguments))
+			s.batch = append(s.batch, tsdtext.ParseLine(arguments))
 		case len(command) > 0:
 			// Storing first makes the answer to a command an acknowledgement.
 			if !s.store(ctx) || string(command) == "exit" {
@@ -151,8 +151,8 @@ func (s *telnetSession) execute(ctx context.Context, data []byte) (rest []byte, 
 }
 
 func (s *telnetSession) refuseFragment(fragment []byte, fault error) {
-	if command, _ := cutField(trimBlanks(fragment)); !s.skipping && string(command) != "exit" {
-		s.batch = append(s.batch, lineEntry{fault: fault})
+	if command, _ := tsdtext.CutField(tsdtext.TrimBlanks(fragment)); !s.skipping && string(command) != "exit" {
+		s.batch = append(s.batch, tsdtext.Line{Fault: fault})
 	}
 }
 
@@ -170,14 +170,14 @@ func (s *telnetSession) answer(ctx context.Context, command string) {
 		s.api.options.DB.UIDs().DropCaches()
 		s.reply("Caches dropped.")
 	case "rollup", "histogram":
-		s.api.telnetDialect.RefuseUnread(s.sender, "the command "+command+" is not supported")
+		s.api.telnetProtocol.RefuseUnread(s.sender, "the command "+command+" is not supported")
 		fallthrough
 	case "diediedie":
 		s.reply("%s: not supported by promtsd", command)
 		return
 	default:
-		quoted := excerpt(command)
-		s.api.telnetDialect.RefuseUnread(s.sender, "a line starts with "+quoted+", not with put")
+		quoted := tsdtext.Excerpt(command)
+		s.api.telnetProtocol.RefuseUnread(s.sender, "a line starts with "+quoted+", not with put")
 		s.reply("unknown command: %s.  Try `help'.", strings.ReplaceAll(quoted, `"`, ""))
 		return
 	}
@@ -219,21 +219,21 @@ func (s *telnetSession) store(ctx context.Context) bool {
 func (s *telnetSession) commit(ctx context.Context) (ingest.Result, error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), commitTimeout)
 	defer cancel()
-	request := s.api.telnetDialect.Begin(s.sender)
+	request := s.api.telnetProtocol.Begin(s.sender)
 	for i := range s.batch {
-		s.batch[i].addTo(request)
+		s.batch[i].AddTo(request)
 	}
-	return s.api.commit(ctx, request)
+	return s.api.Commit(ctx, request)
 }
 
 func (s *telnetSession) replyRefusal(refused ingest.Refused) {
-	switch fault := s.batch[refused.Entry].fault; {
+	switch fault := s.batch[refused.Entry].Fault; {
 	case fault != nil:
 		s.reply("put: %v", fault)
 	case refused.Reason == guard.CreateMetrics:
-		s.reply("put: unknown metric: %s", oneLine(refused.Message))
+		s.reply("put: unknown metric: %s", tsdtext.OneLine(refused.Message))
 	default:
-		s.reply("put: illegal argument: %s", oneLine(refused.Message))
+		s.reply("put: illegal argument: %s", tsdtext.OneLine(refused.Message))
 	}
 }
 
@@ -254,14 +254,4 @@ func (s *telnetSession) sendReplies() {
 	_ = s.conn.SetWriteDeadline(time.Now().Add(4 * quietTime))
 	n, _ := s.conn.Write(s.replies)
 	s.replies = s.replies[:copy(s.replies, s.replies[n:])]
-}
-
-// oneLine keeps a message from being read as several.
-func oneLine(message string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, message)
 }

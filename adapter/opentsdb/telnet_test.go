@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/promtsd/promtsd/adapter/adaptertest"
-	"github.com/promtsd/promtsd/adapter/opentsdb"
+	"github.com/promtsd/promtsd/adapter/opentsdb/tsdtext"
 )
 
 func dial(t *testing.T, s *adaptertest.Server, text string) *net.TCPConn {
@@ -46,7 +46,7 @@ func TestTelnetGoesOnAfterBadLines(t *testing.T) {
 	s := adaptertest.Start(t)
 	said := converse(t, s, "\ufeffput m 1700000000 1 a=b\r\n\n  put  m\t1700000001.5   2.5  a=b a=b \n"+
 		"put m 1\nput m x 1 a=b\nput m 1 inf a=b\nput m 1 1 a\nput m 1 1 =a\nput m 1 1 a=b a=c\nnonsense here\ndiediedie\n"+
-		"put m 1 1 a="+strings.Repeat("x", 3*opentsdb.MaxLineBytes)+"\nput m 1700000002 3 a=b\nput m 1700000003 4 a")
+		"put m 1 1 a="+strings.Repeat("x", 3*tsdtext.MaxLineBytes)+"\nput m 1700000002 3 a=b\nput m 1700000003 4 a")
 	requireLike(t, `put: illegal argument: not enough arguments...
 put: invalid value: the timestamp "x"...
 put: invalid value: "inf"...

@@ -7,12 +7,15 @@
 package transfer
 
 import (
+	"context"
 	"io"
 	"net/http"
 
 	"github.com/promtsd/promtsd/adapter/ingest"
 	"github.com/promtsd/promtsd/query"
-	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/annotation"
+	"github.com/promtsd/promtsd/storage/metadata"
+	"github.com/promtsd/promtsd/storage/read"
 )
 
 // The endpoints. A change that older clients cannot read gets a new Path.
@@ -43,18 +46,26 @@ const (
 	Metadata Part = "metadata"
 )
 
+// Database is what a transfer reads.
+type Database interface {
+	Select(ctx context.Context, selector read.Selector) (*read.Selection, error)
+	SkipEmptyTime(ctx context.Context, selector read.Selector) (int64, error)
+	Annotations() *annotation.Store
+	Metadata() *metadata.Store
+}
+
 // API serves both ends of a transfer.
 type API struct {
-	db       *storage.DB
+	db       Database
 	ingester *ingest.Ingester
-	dialect  *ingest.Dialect
+	protocol *ingest.Dialect
 	budgets  *query.Budgets
 }
 
 // New returns an API. Call it once for an Ingester.
-func New(db *storage.DB, ingester *ingest.Ingester, budgets *query.Budgets) *API {
+func New(db Database, ingester *ingest.Ingester, budgets *query.Budgets) *API {
 	parse := func(key []byte, labels ingest.LabelAdder) error { return Key(key).each(labels.Add) }
-	return &API{db: db, ingester: ingester, dialect: ingester.Dialect("transfer", parse), budgets: budgets}
+	return &API{db: db, ingester: ingester, protocol: ingester.Dialect("transfer", parse), budgets: budgets}
 }
 
 // Register adds the routes.

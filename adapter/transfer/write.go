@@ -27,14 +27,14 @@ func (a *API) serveWrite(w http.ResponseWriter, r *http.Request) {
 func (a *API) write(w http.ResponseWriter, r *http.Request) error {
 	body, err := httpio.ReadSnappy(w, r)
 	if err != nil {
-		a.dialect.RefuseWhole(httpio.Sender(r), 0, err)
+		a.protocol.RefuseWhole(httpio.Sender(r), 0, err)
 		return err
 	}
 	defer body.Release()
 	var batch Batch
 	if err := batch.Decode(body.Bytes); err != nil {
 		err = httpio.Errorf(http.StatusBadRequest, "the body is not a valid batch: %.200v", err)
-		a.dialect.RefuseWhole(httpio.Sender(r), 0, err)
+		a.protocol.RefuseWhole(httpio.Sender(r), 0, err)
 		return err
 	}
 	result, err := a.store(r.Context(), httpio.Sender(r), &batch)
@@ -48,7 +48,7 @@ func (a *API) write(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (a *API) store(ctx context.Context, sender string, batch *Batch) (ingest.Result, error) {
-	request := a.dialect.Begin(sender)
+	request := a.protocol.Begin(sender)
 	request.ChargeTo(ctx)
 	for _, series := range batch.Series {
 		for _, p := range batch.Run.Points[series.From:series.To] {

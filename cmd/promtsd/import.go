@@ -16,7 +16,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/promtsd/promtsd/adapter/opentsdb"
+	"github.com/promtsd/promtsd/adapter/manage"
+	"github.com/promtsd/promtsd/adapter/opentsdb/tsdtext"
 )
 
 func (c *cli) addImport() {
@@ -113,14 +114,14 @@ const importBatchBytes = 2 << 20
 // readBatches cuts a source into batches, the last of which holds an error.
 func readBatches(ctx context.Context, source io.Reader, batches chan<- lineBatch) {
 	text := transform.NewReader(bufio.NewReaderSize(source, 256<<10), unicode.BOMOverride(transform.Nop))
-	lines := bufio.NewReaderSize(text, opentsdb.MaxLineBytes+1)
+	lines := bufio.NewReaderSize(text, tsdtext.MaxLineBytes+1)
 	var err error
 	if head, _ := lines.Peek(16); bytes.IndexByte(head, 0) >= 0 || bytes.HasPrefix(head, []byte("\x1f\x8b")) {
 		err = errors.New("this is not text: unpack it first, or end a gzip file's name in .gz")
 	}
 	for more := true; more; more = err == nil {
 		batch := lineBatch{text: make([]byte, 0, importBatchBytes+4096)}
-		for err == nil && len(batch.text) < importBatchBytes && batch.lines < opentsdb.MaxImportLines {
+		for err == nil && len(batch.text) < importBatchBytes && batch.lines < manage.MaxImportLines {
 			var line []byte
 			line, err = lines.ReadSlice('\n')
 			// A line that a read error cut short could name the wrong series.
@@ -149,7 +150,7 @@ func (m *importer) send(ctx context.Context, name string, done int, text []byte)
 	if len(text) == 0 {
 		return nil
 	}
-	var reply opentsdb.ImportReply
+	var reply manage.ImportReply
 	for began, pause := time.Now(), 20*time.Millisecond; ; pause = min(2*pause, time.Second) {
 		err := post(ctx, m.server, "/api/promtsd/import", nil, text, &reply)
 		if err == nil {

@@ -19,7 +19,8 @@ import (
 
 	"github.com/promtsd/promtsd/adapter"
 	"github.com/promtsd/promtsd/adapter/adaptertest"
-	"github.com/promtsd/promtsd/adapter/opentsdb"
+	"github.com/promtsd/promtsd/adapter/manage"
+	"github.com/promtsd/promtsd/adapter/opentsdb/tsdtext"
 )
 
 func importFile(t *testing.T, s *adaptertest.Server, name, content string) (stdout, stderr string, err error) {
@@ -71,7 +72,7 @@ func TestImportReportsBadLinesAcrossBatches(t *testing.T) {
 	for i := range good {
 		fmt.Fprintf(&text, "sys.cpu.user %d %d host=web01\n", 1700000000+i, i)
 	}
-	text.WriteString(strings.Repeat("x", 3*opentsdb.MaxLineBytes) + strings.Repeat("\n", 2*opentsdb.MaxImportLines) + "m 1700000000 1 a\n")
+	text.WriteString(strings.Repeat("x", 3*tsdtext.MaxLineBytes) + strings.Repeat("\n", 2*manage.MaxImportLines) + "m 1700000000 1 a\n")
 	var packed bytes.Buffer
 	writer := gzip.NewWriter(&packed)
 	fmt.Fprint(writer, text.String())
@@ -155,7 +156,7 @@ func TestAnExportThatBreaksOffPrintsOnlyWholeLines(t *testing.T) {
 func TestAnExportIsWholeOnlyWithItsEndMark(t *testing.T) {
 	for end, want := range map[string]string{"\xff\n": "", "\xffover the limit\n": "over the limit", "": "not read to its end", "\xff": "not read to its end"} {
 		proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			w.Header().Set(opentsdb.StreamHeader, "1")
+			w.Header().Set(manage.StreamHeader, "1")
 			fmt.Fprint(w, "m 1 1 a=b\n"+end)
 		}))
 		printed, _, err := runCLI(t, "", "export", "--url", proxy.URL, "m")

@@ -6,7 +6,7 @@ import (
 	"log/slog"
 	"os"
 
-	"github.com/promtsd/promtsd/adapter/opentsdb"
+	"github.com/promtsd/promtsd/adapter/siteconf"
 	"github.com/promtsd/promtsd/storage/catalog"
 	"github.com/promtsd/promtsd/storage/hbase/kerberos"
 )
@@ -21,7 +21,7 @@ func (o *serveOptions) applySiteConfig(logger *slog.Logger) error {
 		return fmt.Errorf("--opentsdb.config: %w", err)
 	}
 	defer file.Close()
-	site, err := opentsdb.ParseConfig(file)
+	site, err := siteconf.Parse(file)
 	if err != nil {
 		return fmt.Errorf("%s: %w", o.siteConfig, err)
 	}
@@ -68,7 +68,7 @@ func (o *serveOptions) applySiteConfig(logger *slog.Logger) error {
 }
 
 // adoptLogin takes the site's Kerberos settings, if the file or a flag turns Kerberos on.
-func (b *backend) adoptLogin(site opentsdb.HBaseLogin) error {
+func (b *backend) adoptLogin(site siteconf.HBaseLogin) error {
 	wanted := site.Kerberos() || b.usesKerberos()
 	if !wanted || b.quorum == "" {
 		return nil

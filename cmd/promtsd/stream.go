@@ -12,7 +12,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/promtsd/promtsd/adapter/opentsdb"
+	"github.com/promtsd/promtsd/adapter/manage"
 )
 
 // stream hands a long reply to read, and then reports the fault that the server
@@ -28,7 +28,7 @@ func (c *client) stream(ctx context.Context, method, path string, query url.Valu
 	}
 	defer response.Body.Close()
 	reply := io.Reader(response.Body)
-	if response.Header.Get(opentsdb.StreamHeader) != "" {
+	if response.Header.Get(manage.StreamHeader) != "" {
 		reply = &endedStream{body: response.Body}
 	}
 	err = read(reply)
@@ -56,7 +56,7 @@ func (s *endedStream) Read(p []byte) (int, error) {
 		return 0, s.end
 	}
 	n, err := s.body.Read(p)
-	mark := bytes.IndexByte(p[:n], opentsdb.StreamEnd)
+	mark := bytes.IndexByte(p[:n], manage.StreamEnd)
 	if mark < 0 {
 		if errors.Is(err, io.EOF) {
 			err = io.ErrUnexpectedEOF

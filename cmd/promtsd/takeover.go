@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/promtsd/promtsd/adapter/opentsdb"
+	"github.com/promtsd/promtsd/adapter/manage"
 	"github.com/promtsd/promtsd/storage/stock"
 )
 
@@ -32,10 +32,10 @@ func (c *cli) addTakeOver() {
 			fmt.Fprintln(c.stdout, "The tables are shared: stock TSDs may write to them.")
 			return nil
 		}
-		var last opentsdb.TakeOverProgress
+		var last manage.TakeOverProgress
 		progress, query := c.progress(), url.Values{"rate": {strconv.FormatUint(uint64(*rate), 10)}}
 		query.Set("expire", strconv.FormatBool(*expire))
-		err := server.stream(ctx, http.MethodPost, path, query, nil, eachJSON(func(p opentsdb.TakeOverProgress) {
+		err := server.stream(ctx, http.MethodPost, path, query, nil, eachJSON(func(p manage.TakeOverProgress) {
 			last = p
 			progress.update("Indexing: about %.0f%%, %d rows read", 100*p.Fraction, p.Rows)
 		}))

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"github.com/promtsd/promtsd/adapter/opentsdb"
+	"github.com/promtsd/promtsd/adapter/manage"
 )
 
 const uidsPath = "/api/promtsd/uids"
@@ -26,7 +26,7 @@ func (c *cli) addUIDAssign() {
 			return fmt.Errorf("the name %q is not UTF-8", (*names)[i])
 		}
 		body, _ := json.Marshal(*names)
-		var uids []opentsdb.UID
+		var uids []manage.UID
 		if err := post(ctx, server, uidsPath, url.Values{"kind": {*kind}}, body, &uids); err != nil {
 			return err
 		}
@@ -46,6 +46,6 @@ func (c *cli) addUIDAssign() {
 	})
 }
 
-func printUID(out io.Writer, uid opentsdb.UID) {
+func printUID(out io.Writer, uid manage.UID) {
 	fmt.Fprintf(out, "%s %s: %s\n", uid.Kind, printable(uid.Name), uid.ID)
 }

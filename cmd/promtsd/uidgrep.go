@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"net/url"
 
-	"github.com/promtsd/promtsd/adapter/opentsdb"
+	"github.com/promtsd/promtsd/adapter/manage"
 )
 
 func (c *cli) addUIDGrep() {
@@ -28,7 +28,7 @@ func (c *cli) addUIDGrep() {
 		}
 		out, none := bufio.NewWriter(c.stdout), errors.New("no name matches")
 		query := url.Values{"kind": (*args)[:len(*args)-1], "match": {pattern}}
-		err := server.stream(ctx, http.MethodGet, uidsPath, query, nil, eachJSON(func(uid opentsdb.UID) {
+		err := server.stream(ctx, http.MethodGet, uidsPath, query, nil, eachJSON(func(uid manage.UID) {
 			printUID(out, uid)
 			none = nil
 		}))

@@ -1,4 +1,4 @@
-package opentsdb
+package manage
 
 import (
 	"encoding/json"
@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/promtsd/promtsd/adapter/opentsdb/tsdhttp"
 	"github.com/promtsd/promtsd/storage/stock"
 )
 
@@ -20,7 +21,7 @@ type TakeOverProgress struct {
 // takeOver indexes the tables for as long as the client listens, or with
 // DELETE makes them shared again.
 func (a *API) takeOver(w http.ResponseWriter, r *http.Request) error {
-	if err := a.requireAdmin("Taking tables over"); err != nil {
+	if err := tsdhttp.RequireAdmin("Taking tables over", a.options.DB.Status().ReadOnly, a.options.AdminAPI); err != nil {
 		return err
 	}
 	if r.Method == http.MethodDelete {
@@ -30,7 +31,7 @@ func (a *API) takeOver(w http.ResponseWriter, r *http.Request) error {
 		w.WriteHeader(http.StatusNoContent)
 		return nil
 	}
-	rate, err := intParam(r.Form, "rate", 0)
+	rate, err := tsdhttp.IntParam(r.Form, "rate", 0)
 	if err != nil {
 		return err
 	}
@@ -49,7 +50,8 @@ func (a *API) takeOver(w http.ResponseWriter, r *http.Request) error {
 		outcome <- a.options.DB.Ownership().TakeOver(r.Context(), options)
 	}()
 	// Lines go out by the clock, so that a slow stretch does not look like a dead server.
-	finish, ticker := startStream(w, "application/x-ndjson"), time.NewTicker(250*time.Millisecond)
+	finish := startStream(w, "application/x-ndjson")
+	ticker := time.NewTicker(250 * time.Millisecond)
 	defer ticker.Stop()
 	for running := true; running; {
 		select {

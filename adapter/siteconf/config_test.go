@@ -1,4 +1,4 @@
-package opentsdb
+package siteconf
 
 import (
 	"strings"
@@ -36,7 +36,7 @@ tsd.http.request.cors_domains = https://a.example, http://b.example:3000
 tsd.query.skip_unresolved_tagvs = true
 `
 
-func TestParseConfig(t *testing.T) {
+func TestParse(t *testing.T) {
 	want := Config{
 		Quorum: new("zk1:2181,zk2:2181"), Znode: new("/hbase-unsecure"),
 		DataTable: new("ops:tsdb"), UIDTable: new("ops:tsdb-uid"),
@@ -54,7 +54,7 @@ func TestParseConfig(t *testing.T) {
 		"Latin-1":         strings.ReplaceAll(siteConfig, `\u00a7`, "\xa7"),
 		"trailing spaces": strings.NewReplacer("20\n", "20 \t\n", "true\n", "true  \n", "-uid\n", "-uid \n").Replace(siteConfig),
 	} {
-		got, err := ParseConfig(strings.NewReader(text))
+		got, err := Parse(strings.NewReader(text))
 		require.NoError(t, err, name)
 		require.Equal(t, want, got, name)
 		require.NoError(t, got.CheckWritable())
@@ -62,7 +62,7 @@ func TestParseConfig(t *testing.T) {
 }
 
 func TestParseConfigLeavesAbsentKeysNil(t *testing.T) {
-	got, err := ParseConfig(strings.NewReader("tsd.storage.use_otsdb_timestamp = true"))
+	got, err := Parse(strings.NewReader("tsd.storage.use_otsdb_timestamp = true"))
 	require.NoError(t, err)
 	require.Equal(t, Config{PointTimestamps: new(true), unapplied: got.unapplied}, got)
 	require.ErrorContains(t, got.CheckWritable(), "--read-only")
@@ -82,14 +82,14 @@ func TestParseConfigNamesTheFault(t *testing.T) {
 		"global:\n  scrape_interval: 15s":        "not an opentsdb.conf",
 		strings.Repeat("#", 2<<20):               "larger than",
 	} {
-		_, err := ParseConfig(strings.NewReader(text))
+		_, err := Parse(strings.NewReader(text))
 		require.ErrorContains(t, err, want)
 	}
 }
 
 func TestWarnings(t *testing.T) {
 	warned := func(text string, adminAPI bool) (keys []string) {
-		config, err := ParseConfig(strings.NewReader(text))
+		config, err := Parse(strings.NewReader(text))
 		require.NoError(t, err, text)
 		for _, warning := range config.Warnings(adminAPI) {
 			keys = append(keys, warning.Key)
@@ -115,10 +115,10 @@ func TestWarnings(t *testing.T) {
 	require.Equal(t, []string{"tsd.rollups.enable", "tsd.rollups.config"}, warned("tsd.rollups.enable=true", false))
 }
 
-func FuzzParseConfig(f *testing.F) {
+func FuzzParse(f *testing.F) {
 	f.Add(siteConfig)
 	f.Fuzz(func(t *testing.T, text string) {
-		if got, err := ParseConfig(strings.NewReader(text)); err != nil {
+		if got, err := Parse(strings.NewReader(text)); err != nil {
 			require.Equal(t, Config{}, got)
 		}
 	})

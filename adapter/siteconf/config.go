@@ -1,4 +1,6 @@
-package opentsdb
+// Package siteconf reads a site's opentsdb.conf: the settings that promtsd takes
+// from it, and warnings for those that it does not apply.
+package siteconf
 
 import (
 	"errors"
@@ -73,9 +75,9 @@ func (c Config) CheckWritable() error {
 
 const maxConfigBytes = 1 << 20
 
-// ParseConfig reads an opentsdb.conf. Of a repeated key the last counts, and
+// Parse reads an opentsdb.conf. Of a repeated key the last counts, and
 // errors name the line. Warnings tells of the keys that are not applied.
-func ParseConfig(r io.Reader) (Config, error) {
+func Parse(r io.Reader) (Config, error) {
 	// Java reads properties as Latin-1.
 	decoder := textunicode.BOMOverride(charmap.ISO8859_1.NewDecoder())
 	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, decoder), maxConfigBytes+1))

@@ -1,4 +1,4 @@
-package opentsdb
+package manage
 
 import (
 	"bufio"
@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/promtsd/promtsd/adapter/httpio"
+	"github.com/promtsd/promtsd/adapter/opentsdb/tsdtext"
 	"github.com/promtsd/promtsd/query"
 )
 
@@ -26,17 +27,21 @@ func startStream(w http.ResponseWriter, contentType string) (finish func(error))
 	return func(err error) {
 		end := []byte{StreamEnd}
 		if err != nil {
-			end = append(end, oneLine(err.Error())...)
+			end = append(end, tsdtext.OneLine(err.Error())...)
 		}
 		_, _ = w.Write(append(end, '\n')) // It fails only when the client has left.
 	}
 }
 
+// streamedRead writes the body of a streamed reply.
+type streamedRead func(context.Context, *bufio.Writer, *query.Budget) error
+
 // stream runs a read of any length. It takes a query's turn, but not its time
 // limit: it holds little memory, and ends when the client leaves.
-func (a *API) stream(w http.ResponseWriter, r *http.Request, contentType string, read func(context.Context, *bufio.Writer, *query.Budget) error) error {
+func (a *API) stream(w http.ResponseWriter, r *http.Request, contentType string, read streamedRead) error {
 	return a.options.Budgets.Stream(r.Context(), func(ctx context.Context, budget *query.Budget) error {
-		finish, out := startStream(w, contentType), bufio.NewWriterSize(httpio.QueryWriter(ctx, w, budget), 64<<10)
+		finish := startStream(w, contentType)
+		out := bufio.NewWriterSize(httpio.QueryWriter(ctx, w, budget), 64<<10)
 		err := budget.Explain(ctx, read(ctx, out, budget))
 		_ = out.Flush() // It fails only when the client has left.
 		finish(err)

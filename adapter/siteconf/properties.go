@@ -1,4 +1,4 @@
-package opentsdb
+package siteconf
 
 import (
 	"fmt"
