@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/promtsd/promtsd/adapter/admin"
+	"github.com/promtsd/promtsd/adapter/client"
 )
 
 func (c *cli) addCardinality() {
@@ -37,16 +38,15 @@ func (c *cli) addCardinality() {
 }
 
 // askAdmin reads one route of the admin API.
-func askAdmin[T any](ctx context.Context, server *client, route string, query url.Values) (T, error) {
-	var reply admin.Reply[T]
-	err := server.call(ctx, http.MethodGet, "/api/admin/"+route, query, &reply)
+func askAdmin[T any](ctx context.Context, server *connection, route string, query url.Values) (T, error) {
+	reply, err := client.Fetch[admin.Reply[T]](ctx, server.Client, http.MethodGet, "/api/admin/"+route, query)
 	if err == nil && reply.Status != "success" {
-		err = fmt.Errorf("%s is not a promtsd (--url)", server.base.Host)
+		err = fmt.Errorf("%s is not a promtsd (--url)", server.URL().Host)
 	}
 	return reply.Data, err
 }
 
-func showCardinality(ctx context.Context, server *client, query url.Values, out report) error {
+func showCardinality(ctx context.Context, server *connection, query url.Values, out report) error {
 	all, err := askAdmin[admin.Cardinality](ctx, server, "cardinality", query)
 	if err != nil {
 		return err
@@ -88,7 +88,7 @@ func tagSection(out report, tags []admin.Tag) {
 		func(t admin.Tag) []string { return []string{count(t.Values), count(t.NewUIDs), t.Metric, t.Name} })
 }
 
-func showTags(ctx context.Context, server *client, query url.Values, out report) error {
+func showTags(ctx context.Context, server *connection, query url.Values, out report) error {
 	tags, err := askAdmin[admin.Tags](ctx, server, "tags", query)
 	if err != nil {
 		return err
@@ -99,7 +99,7 @@ func showTags(ctx context.Context, server *client, query url.Values, out report)
 	return err
 }
 
-func showValues(ctx context.Context, server *client, query url.Values, out report) error {
+func showValues(ctx context.Context, server *connection, query url.Values, out report) error {
 	values, err := askAdmin[admin.Values](ctx, server, "values", query)
 	if err != nil {
 		return err

@@ -27,14 +27,16 @@ import (
 
 const copyBase = 1_800_000_000_000
 
+// notCarried ends the summary of a copy by remote write.
+const notCarried = "NOT copied: exemplars, metric metadata and annotations. " +
+	"Any OpenTSDB integers and 4-byte floats became doubles, and seconds became milliseconds."
+
 func remoteWrite(t *testing.T, address string, series ...prompb.TimeSeries) {
 	body, err := (&prompb.WriteRequest{Timeseries: series}).Marshal()
 	require.NoError(t, err)
-	end, err := (&copier{copyFlags: copyFlags{timeout: 60e9}}).newEnd("--to", address, remoteWritePath, "")
-	require.NoError(t, err)
-	response, err := end.post(t.Context(), snappy.Encode(nil, body))
-	require.NoError(t, err)
-	require.NoError(t, response.Body.Close())
+	status, reply := adaptertest.At(address).Do(t, http.MethodPost, "/api/v1/write", string(snappy.Encode(nil, body)),
+		"Content-Type: application/x-protobuf", "Content-Encoding: snappy", "X-Prometheus-Remote-Write-Version: 0.1.0")
+	require.Equal(t, http.StatusNoContent, status, reply)
 }
 
 func seriesAt(name string, value float64, times ...int64) prompb.TimeSeries {

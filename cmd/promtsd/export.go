@@ -7,10 +7,10 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"os"
 	"strconv"
 
-	"golang.org/x/term"
+	"github.com/promtsd/promtsd/adapter/client/terminal"
+	"github.com/promtsd/promtsd/adapter/manage"
 )
 
 func (c *cli) addExport() {
@@ -18,16 +18,17 @@ func (c *cli) addExport() {
 		`promtsd export --start 1d-ago 'sys.cpu.user{host="web01"}'`,
 		`promtsd export '{__name__=~".+"}' | gzip > all.txt.gz`)
 	selector := command.Arg("SELECTOR", "A PromQL series selector.").Required().String()
-	span, server := timeFlags(command), clientFlags(command)
+	span := timeFlags(command)
+	server := clientFlags(command)
 	c.on(command, func(ctx context.Context) error {
 		millis := func(t int64) []string { return []string{strconv.FormatInt(max(t, 0), 10) + "ms"} }
 		out := &exportWriter{out: c.stdout}
-		if !isTerminal(c.stdout) { // There the lines are their own progress.
-			out.progress = c.progress()
-			defer out.progress.done()
+		if !terminal.IsTerminal(c.stdout) { // There the lines are their own progress.
+			out.progress = terminal.NewProgress(c.stderr)
+			defer out.progress.Done()
 		}
 		query := url.Values{"match": {*selector}, "start": millis(span.start), "end": millis(span.end)}
-		err := server.stream(ctx, http.MethodGet, "/api/promtsd/export", query, nil, func(body io.Reader) error {
+		err := server.Stream(ctx, http.MethodGet, manage.ExportPath, query, func(body io.Reader) error {
 			_, err := io.Copy(out, body)
 			return err
 		})
@@ -42,14 +43,15 @@ func (c *cli) addExport() {
 // off, import would store the last fragment in the wrong series.
 type exportWriter struct {
 	out      io.Writer
-	progress *progress // nil for none
+	progress *terminal.Progress // nil for none
 	lines    int
 	fragment []byte
 }
 
 func (w *exportWriter) Write(text []byte) (int, error) {
-	if w.lines += bytes.Count(text, []byte{'\n'}); w.progress != nil {
-		w.progress.update("%d points exported", w.lines)
+	w.lines += bytes.Count(text, []byte{'\n'})
+	if w.progress != nil {
+		w.progress.Update("%d points exported", w.lines)
 	}
 	w.fragment = append(w.fragment, text...)
 	whole := bytes.LastIndexByte(w.fragment, '\n') + 1
@@ -58,9 +60,4 @@ func (w *exportWriter) Write(text []byte) (int, error) {
 	}
 	w.fragment = append(w.fragment[:0], w.fragment[whole:]...)
 	return len(text), nil
-}
-
-func isTerminal(w io.Writer) bool {
-	file, ok := w.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
 }

@@ -8,6 +8,8 @@ import (
 	"net/url"
 
 	"github.com/promtsd/promtsd/adapter/admin"
+	"github.com/promtsd/promtsd/adapter/client"
+	"github.com/promtsd/promtsd/adapter/client/terminal"
 	"github.com/promtsd/promtsd/storage/repair"
 )
 
@@ -42,13 +44,12 @@ func (c *cli) addRepair() {
 	})
 }
 
-func fetchSetAside(ctx context.Context, server *client) ([]repair.Item, error) {
-	var reply admin.Reply[[]repair.Item]
-	err := server.call(ctx, http.MethodGet, admin.RepairPath, nil, &reply)
+func fetchSetAside(ctx context.Context, server *connection) ([]repair.Item, error) {
+	reply, err := client.Fetch[admin.Reply[[]repair.Item]](ctx, server.Client, http.MethodGet, admin.RepairPath, nil)
 	return reply.Data, err
 }
 
-func (c *cli) listSetAside(ctx context.Context, server *client) error {
+func (c *cli) listSetAside(ctx context.Context, server *connection) error {
 	items, err := fetchSetAside(ctx, server)
 	if err != nil {
 		return err
@@ -57,12 +58,12 @@ func (c *cli) listSetAside(ctx context.Context, server *client) error {
 		fmt.Fprintln(c.stdout, "Nothing is set aside.")
 	}
 	for _, item := range items {
-		fmt.Fprintf(c.stdout, "%s\n  %s: %s\n", printable(item.ID), printable(item.What), printable(item.Why))
+		fmt.Fprintf(c.stdout, "%s\n  %s: %s\n", terminal.Printable(item.ID), terminal.Printable(item.What), terminal.Printable(item.Why))
 	}
 	return nil
 }
 
-func (c *cli) retryAll(ctx context.Context, server *client) error {
+func (c *cli) retryAll(ctx context.Context, server *connection) error {
 	items, err := fetchSetAside(ctx, server)
 	if err != nil {
 		return err
@@ -78,20 +79,20 @@ func (c *cli) retryAll(ctx context.Context, server *client) error {
 }
 
 // repair acts on every item, even after one has failed.
-func (c *cli) repair(ctx context.Context, server *client, action, done string, ids []string) error {
+func (c *cli) repair(ctx context.Context, server *connection, action, done string, ids []string) error {
 	var failures []error
 	for _, id := range ids {
-		if err := server.call(ctx, http.MethodPost, admin.RepairPath+"/"+action, url.Values{"id": {id}}, nil); err != nil {
-			failures = append(failures, fmt.Errorf("%s: %w", printable(id), err))
+		if err := server.Call(ctx, http.MethodPost, admin.RepairPath+"/"+action, url.Values{"id": {id}}); err != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", terminal.Printable(id), err))
 			continue
 		}
-		fmt.Fprintf(c.stdout, "%s %s.\n", done, printable(id))
+		fmt.Fprintf(c.stdout, "%s %s.\n", done, terminal.Printable(id))
 	}
 	return errors.Join(failures...)
 }
 
-func (c *cli) trustClock(ctx context.Context, server *client) error {
-	if err := server.call(ctx, http.MethodPost, admin.RepairPath+"/clock", nil, nil); err != nil {
+func (c *cli) trustClock(ctx context.Context, server *connection) error {
+	if err := server.Call(ctx, http.MethodPost, admin.RepairPath+"/clock", nil); err != nil {
 		return err
 	}
 	fmt.Fprintln(c.stdout, "Retention now goes by the server's clock.")

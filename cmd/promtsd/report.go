@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+
+	"github.com/promtsd/promtsd/adapter/client/terminal"
 )
 
 // report prints aligned columns. Flush writes them, and returns any error.
@@ -17,7 +19,7 @@ func newReport(out io.Writer) report {
 
 func (r report) row(cells ...string) {
 	for i, cell := range cells {
-		cells[i] = printable(cell)
+		cells[i] = terminal.Printable(cell)
 	}
 	fmt.Fprintln(r, strings.Join(cells, "\t"))
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -11,12 +10,13 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/promtsd/promtsd/adapter/client"
+	"github.com/promtsd/promtsd/adapter/client/terminal"
 	"github.com/promtsd/promtsd/adapter/manage"
 	"github.com/promtsd/promtsd/storage/stock"
 )
 
 func (c *cli) addTakeOver() {
-	const path = "/api/promtsd/take-over"
 	command := c.command("take-over", "Index existing tables, once no stock TSD writes to them any more. Queries go on meanwhile, and a run that is stopped can be resumed. The server needs --web.enable-admin-api.",
 		"promtsd take-over",
 		"promtsd take-over --undo")
@@ -26,21 +26,22 @@ func (c *cli) addTakeOver() {
 	server := clientFlags(command)
 	c.on(command, func(ctx context.Context) error {
 		if *undo {
-			if err := server.call(ctx, http.MethodDelete, path, nil, nil); err != nil {
+			if err := server.Call(ctx, http.MethodDelete, manage.TakeOverPath, nil); err != nil {
 				return err
 			}
 			fmt.Fprintln(c.stdout, "The tables are shared: stock TSDs may write to them.")
 			return nil
 		}
 		var last manage.TakeOverProgress
-		progress, query := c.progress(), url.Values{"rate": {strconv.FormatUint(uint64(*rate), 10)}}
+		progress := terminal.NewProgress(c.stderr)
+		query := url.Values{"rate": {strconv.FormatUint(uint64(*rate), 10)}}
 		query.Set("expire", strconv.FormatBool(*expire))
-		err := server.stream(ctx, http.MethodPost, path, query, nil, eachJSON(func(p manage.TakeOverProgress) {
+		err := server.Stream(ctx, http.MethodPost, manage.TakeOverPath, query, client.EachJSON(func(p manage.TakeOverProgress) {
 			last = p
-			progress.update("Indexing: about %.0f%%, %d rows read", 100*p.Fraction, p.Rows)
+			progress.Update("Indexing: about %.0f%%, %d rows read", 100*p.Fraction, p.Rows)
 		}))
-		progress.done()
-		if _, refused := errors.AsType[*statusError](err); refused {
+		progress.Done()
+		if client.StatusOf(err) != 0 {
 			return err
 		}
 		if err != nil && strings.Contains(err.Error(), stock.ErrWouldExpire.Error()) {

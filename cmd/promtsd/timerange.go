@@ -12,6 +12,7 @@ import (
 	"github.com/alecthomas/kingpin/v2"
 	"github.com/prometheus/common/model"
 
+	"github.com/promtsd/promtsd/adapter/client"
 	"github.com/promtsd/promtsd/storage/format"
 )
 
@@ -39,11 +40,7 @@ func timeFlags(command *kingpin.CmdClause) *timeRange {
 
 // query returns the range as the parameters of Prometheus's HTTP API.
 func (r *timeRange) query() url.Values {
-	return url.Values{"start": {formatTime(r.start)}, "end": {formatTime(r.end)}}
-}
-
-func formatTime(millis int64) string {
-	return time.UnixMilli(millis).UTC().Format(time.RFC3339Nano)
+	return url.Values{"start": {client.FormatTime(r.start)}, "end": {client.FormatTime(r.end)}}
 }
 
 const timeForms = "2026-03-01T12:00:00Z, 2026-03-01 (midnight UTC), Unix seconds or milliseconds, 6h-ago, or now"
@@ -53,7 +50,7 @@ type timeValue struct {
 	now    time.Time
 }
 
-func (v timeValue) String() string { return formatTime(*v.millis) }
+func (v timeValue) String() string { return client.FormatTime(*v.millis) }
 
 func (v timeValue) Set(text string) (err error) {
 	*v.millis, err = parseTime(strings.TrimSpace(text), v.now)

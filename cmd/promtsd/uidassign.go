@@ -9,10 +9,10 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"github.com/promtsd/promtsd/adapter/client"
+	"github.com/promtsd/promtsd/adapter/client/terminal"
 	"github.com/promtsd/promtsd/adapter/manage"
 )
-
-const uidsPath = "/api/promtsd/uids"
 
 func (c *cli) addUIDAssign() {
 	command := c.command("uid assign", "Give names their UIDs ahead of any data. A name that has one already is no error.",
@@ -26,8 +26,8 @@ func (c *cli) addUIDAssign() {
 			return fmt.Errorf("the name %q is not UTF-8", (*names)[i])
 		}
 		body, _ := json.Marshal(*names)
-		var uids []manage.UID
-		if err := post(ctx, server, uidsPath, url.Values{"kind": {*kind}}, body, &uids); err != nil {
+		uids, err := client.Post[[]manage.UID](ctx, server.Client, manage.UIDsPath, url.Values{"kind": {*kind}}, body)
+		if err != nil {
 			return err
 		}
 		refused := 0
@@ -36,7 +36,7 @@ func (c *cli) addUIDAssign() {
 				printUID(c.stdout, uid)
 				continue
 			}
-			fmt.Fprintf(c.stderr, "%s %s: %s\n", uid.Kind, printable(uid.Name), printable(uid.Error))
+			fmt.Fprintf(c.stderr, "%s %s: %s\n", uid.Kind, terminal.Printable(uid.Name), terminal.Printable(uid.Error))
 			refused++
 		}
 		if refused > 0 {
@@ -47,5 +47,5 @@ func (c *cli) addUIDAssign() {
 }
 
 func printUID(out io.Writer, uid manage.UID) {
-	fmt.Fprintf(out, "%s %s: %s\n", uid.Kind, printable(uid.Name), uid.ID)
+	fmt.Fprintf(out, "%s %s: %s\n", uid.Kind, terminal.Printable(uid.Name), uid.ID)
 }

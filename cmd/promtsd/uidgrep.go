@@ -2,12 +2,12 @@ package main
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"net/http"
 	"net/url"
 
+	"github.com/promtsd/promtsd/adapter/client"
 	"github.com/promtsd/promtsd/adapter/manage"
 )
 
@@ -26,12 +26,20 @@ func (c *cli) addUIDGrep() {
 		if *ignoreCase {
 			pattern = "(?i)" + pattern
 		}
-		out, none := bufio.NewWriter(c.stdout), errors.New("no name matches")
+		out := bufio.NewWriter(c.stdout)
+		found := false
 		query := url.Values{"kind": (*args)[:len(*args)-1], "match": {pattern}}
-		err := server.stream(ctx, http.MethodGet, uidsPath, query, nil, eachJSON(func(uid manage.UID) {
+		err := server.Stream(ctx, http.MethodGet, manage.UIDsPath, query, client.EachJSON(func(uid manage.UID) {
 			printUID(out, uid)
-			none = nil
+			found = true
 		}))
-		return cmp.Or(err, out.Flush(), none)
+		flushErr := out.Flush()
+		switch {
+		case err != nil:
+			return err
+		case !found:
+			return errors.New("no name matches")
+		}
+		return flushErr
 	})
 }

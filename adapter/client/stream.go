@@ -1,4 +1,4 @@
-package main
+package client
 
 import (
 	"bufio"
@@ -8,21 +8,27 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"net/url"
 	"strings"
 
+	"github.com/promtsd/promtsd/adapter/client/terminal"
 	"github.com/promtsd/promtsd/adapter/manage"
 )
 
-// stream hands a long reply to read, and then reports the fault that the server
+// Stream hands a long reply to read, and then reports the fault that the server
 // may have met after it sent its status.
-func (c *client) stream(ctx context.Context, method, path string, query url.Values, body []byte, read func(io.Reader) error) error {
-	request, err := c.request(ctx, method, path, query, bytes.NewReader(body))
+func (c *Client) Stream(ctx context.Context, method, path string, query url.Values, read func(io.Reader) error) error {
+	return c.exchange(ctx, method, path, query, nil, read)
+}
+
+func (c *Client) exchange(
+	ctx context.Context, method, path string, query url.Values, body []byte, read func(io.Reader) error,
+) error {
+	request, err := c.NewRequest(ctx, method, path, query, bytes.NewReader(body))
 	if err != nil {
 		return err
 	}
-	response, err := c.do(request)
+	response, err := c.Do(request)
 	if err != nil {
 		return err
 	}
@@ -43,7 +49,7 @@ func (c *client) stream(ctx context.Context, method, path string, query url.Valu
 // incompleteError is why the server says that its reply is incomplete.
 type incompleteError string
 
-func (f incompleteError) Error() string { return printable(string(f)) }
+func (f incompleteError) Error() string { return terminal.Printable(string(f)) }
 
 // endedStream reads up to a stream's end mark. Only a mark with no fault gives io.EOF.
 type endedStream struct {
@@ -75,10 +81,11 @@ func (s *endedStream) Read(p []byte) (int, error) {
 	return mark, s.end
 }
 
-// eachJSON reads a stream of JSON values.
-func eachJSON[T any](visit func(T)) func(io.Reader) error {
+// EachJSON reads a stream of JSON values.
+func EachJSON[T any](visit func(T)) func(io.Reader) error {
 	return func(body io.Reader) error {
-		for decoder := json.NewDecoder(body); ; {
+		decoder := json.NewDecoder(body)
+		for {
 			var value T
 			if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
 				return nil
@@ -88,9 +95,4 @@ func eachJSON[T any](visit func(T)) func(io.Reader) error {
 			visit(value)
 		}
 	}
-}
-
-// post sends a body, and decodes the JSON reply.
-func post[T any](ctx context.Context, c *client, path string, query url.Values, body []byte, reply *T) error {
-	return c.stream(ctx, http.MethodPost, path, query, body, func(text io.Reader) error { return json.NewDecoder(text).Decode(reply) })
 }

@@ -1,4 +1,5 @@
-package main
+// Package terminal shows progress, and makes text from a server safe to print.
+package terminal
 
 import (
 	"fmt"
@@ -12,18 +13,18 @@ import (
 	"golang.org/x/term"
 )
 
-// printable quotes text that holds control characters, so that a name chosen
+// Printable quotes text that holds control characters, so that a name chosen
 // by a sender cannot drive the terminal or forge a line.
-func printable(text string) string {
+func Printable(text string) string {
 	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
 		return strconv.Quote(text)
 	}
 	return text
 }
 
-// progress is one line of standard error that is redrawn as work goes on. It
+// Progress is one line of standard error that is redrawn as work goes on. It
 // shows only on a terminal, and is safe for concurrent use.
-type progress struct {
+type Progress struct {
 	out      io.Writer
 	terminal *os.File // nil when out is not one
 
@@ -33,17 +34,23 @@ type progress struct {
 
 const clearLine = "\r\x1b[K"
 
-// progress starts a progress line. Call its done method before printing results.
-func (c *cli) progress() *progress {
-	p := &progress{out: c.stderr}
-	if file, ok := c.stderr.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
-		p.terminal = file
-	}
-	return p
+// NewProgress starts a progress line. Call Done before printing results.
+func NewProgress(stderr io.Writer) *Progress {
+	return &Progress{out: stderr, terminal: terminalOf(stderr)}
 }
 
-// update redraws the line, at most ten times a second.
-func (p *progress) update(format string, args ...any) {
+// IsTerminal reports whether a person watches what is written to w.
+func IsTerminal(w io.Writer) bool { return terminalOf(w) != nil }
+
+func terminalOf(w io.Writer) *os.File {
+	if file, ok := w.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		return file
+	}
+	return nil
+}
+
+// Update redraws the line, at most ten times a second.
+func (p *Progress) Update(format string, args ...any) {
 	if p.terminal == nil {
 		return
 	}
@@ -61,22 +68,22 @@ func (p *progress) update(format string, args ...any) {
 	fmt.Fprint(p.out, clearLine, line)
 }
 
-// printf writes a lasting line to standard error, terminal or not.
-func (p *progress) printf(format string, args ...any) {
+// Printf writes a lasting line to standard error, terminal or not.
+func (p *Progress) Printf(format string, args ...any) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.erase()
 	fmt.Fprintf(p.out, format+"\n", args...)
 }
 
-// done erases the line.
-func (p *progress) done() {
+// Done erases the line.
+func (p *Progress) Done() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.erase()
 }
 
-func (p *progress) erase() {
+func (p *Progress) erase() {
 	if !p.drawn.IsZero() {
 		fmt.Fprint(p.out, clearLine)
 		p.drawn = time.Time{}

@@ -1,4 +1,4 @@
-package main
+package copier
 
 import (
 	"context"
@@ -22,6 +22,7 @@ import (
 
 	"github.com/promtsd/promtsd/adapter/prom"
 	"github.com/promtsd/promtsd/adapter/transfer"
+	"github.com/promtsd/promtsd/internal/retry"
 	"github.com/promtsd/promtsd/internal/wire"
 	"github.com/promtsd/promtsd/query"
 )
@@ -37,23 +38,19 @@ const (
 	notCarried = "NOT copied: exemplars, metric metadata and annotations. " +
 		"Any OpenTSDB integers and 4-byte floats became doubles, and seconds became milliseconds."
 
-	// copyBatchBytes is the size of a write request before compression.
-	copyBatchBytes = 1 << 20
+	// batchBytes is the size of a write request before compression.
+	batchBytes = 1 << 20
 	// maxReadBytes bounds a frame, or a whole reply that is not streamed.
 	maxReadBytes = 1 << 30
 )
 
-// remoteReader is the copyReader of a remote_read endpoint.
+// remoteReader is the reader of a remote_read endpoint.
 type remoteReader struct {
-	*copyEnd
+	*endpoint
 	matchers []*labels.Matcher
 	window   time.Duration
 	// streams says that its last reply was streamed.
 	streams bool
-}
-
-func (c *copier) newRemoteReader(end *copyEnd) *remoteReader {
-	return &remoteReader{copyEnd: end, matchers: c.matchers, window: c.window}
 }
 
 func (e *remoteReader) read(
@@ -107,10 +104,12 @@ func (e *remoteReader) eachSeries(
 ) error {
 	matchers, err := remote.ToLabelMatchers(e.matchers)
 	if err != nil {
-		return permanent{err}
+		return retry.Permanent(err)
 	}
 	message, err := proto.Marshal(&prompb.ReadRequest{
-		AcceptedResponseTypes: []prompb.ReadRequest_ResponseType{prompb.ReadRequest_STREAMED_XOR_CHUNKS, prompb.ReadRequest_SAMPLES},
+		AcceptedResponseTypes: []prompb.ReadRequest_ResponseType{
+			prompb.ReadRequest_STREAMED_XOR_CHUNKS, prompb.ReadRequest_SAMPLES,
+		},
 		Queries: []*prompb.Query{{
 			StartTimestampMs: span.start, EndTimestampMs: span.end, Matchers: matchers,
 			Hints: &prompb.ReadHints{StartMs: span.start, EndMs: span.end, Func: function},
@@ -126,7 +125,7 @@ func (e *remoteReader) eachSeries(
 	defer response.Body.Close()
 	set, err := e.seriesSet(response, span)
 	if err != nil {
-		return fmt.Errorf("reading from %s: %w", e.flag, err)
+		return fmt.Errorf("reading from %s: %w", e.Flag(), err)
 	}
 	for set.Next() {
 		if err := visit(set.At()); err != nil {
@@ -134,25 +133,27 @@ func (e *remoteReader) eachSeries(
 		}
 	}
 	if err := set.Err(); err != nil {
-		return fmt.Errorf("reading from %s: %w", e.flag, err)
+		return fmt.Errorf("reading from %s: %w", e.Flag(), err)
 	}
 	return nil
 }
 
 func (e *remoteReader) seriesSet(response *http.Response, span timeRange) (promstorage.SeriesSet, error) {
 	contentType := response.Header.Get("Content-Type")
-	if e.streams = strings.HasPrefix(contentType, "application/x-streamed-protobuf"); e.streams {
-		return remote.NewChunkedSeriesSet(remote.NewChunkedReader(response.Body, maxReadBytes, nil), response.Body, span.start, span.end, func(error) {}), nil
+	e.streams = strings.HasPrefix(contentType, "application/x-streamed-protobuf")
+	if e.streams {
+		chunks := remote.NewChunkedReader(response.Body, maxReadBytes, nil)
+		return remote.NewChunkedSeriesSet(chunks, response.Body, span.start, span.end, func(error) {}), nil
 	}
 	if !strings.HasPrefix(contentType, "application/x-protobuf") {
-		return nil, permanent{fmt.Errorf("it answers with %q, so it is not a remote_read endpoint", contentType)}
+		return nil, retry.Permanent(fmt.Errorf("it answers with %q, so it is not a remote_read endpoint", contentType))
 	}
 	packed, err := io.ReadAll(io.LimitReader(response.Body, maxReadBytes))
 	if err != nil {
 		return nil, err
 	}
 	if size, err := snappy.DecodedLen(packed); err == nil && size > maxReadBytes {
-		return nil, permanent{fmt.Errorf("the reply is larger than %d bytes: shorten --window", maxReadBytes)}
+		return nil, retry.Permanent(fmt.Errorf("the reply is larger than %d bytes: shorten --window", maxReadBytes))
 	}
 	var reply prompb.ReadResponse
 	message, err := snappy.Decode(nil, packed)
@@ -160,7 +161,7 @@ func (e *remoteReader) seriesSet(response *http.Response, span timeRange) (proms
 		err = proto.Unmarshal(message, &reply)
 	}
 	if err != nil || len(reply.Results) != 1 {
-		return nil, permanent{errors.Join(errors.New("the reply is not the answer to one query"), err)}
+		return nil, retry.Permanent(errors.Join(errors.New("the reply is not the answer to one query"), err))
 	}
 	return remote.FromQueryResult(false, reply.Results[0]), nil
 }
@@ -169,7 +170,8 @@ func (e *remoteReader) seriesSet(response *http.Response, span timeRange) (proms
 // read up to its first sample. An endpoint that would build its whole answer
 // first is asked only for labels, which is less exact.
 func (e *remoteReader) mayHold(ctx context.Context, span timeRange) (bool, error) {
-	found, function := permanent{errors.New("found a series")}, query.LabelsOnly
+	found := retry.Permanent(errors.New("found a series"))
+	function := query.LabelsOnly
 	if e.streams {
 		function = ""
 	}
@@ -233,7 +235,7 @@ func (b *remoteBatch) add(it chunkenc.Iterator, kind chunkenc.ValueType) (err er
 		t, v := it.At()
 		b.series = prom.AppendSample(b.series, t, v)
 	}
-	if err != nil || len(b.request)+len(b.series) < copyBatchBytes {
+	if err != nil || len(b.request)+len(b.series) < batchBytes {
 		return err
 	}
 	return b.flush()

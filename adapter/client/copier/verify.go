@@ -1,4 +1,4 @@
-package main
+package copier
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/promtsd/promtsd/adapter/client/terminal"
 	"github.com/promtsd/promtsd/adapter/transfer"
 	"github.com/promtsd/promtsd/storage/format"
 )
@@ -58,7 +59,7 @@ func (d *digest) add(entry copyEntry) {
 
 // eachEntry visits what a server has in a window, starting over, after a call of
 // reset, if the server fails.
-func eachEntry(ctx context.Context, server copyReader, window copyWindow, reset func(), visit func(copyEntry)) error {
+func eachEntry(ctx context.Context, server reader, window copyWindow, reset func(), visit func(copyEntry)) error {
 	return server.retry(ctx, func() error {
 		reset()
 		return server.read(ctx, window, visit, nil)
@@ -70,7 +71,7 @@ func eachEntry(ctx context.Context, server copyReader, window copyWindow, reset 
 func (c *copier) verifyAll(ctx context.Context) error {
 	var differing []copyWindow
 	for i, window := range c.windows {
-		c.progress.update("Verifying %s: window %d of %d", window, i+1, len(c.windows))
+		c.progress.Update("Verifying %s: window %d of %d", window, i+1, len(c.windows))
 		found, err := c.verifyWindow(ctx, window)
 		if err != nil {
 			return fmt.Errorf("verifying: %w", err)
@@ -80,7 +81,7 @@ func (c *copier) verifyAll(ctx context.Context) error {
 		}
 		differing = append(differing, window.copyWindow)
 		if len(differing) <= maxFaultsShown {
-			c.progress.printf("%s: %d differences, such as %s", window, found.count, printable(found.example))
+			c.progress.Printf("%s: %d differences, such as %s", window, found.count, terminal.Printable(found.example))
 		}
 		if err := c.state.record(copiedWindow{copyWindow: window.copyWindow}); err != nil {
 			return err
@@ -99,7 +100,7 @@ type differences struct {
 	example string
 }
 
-// add keeps the least description, so that every run shows the same.
+// add keeps the description that sorts first, so that every run shows the same.
 func (d *differences) add(description string) {
 	if d.count == 0 || description < d.example {
 		d.example = description

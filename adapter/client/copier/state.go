@@ -1,4 +1,4 @@
-package main
+package copier
 
 import (
 	"cmp"
@@ -17,10 +17,10 @@ type copiedWindow struct {
 	sum digest
 }
 
-// copyState is the file that makes a copy resumable: a heading that names the
+// stateFile is the file that makes a copy resumable: a heading that names the
 // copy, then a line for each window. A line with no entries cancels an earlier
 // one. Losing the last lines only means copying those windows again.
-type copyState struct {
+type stateFile struct {
 	path string
 	file *os.File
 	done map[copyWindow]digest
@@ -28,12 +28,12 @@ type copyState struct {
 
 // The newline comes first and a full stop last, so that a line cut short by a
 // crash neither passes for whole nor spoils the next.
-const copyStateLine = "\n%s %d %d %d %d %x ."
+const stateLine = "\n%s %d %d %d %d %x ."
 
-func openCopyState(path, from, to, match string) (*copyState, error) {
+func openStateFile(path, from, to, match string) (*stateFile, error) {
 	identity := xxhash.Sum64String(fmt.Sprintf("%q %q %q", from, to, match))
 	heading := fmt.Sprintf("promtsd copy %016x", identity)
-	s := &copyState{path: cmp.Or(path, fmt.Sprintf("promtsd-copy-%016x.state", identity)), done: map[copyWindow]digest{}}
+	s := &stateFile{path: cmp.Or(path, fmt.Sprintf("promtsd-copy-%016x.state", identity)), done: map[copyWindow]digest{}}
 	content, err := os.ReadFile(s.path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("--state: %w", err)
@@ -43,13 +43,14 @@ func openCopyState(path, from, to, match string) (*copyState, error) {
 	}
 	for line := range strings.Lines(string(content)) {
 		var w copiedWindow
-		_, err := fmt.Sscanf(line, copyStateLine[1:],
+		_, err := fmt.Sscanf(line, stateLine[1:],
 			&w.part, &w.span.start, &w.span.end, &w.sum.entries, &w.sum.exemplars, &w.sum.checksum)
 		if err == nil {
 			s.note(w)
 		}
 	}
-	if s.file, err = os.OpenFile(s.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err != nil {
+	s.file, err = os.OpenFile(s.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
 		return nil, fmt.Errorf("--state: %w", err)
 	}
 	if len(content) == 0 {
@@ -60,7 +61,7 @@ func openCopyState(path, from, to, match string) (*copyState, error) {
 	return s, nil
 }
 
-func (s *copyState) note(w copiedWindow) {
+func (s *stateFile) note(w copiedWindow) {
 	if w.sum.entries == 0 {
 		delete(s.done, w.copyWindow)
 	} else {
@@ -68,17 +69,20 @@ func (s *copyState) note(w copiedWindow) {
 	}
 }
 
-func (s *copyState) record(w copiedWindow) error {
+func (s *stateFile) record(w copiedWindow) error {
 	s.note(w)
-	_, err := fmt.Fprintf(s.file, copyStateLine,
+	_, err := fmt.Fprintf(s.file, stateLine,
 		w.part, w.span.start, w.span.end, w.sum.entries, w.sum.exemplars, w.sum.checksum)
 	return err
 }
 
 // close removes the file unless there is something to resume.
-func (s *copyState) close(finished bool) error {
-	if err := s.file.Close(); err != nil || !finished && len(s.done) > 0 {
+func (s *stateFile) close(finished bool) error {
+	if err := s.file.Close(); err != nil {
 		return err
+	}
+	if !finished && len(s.done) > 0 {
+		return nil
 	}
 	return os.Remove(s.path)
 }
