@@ -15,7 +15,8 @@ import (
 
 func (s *Server) openFiles() (err error) {
 	if path := s.options.LimitsFile; path != "" {
-		if s.limitsFile, err = watch.Open(path, s.options.Logger, s.applyLimits); err != nil {
+		s.limitsFile, err = watch.Open(path, s.options.Logger, s.applyLimits)
+		if err != nil {
 			return fmt.Errorf("--limits.file: %w", err)
 		}
 	}
@@ -28,7 +29,8 @@ func (s *Server) openFiles() (err error) {
 	}
 	if path := s.options.WebConfigFile; path != "" {
 		apply := func(content []byte) error { return s.gate.Load(content, filepath.Dir(path)) }
-		if s.webFile, err = watch.Open(path, s.options.Logger, apply); err != nil {
+		s.webFile, err = watch.Open(path, s.options.Logger, apply)
+		if err != nil {
 			return fmt.Errorf("--web.config.file: %w", err)
 		}
 	}

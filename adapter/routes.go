@@ -120,21 +120,6 @@ func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	s.edges.ServeHTTP(w, r)
 }
 
-const opening = "promtsd is not ready: it is opening its storage."
-
-// serveReady leaves the cause of storage trouble to the log, since anyone may ask.
-func (s *Server) serveReady(w http.ResponseWriter) {
-	if !s.isAttached() {
-		http.Error(w, opening, http.StatusServiceUnavailable)
-		return
-	}
-	if why := s.storage.DB.Status().NotReady; why != nil {
-		http.Error(w, fmt.Sprintf("promtsd is not ready: %v.", why), http.StatusServiceUnavailable)
-		return
-	}
-	_, _ = fmt.Fprintln(w, "promtsd is ready.")
-}
-
 // serveWriteCheck answers senders, such as Vector, that try their URL with a GET.
 func serveWriteCheck(w http.ResponseWriter, _ *http.Request) {
 	_, _ = fmt.Fprintln(w, "promtsd takes remote write here, by POST.")

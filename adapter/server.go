@@ -34,7 +34,8 @@ import (
 const (
 	maxRequests    = 4096
 	maxHeaderBytes = 256 << 10
-	patience       = time.Minute
+	// openingTimeout bounds the wait for the first bytes of a connection, and for the headers of a request.
+	openingTimeout = time.Minute
 	// idleTimeout is longer than senders keep an idle connection, so that we
 	// never close one as they reuse it.
 	idleTimeout = 10 * time.Minute
@@ -155,9 +156,9 @@ func Listen(options Options) (*Server, error) {
 	s.rejects = newRejects(options.Logger, s.registry)
 	portOptions := port.Options{
 		MaxConnections: options.MaxConnections, LimitedBy: options.ConnectionsLimitedBy,
-		Patience: patience, TLS: s.gate.TLS(), Refused: s.rejects.note,
+		Patience: openingTimeout, TLS: s.gate.TLS(), Refused: s.rejects.note,
 	}
-	if options.Telnet == TelnetOn || options.Telnet == TelnetAuto && !s.gate.Identifies() {
+	if s.servesTelnet() {
 		portOptions.Telnet = s.serveTelnet
 	}
 	s.port = port.New(listener, portOptions)
@@ -165,7 +166,7 @@ func Listen(options Options) (*Server, error) {
 	s.http = &http.Server{
 		Handler:           http.HandlerFunc(s.serveHTTP),
 		BaseContext:       func(net.Listener) context.Context { return s.ctx },
-		ReadHeaderTimeout: patience,
+		ReadHeaderTimeout: openingTimeout,
 		ReadTimeout:       httpio.BodyTimeout,
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
@@ -178,6 +179,13 @@ func Listen(options Options) (*Server, error) {
 	}
 	options.Logger.Info("Listening", "url", s.URL(), "telnet", portOptions.Telnet != nil, "login", s.gate.Identifies())
 	return s, nil
+}
+
+func (s *Server) servesTelnet() bool {
+	if s.options.Telnet == TelnetAuto {
+		return !s.gate.Identifies()
+	}
+	return s.options.Telnet == TelnetOn
 }
 
 // Address returns the host and port that the server listens on.
@@ -202,11 +210,13 @@ func (s *Server) Guard() *guard.Guard { return s.guard }
 func (s *Server) Shutdown(ctx context.Context) {
 	_ = s.port.Close()
 	// The error for the port that we have just closed is of no interest.
-	if _ = s.http.Shutdown(ctx); len(s.requests) > 0 {
+	_ = s.http.Shutdown(ctx)
+	if len(s.requests) > 0 {
 		s.options.Logger.Warn("Cancelling the requests that are still running", "requests", len(s.requests))
 	}
 	s.cancel()
 	_ = s.http.Close()
+	// Taking every token waits for the requests in flight, and admits no more.
 	for range cap(s.requests) {
 		s.requests <- struct{}{}
 	}
@@ -218,15 +228,6 @@ func (s *Server) Shutdown(ctx context.Context) {
 }
 
 func (s *Server) isAttached() bool { return isClosed(s.attached) }
-
-// serveHealthy fails only when a restart would help.
-func (s *Server) serveHealthy(w http.ResponseWriter) {
-	if s.isAttached() && isClosed(s.storage.Stopped) {
-		http.Error(w, "promtsd is not healthy: its storage has stopped, and needs a restart.", http.StatusServiceUnavailable)
-		return
-	}
-	_, _ = fmt.Fprintln(w, "promtsd is healthy.")
-}
 
 func isClosed(signal <-chan struct{}) bool {
 	select {

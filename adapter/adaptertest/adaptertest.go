@@ -55,7 +55,8 @@ func Serve(t testing.TB, db *storage.DB, configure ...func(*adapter.Options)) *S
 
 func listen(t testing.TB, configure []func(*adapter.Options)) *adapter.Server {
 	options := adapter.DefaultOptions()
-	options.Listen, options.Version = "127.0.0.1:0", "test"
+	options.Listen = "127.0.0.1:0"
+	options.Version = "test"
 	for _, change := range configure {
 		change(&options)
 	}
@@ -72,7 +73,8 @@ func attach(t testing.TB, server *adapter.Server, db *storage.DB) *Server {
 		server.Shutdown(ctx)
 	})
 	s := At(server.URL())
-	s.DB, s.Guard = db, server.Guard()
+	s.DB = db
+	s.Guard = server.Guard()
 	return s
 }
 

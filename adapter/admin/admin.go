@@ -66,7 +66,7 @@ type API struct {
 	options Options
 	history history
 	// exploring admits one listing of series at a time. That bounds its memory
-	// in place of --query.max-series, which the metrics of most interest exceed.
+	// instead of --query.max-series, which the metrics of most interest exceed.
 	exploring chan struct{}
 }
 
@@ -149,15 +149,15 @@ func write[T any](w http.ResponseWriter, status int, reply Reply[T]) {
 	_ = json.NewEncoder(w).Encode(reply) // Only the connection can fail.
 }
 
-// intParameter reads a whole number from least to most.
-func intParameter(r *http.Request, name string, absent, least, most int) (int, error) {
+// intParameter reads a whole number from minimum to maximum.
+func intParameter(r *http.Request, name string, absent, minimum, maximum int) (int, error) {
 	text := r.FormValue(name)
 	if text == "" {
 		return absent, nil
 	}
 	n, err := strconv.Atoi(text)
-	if err != nil || n < least || n > most {
-		return 0, httpio.Errorf(http.StatusBadRequest, "%s must be a whole number from %d to %d, not %q", name, least, most, text)
+	if err != nil || n < minimum || n > maximum {
+		return 0, httpio.Errorf(http.StatusBadRequest, "%s must be a whole number from %d to %d, not %q", name, minimum, maximum, text)
 	}
 	return n, nil
 }
@@ -167,8 +167,8 @@ func limitParameter(r *http.Request) (int, error) {
 	return intParameter(r, "limit", 10, 1, 10_000)
 }
 
-// briefly bounds a read of a few rows, so that the page can say in time that
+// withReadTimeout bounds a read of a few rows, so that the page can say in time that
 // storage is down.
-func briefly(r *http.Request) (context.Context, context.CancelFunc) {
+func withReadTimeout(r *http.Request) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(r.Context(), 20*time.Second)
 }

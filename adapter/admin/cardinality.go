@@ -87,7 +87,7 @@ func (a *API) cardinality(r *http.Request) (Cardinality, error) {
 	if err != nil {
 		return Cardinality{}, err
 	}
-	ctx, cancel := briefly(r)
+	ctx, cancel := withReadTimeout(r)
 	defer cancel()
 	activity, err := a.options.Guard.Active(ctx)
 	if err != nil {
@@ -158,7 +158,7 @@ func (a *API) tags(r *http.Request) (reply Tags, err error) {
 			if len(reply.Tags) == limit && m.Series <= reply.Tags[limit-1].Values {
 				break
 			}
-			found := census{}
+			found := labelCounts{}
 			series, err := a.count(ctx, m.Name, found)
 			if err != nil {
 				return err
@@ -189,7 +189,7 @@ func (a *API) values(r *http.Request) (Values, error) {
 	if metric == "" || tag == "" {
 		return Values{}, httpio.Errorf(http.StatusBadRequest, "give both a metric and a tag")
 	}
-	found := census{}
+	found := labelCounts{}
 	err = a.explore(r, func(ctx context.Context) error {
 		_, err := a.count(ctx, metric, found)
 		return err
@@ -197,16 +197,16 @@ func (a *API) values(r *http.Request) (Values, error) {
 	return Values{len(found[tag]), topCounts(found[tag], limit)}, err
 }
 
-// census counts series by label name and value.
-type census map[string]map[string]int
+// labelCounts counts series by label name and value.
+type labelCounts map[string]map[string]int
 
 // activeSince returns the start of the hour before this one.
 func activeSince(now time.Time) int64 {
 	return now.Truncate(time.Hour).Add(-time.Hour).UnixMilli()
 }
 
-// count adds a metric's recent series to a census, and returns their number.
-func (a *API) count(ctx context.Context, metric string, found census) (int, error) {
+// count adds a metric's recent series to found, and returns their number.
+func (a *API) count(ctx context.Context, metric string, found labelCounts) (int, error) {
 	now := time.Now()
 	selection, err := a.options.DB.Select(ctx, read.Selector{
 		Start: activeSince(now), End: now.Truncate(time.Hour).Add(time.Hour).UnixMilli() - 1, LabelsOnly: true,

@@ -37,9 +37,12 @@ func (a *API) charts(r *http.Request) (reply healthCharts, err error) {
 	)
 	for i, reading := range readings[1:] {
 		// Half a minute evens out the usual scrape intervals.
-		w, r := rates(readings, i+1, 30*time.Second)
-		times, written, refused = append(times, reading.at), append(written, w), append(refused, r)
-		lag, up = append(lag, reading.flushLag.Seconds()), append(up, 0)
+		writtenRate, refusedRate := rates(readings, i+1, 30*time.Second)
+		times = append(times, reading.at)
+		written = append(written, writtenRate)
+		refused = append(refused, refusedRate)
+		lag = append(lag, reading.flushLag.Seconds())
+		up = append(up, 0)
 		if reading.up {
 			up[i] = 1
 		}
@@ -87,7 +90,8 @@ func (a *API) graph(r *http.Request) (Chart, error) {
 	}
 	note := ""
 	if len(matrix) > len(palette) {
-		matrix, note = matrix[:len(palette)], fmt.Sprintf("Only the first %d series are drawn. Try sum by () or topk().", len(palette))
+		matrix = matrix[:len(palette)]
+		note = fmt.Sprintf("Only the first %d series are drawn. Try sum by () or topk().", len(palette))
 	}
 	var lines []line
 	for i, series := range matrix {

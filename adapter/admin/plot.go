@@ -54,10 +54,12 @@ type canvas struct {
 
 // canvasFor reads the parameters width, height and zone, in minutes east of UTC.
 func canvasFor(r *http.Request) (c canvas, err error) {
-	if c.width, err = intParameter(r, "width", 600, 150, 4000); err != nil {
+	c.width, err = intParameter(r, "width", 600, 150, 4000)
+	if err != nil {
 		return c, err
 	}
-	if c.height, err = intParameter(r, "height", 150, 100, 1000); err != nil {
+	c.height, err = intParameter(r, "height", 150, 100, 1000)
+	if err != nil {
 		return c, err
 	}
 	minutes, err := intParameter(r, "zone", 0, -24*60, 24*60)
@@ -80,8 +82,10 @@ func (c canvas) plot(times []time.Time, lines []line, axis charts.YAxisOption) (
 				values[i] = charts.GetNullValue()
 			}
 		}
-		data, colors = append(data, values), append(colors, charts.ParseColor(l.color))
-		chart.Legend, chart.Colors = append(chart.Legend, l.name), append(chart.Colors, l.color)
+		data = append(data, values)
+		colors = append(colors, charts.ParseColor(l.color))
+		chart.Legend = append(chart.Legend, l.name)
+		chart.Colors = append(chart.Colors, l.color)
 	}
 	grey := charts.ParseColor("#8a94a6")
 	font := charts.FontStyle{FontSize: 8.5, FontColor: grey}
@@ -95,7 +99,9 @@ func (c canvas) plot(times []time.Time, lines []line, axis charts.YAxisOption) (
 	if slices.ContainsFunc(lines, line.hasLonePoint) {
 		option.Symbol = charts.Symbol{Shape: charts.SymbolDot, Size: 2}
 	}
-	option.LineStrokeWidth, option.FillArea, option.FillOpacity = 1.6, new(len(lines) <= 2), 30
+	option.LineStrokeWidth = 1.6
+	option.FillArea = new(len(lines) <= 2)
+	option.FillOpacity = 30
 	option.XAxis = charts.XAxisOption{Labels: c.timeLabels(times), LabelCount: min(len(times), max(2, c.width/130)), BoundaryGap: new(false), LabelFontStyle: font}
 	axis.LabelFontStyle = font
 	if axis.ValueFormatter == nil {
@@ -138,7 +144,8 @@ func compact(v float64) string {
 		if math.Abs(v) < 1000 {
 			break
 		}
-		v, suffix = v/1000, next
+		v /= 1000
+		suffix = next
 	}
 	return strconv.FormatFloat(v, 'g', 4, 64) + suffix
 }

@@ -14,7 +14,7 @@ import (
 const RepairPath = "/api/admin/repair"
 
 func (a *API) setAside(r *http.Request) ([]repair.Item, error) {
-	ctx, cancel := briefly(r)
+	ctx, cancel := withReadTimeout(r)
 	defer cancel()
 	return a.options.DB.Repairer().List(ctx)
 }

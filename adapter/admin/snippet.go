@@ -45,6 +45,7 @@ func toYAML[T any](value T) (string, error) {
 	var text strings.Builder
 	encoder := yaml.NewEncoder(&text)
 	encoder.SetIndent(2)
-	err := errors.Join(encoder.Encode(value), encoder.Close())
-	return text.String(), err
+	encodeErr := encoder.Encode(value)
+	closeErr := encoder.Close()
+	return text.String(), errors.Join(encodeErr, closeErr)
 }

@@ -36,7 +36,8 @@ type Status struct {
 
 func (a *API) status(*http.Request) (Status, error) {
 	o := &a.options
-	db, limits := o.DB.Status(), o.Guard.Limits()
+	db := o.DB.Status()
+	limits := o.Guard.Limits()
 	text, err := toYAML(limits)
 	text += limits.MaxFuture.Comment()
 	status := Status{
@@ -76,7 +77,8 @@ func (a *API) refusals(r *http.Request) ([]Refusal, error) {
 	if err != nil {
 		return nil, err
 	}
-	now, list := time.Now(), []Refusal{}
+	now := time.Now()
+	list := []Refusal{}
 	for _, s := range a.options.Guard.Refusals() {
 		list = append(list, Refusal{string(s.Reason), s.Metric, s.Sender, s.Example, s.Samples, s.Last, s.DryRun})
 	}

@@ -29,7 +29,9 @@ func (a *API) tsdbStatus(r *http.Request) (status tsdbStatus, err error) {
 	if err != nil {
 		return status, err
 	}
-	head, now, found := &status.HeadStats, time.Now(), census{}
+	head := &status.HeadStats
+	now := time.Now()
+	found := labelCounts{}
 	head.MinTime, head.MaxTime = activeSince(now), now.UnixMilli()
 	err = a.explore(r, func(ctx context.Context) error {
 		activity, err := a.options.Guard.Active(ctx)
@@ -57,6 +59,8 @@ func (a *API) tsdbStatus(r *http.Request) (status tsdbStatus, err error) {
 		}
 	}
 	status.SeriesByMetric = topCounts(found[model.MetricNameLabel], limit)
-	status.ValuesByLabel, status.BytesByLabel, status.SeriesByPair = topCounts(values, limit), topCounts(bytes, limit), topCounts(pairs, limit)
+	status.ValuesByLabel = topCounts(values, limit)
+	status.BytesByLabel = topCounts(bytes, limit)
+	status.SeriesByPair = topCounts(pairs, limit)
 	return status, err
 }

@@ -26,7 +26,7 @@ type UIDSpace struct {
 const spendingDays = 2
 
 func (a *API) uids(r *http.Request) ([]UIDSpace, error) {
-	ctx, cancel := briefly(r)
+	ctx, cancel := withReadTimeout(r)
 	defer cancel()
 	usage, err := a.options.DB.UIDs().Usage(ctx)
 	if err != nil {
@@ -52,7 +52,8 @@ func forecast(u uid.Usage, spending []spending.Total) UIDSpace {
 			space.PerDay = max(space.PerDay, byDay[spend.Day])
 		}
 	}
-	if !u.Random && (space.PerDay > 0 || space.Used == space.Capacity) {
+	runsOut := space.PerDay > 0 || space.Used == space.Capacity
+	if runsOut && !u.Random {
 		space.DaysLeft = new(float64(space.Capacity-space.Used) / float64(max(space.PerDay, 1)))
 	}
 	return space

@@ -41,19 +41,30 @@ func (a *API) readNote(w http.ResponseWriter, r *http.Request) (n noteRequest, e
 		return n, err
 	}
 	param := func(name string) string { return tsdquery.Last(r.Form, name) }
-	n = noteRequest{TSUID: param("tsuid"), Description: tsdquery.Text(param("description")), Notes: tsdquery.Text(param("notes"))}
-	for name, field := range map[string]*tsdquery.Integer{"start_time": &n.StartTime, "end_time": &n.EndTime} {
-		if param(name) != "" {
-			millis, err := tsdquery.ParseTime(param(name), a.options.Site.Now().Truncate(time.Second))
-			if err != nil {
-				return n, err
-			}
-			if *field = tsdquery.Integer(millis / 1000); millis%1000 != 0 && millis > tsdtext.MaxSeconds {
-				*field = tsdquery.Integer(millis)
-			}
-		}
+	n = noteRequest{
+		TSUID: param("tsuid"), Description: tsdquery.Text(param("description")), Notes: tsdquery.Text(param("notes")),
 	}
-	return n, nil
+	n.StartTime, err = a.parseNoteTime(param("start_time"))
+	if err != nil {
+		return n, err
+	}
+	n.EndTime, err = a.parseNoteTime(param("end_time"))
+	return n, err
+}
+
+// parseNoteTime returns seconds, unless the time needs milliseconds and they cannot be taken for seconds.
+func (a *API) parseNoteTime(text string) (tsdquery.Integer, error) {
+	if text == "" {
+		return 0, nil
+	}
+	millis, err := tsdquery.ParseTime(text, a.options.Site.Now().Truncate(time.Second))
+	if err != nil {
+		return 0, err
+	}
+	if millis%1000 != 0 && millis > tsdtext.MaxSeconds {
+		return tsdquery.Integer(millis), nil
+	}
+	return tsdquery.Integer(millis / 1000), nil
 }
 
 // noteSeries checks a request, and returns its series: none for a global annotation.
@@ -85,7 +96,8 @@ func (a *API) annotation(w http.ResponseWriter, r *http.Request) error {
 		notes, err := a.options.DB.Annotations().List(r.Context(), id, n.start(), n.start())
 		if err != nil {
 			return err
-		} else if len(notes) == 0 {
+		}
+		if len(notes) == 0 {
 			return &tsdhttp.Error{Code: http.StatusNotFound, Message: "Unable to locate annotation in storage"}
 		}
 		return tsdhttp.WriteJSON(w, http.StatusOK, notes[0])
@@ -128,7 +140,8 @@ func (a *API) globalAnnotations(w http.ResponseWriter, r *http.Request) error {
 	n, err := a.readNote(w, r)
 	if err != nil {
 		return err
-	} else if n.StartTime < 1 {
+	}
+	if n.StartTime < 1 {
 		return tsdhttp.BadRequest("Missing start time")
 	}
 	end := annotation.Annotation{StartTime: cmp.Or(int64(n.EndTime), time.Now().UnixMilli())}.Start()
@@ -151,7 +164,8 @@ func (a *API) bulkAnnotations(w http.ResponseWriter, r *http.Request) (err error
 	}
 	ids := make([]format.TSUID, len(requests))
 	for i, n := range requests {
-		if ids[i], err = a.noteSeries(n); err != nil {
+		ids[i], err = a.noteSeries(n)
+		if err != nil {
 			return err
 		}
 	}

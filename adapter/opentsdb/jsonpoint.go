@@ -24,17 +24,12 @@ type jsonPoint struct {
 func scanPoints(data []byte, p *jsonPoint, visit func()) error {
 	i := skipSpace(data, 0)
 	for i >= 0 && i < len(data) {
-		if data[i] != '[' {
-			if i = p.scan(data, i); i >= 0 {
-				visit()
-			}
-		} else if i = skipSpace(data, i+1); at(data, i) == ']' {
-			i++
+		if data[i] == '[' {
+			i = p.scanArray(data, i, visit)
 		} else {
-			for more := true; more; i, more = skipComma(data, i, ']') {
-				if i = p.scan(data, i); i >= 0 {
-					visit()
-				}
+			i = p.scan(data, i)
+			if i >= 0 {
+				visit()
 			}
 		}
 		i = skipSpace(data, i)
@@ -48,6 +43,23 @@ func scanPoints(data []byte, p *jsonPoint, visit func()) error {
 		return fmt.Errorf("line %d, byte %d: a list of data points, nested at most %d deep, cannot go on with %s",
 			1+bytes.Count(data[:fault], []byte{'\n'}), fault+1, maxDepth, tsdtext.Excerpt(data[fault:min(fault+20, len(data))]))
 	}
+}
+
+// scanArray visits the points of the array that starts at data[i].
+func (p *jsonPoint) scanArray(data []byte, i int, visit func()) int {
+	i = skipSpace(data, i+1)
+	if at(data, i) == ']' {
+		return i + 1
+	}
+	for more := true; more; {
+		i = p.scan(data, i)
+		if i < 0 {
+			return i
+		}
+		visit()
+		i, more = skipComma(data, i, ']')
+	}
+	return i
 }
 
 func (p *jsonPoint) scan(data []byte, i int) int {
@@ -70,7 +82,10 @@ func (p *jsonPoint) set(name, value []byte) {
 	case `"tags"`:
 		p.tags = value
 	default:
-		if plain, _ := scalarText(name); len(plain) < len(name)-2 && !bytes.ContainsAny(plain, `\"`) {
+		// The name may be one of those above, spelt with escapes.
+		plain, _ := scalarText(name)
+		hadEscapes := len(plain) < len(name)-len(`""`)
+		if hadEscapes && !bytes.ContainsAny(plain, `\"`) {
 			p.set([]byte(`"`+string(plain)+`"`), value)
 		}
 	}
@@ -83,13 +98,16 @@ func (p *jsonPoint) parse() (point format.Point, fault string) {
 		return point, "Unexpected null datapoint encountered in set."
 	case len(p.metric) == 0 || p.metric[0] == 'n' || string(p.metric) == `""`:
 		return point, "Metric name was empty"
-	case !tsdtext.SetTime(&point, p.wholeTimestamp()):
+	}
+	isTime := tsdtext.SetTime(&point, p.wholeTimestamp())
+	if !isTime {
 		return point, "Invalid timestamp"
 	}
 	value := p.value
-	if at(value, 0)-'0' > 9 {
+	if !isDigit(at(value, 0)) {
 		text, err := scalarText(value)
-		if value = bytes.TrimSpace(text); len(value) == 0 && err == nil {
+		value = bytes.TrimSpace(text)
+		if len(value) == 0 && err == nil {
 			return point, "Empty value"
 		}
 	}
@@ -140,7 +158,8 @@ func parseJSONKey(key []byte, b ingest.LabelAdder) error {
 	skipObject(key, end, func(name, value []byte) {
 		tagKey, keyErr := scalarText(name)
 		tagValue, valueErr := scalarText(value)
-		fault = cmp.Or(fault, keyErr, valueErr, tags.Add(string(tagKey), string(tagValue)))
+		addErr := tags.Add(string(tagKey), string(tagValue))
+		fault = cmp.Or(fault, keyErr, valueErr, addErr)
 	})
 	if fault != nil {
 		return fault

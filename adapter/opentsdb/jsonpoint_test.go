@@ -107,13 +107,3 @@ func TestScanningAllocatesNothing(t *testing.T) {
 	line := make([]byte, 0, 100)
 	require.Zero(t, testing.AllocsPerRun(10, func() { tsdtext.ParseLine(append(line, "sys.cpu 1700000000 0.30000000000000004 a=b"...)) }))
 }
-
-func BenchmarkScanPoints(b *testing.B) {
-	body, p := sampleBody(1000), new(jsonPoint)
-	keys := make([]byte, 0, len(body))
-	b.SetBytes(int64(len(body)))
-	b.ReportAllocs()
-	for b.Loop() {
-		scanAll(body, keys, p)
-	}
-}

@@ -26,8 +26,13 @@ func at(data []byte, i int) byte {
 	return 0
 }
 
+func isDigit(c byte) bool { return c-'0' <= 9 }
+
+// isSpace settles most bytes with its first comparison.
+func isSpace(c byte) bool { return c <= ' ' && (c == ' ' || c == '\n' || c == '\r' || c == '\t') }
+
 func skipSpace(data []byte, i int) int {
-	for uint(i) < uint(len(data)) && data[i] <= ' ' && (data[i] == ' ' || data[i] == '\n' || data[i] == '\r' || data[i] == '\t') {
+	for uint(i) < uint(len(data)) && isSpace(data[i]) {
 		i++
 	}
 	return i
@@ -38,7 +43,8 @@ func skipString(data []byte, i int) int {
 	if at(data, i) != '"' {
 		return ^i
 	}
-	for i++; ; {
+	i++
+	for {
 		// Eight bytes at a time, up to a quote, a backslash or a control character.
 		for i+8 <= len(data) {
 			word := binary.LittleEndian.Uint64(data[i:])
@@ -84,7 +90,7 @@ func escapedUnit(data []byte) rune {
 
 func skipDigits(data []byte, i int) int {
 	first := i
-	for at(data, i)-'0' <= 9 {
+	for isDigit(at(data, i)) {
 		i++
 	}
 	if i == first {
@@ -106,7 +112,8 @@ func skipNumber(data []byte, i int) int {
 		i = skipDigits(data, i+1)
 	}
 	if at(data, i)|' ' == 'e' {
-		if i++; at(data, i) == '+' || at(data, i) == '-' {
+		i++
+		if at(data, i) == '+' || at(data, i) == '-' {
 			i++
 		}
 		i = skipDigits(data, i)
@@ -129,7 +136,7 @@ func skipValue(data []byte, i, depth int) int {
 	switch c := at(data, i); {
 	case c == '"':
 		return skipString(data, i)
-	case c-'0' <= 9, c == '-' && at(data, i+1) != 'I':
+	case isDigit(c), c == '-' && at(data, i+1) != 'I':
 		return skipNumber(data, i)
 	case c != '{' && c != '[':
 		return skipWord(data, i)
@@ -137,12 +144,14 @@ func skipValue(data []byte, i, depth int) int {
 		return ^i
 	}
 	closer := data[i] + 2 // '}' for '{', and ']' for '['.
-	if i = skipSpace(data, i+1); at(data, i) == closer {
+	i = skipSpace(data, i+1)
+	if at(data, i) == closer {
 		return i + 1
 	}
 	for {
 		if closer == '}' {
-			if i = skipColon(data, skipString(data, i)); i < 0 {
+			i = skipColon(data, skipString(data, i))
+			if i < 0 {
 				return i
 			}
 		}
@@ -152,7 +161,8 @@ func skipValue(data []byte, i, depth int) int {
 			i = skipValue(data, i, depth+1)
 		}
 		var more bool
-		if i, more = skipComma(data, i, closer); !more {
+		i, more = skipComma(data, i, closer)
+		if !more {
 			return i
 		}
 	}
@@ -160,7 +170,8 @@ func skipValue(data []byte, i, depth int) int {
 
 // skipColon goes from the end of a member's name to its value. A fault passes through.
 func skipColon(data []byte, i int) int {
-	if i = skipSpace(data, i); at(data, i) == ':' {
+	i = skipSpace(data, i)
+	if at(data, i) == ':' {
 		return skipSpace(data, i+1)
 	}
 	return min(i, ^i)
@@ -169,7 +180,8 @@ func skipColon(data []byte, i int) int {
 // skipComma goes from the end of an element to the next one, or past the
 // closer. A fault passes through.
 func skipComma(data []byte, i int, closer byte) (next int, more bool) {
-	switch i = skipSpace(data, i); at(data, i) {
+	i = skipSpace(data, i)
+	switch at(data, i) {
 	case ',':
 		return skipSpace(data, i+1), true
 	case closer:
@@ -183,7 +195,8 @@ func skipObject(data []byte, i int, visit func(name, value []byte)) int {
 	if at(data, i) != '{' {
 		return ^i
 	}
-	if i = skipSpace(data, i+1); at(data, i) == '}' {
+	i = skipSpace(data, i+1)
+	if at(data, i) == '}' {
 		return i + 1
 	}
 	for more := true; more; {
@@ -226,13 +239,17 @@ func unescapeJSON(text []byte) ([]byte, error) {
 	for len(text) > 0 {
 		switch {
 		case text[0] != '\\':
-			out, text = append(out, text[0]), text[1:]
+			out = append(out, text[0])
+			text = text[1:]
 		case text[1] != 'u':
-			out, text = append(out, escapeMeanings[strings.IndexByte(escapeLetters, text[1])]), text[2:]
+			out = append(out, escapeMeanings[strings.IndexByte(escapeLetters, text[1])])
+			text = text[2:]
 		default:
 			r := escapedUnit(text)
-			if text = text[unitBytes:]; utf16.IsSurrogate(r) {
-				if r = utf16.DecodeRune(r, escapedUnit(text)); r == utf8.RuneError {
+			text = text[unitBytes:]
+			if utf16.IsSurrogate(r) {
+				r = utf16.DecodeRune(r, escapedUnit(text))
+				if r == utf8.RuneError {
 					return nil, errors.New(`a \u escape holds half of a surrogate pair`)
 				}
 				text = text[unitBytes:]

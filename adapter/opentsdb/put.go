@@ -40,7 +40,8 @@ func (a *API) put(w http.ResponseWriter, r *http.Request) error {
 	result, err := a.storePoints(r.Context(), httpio.Sender(r), body.Bytes)
 	if timedOut() {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	status := http.StatusOK
@@ -84,12 +85,13 @@ func (a *API) refuseUnsupportedWrite(r *http.Request) {
 
 // failAfter answers 503 once the time is up, while the commit, which cannot be
 // called back, goes on. Leave w alone until timedOut has said false.
-func failAfter(w http.ResponseWriter, patience time.Duration) (timedOut func() bool) {
+func failAfter(w http.ResponseWriter, timeout time.Duration) (timedOut func() bool) {
 	answered := make(chan struct{})
-	timer := time.AfterFunc(patience, func() {
+	timer := time.AfterFunc(timeout, func() {
 		defer close(answered)
 		w.Header().Set("Connection", "close")
-		tsdhttp.WriteError(w, fmt.Errorf("storage did not answer within the sync_timeout of %s; sending the points again is harmless", patience))
+		const message = "storage did not answer within the sync_timeout of %s; sending the points again is harmless"
+		tsdhttp.WriteError(w, fmt.Errorf(message, timeout))
 		_ = http.NewResponseController(w).Flush()
 	})
 	return func() bool {
@@ -128,7 +130,9 @@ func (a *API) storePoints(ctx context.Context, sender string, body []byte) (inge
 	if cap(scratch.keys) < len(body) {
 		scratch.keys = make([]byte, 0, len(body)+len(body)/8)
 	}
-	request, keys, p := a.jsonProtocol.Begin(sender), scratch.keys[:0], &scratch.point
+	keys := scratch.keys[:0]
+	p := &scratch.point
+	request := a.jsonProtocol.Begin(sender)
 	request.ChargeTo(ctx)
 	request.OnRelease(func() {
 		if cap(scratch.keys) <= maxPooledKeys {
@@ -194,9 +198,11 @@ func writePutErrors(out *bufio.Writer, body []byte, refused []ingest.Refused) {
 	}
 	fmt.Fprint(out, `,"errors":[`)
 	var p jsonPoint
-	entry, separator := -1, ""
+	entry := -1
+	separator := ""
 	_ = scanPoints(body, &p, func() { // The first scan found no fault.
-		if entry++; len(refused) == 0 || refused[0].Entry != entry {
+		entry++
+		if len(refused) == 0 || refused[0].Entry != entry {
 			return
 		}
 		item := putError{Error: refused[0].Message}
@@ -207,7 +213,8 @@ func writePutErrors(out *bufio.Writer, body []byte, refused []ingest.Refused) {
 		}
 		encoded, _ := json.Marshal(item)
 		fmt.Fprintf(out, "%s%s", separator, encoded)
-		refused, separator = refused[1:], ","
+		refused = refused[1:]
+		separator = ","
 	})
 	fmt.Fprint(out, "]")
 }

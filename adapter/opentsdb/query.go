@@ -81,28 +81,31 @@ func (a *API) graph(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (a *API) parseQueryParams(r *http.Request) (*tsdquery.Request, error) {
-	var trouble error
+	var lookupErr error
 	request, err := tsdquery.ParseParams(r.Form, func(name string) bool {
 		if r.Method == http.MethodDelete {
 			return true // Reading an option would delete "up" for an unknown "rate5m:up".
 		}
-		if trouble != nil {
+		if lookupErr != nil {
 			return false
 		}
 		var ids []uint64
-		ids, trouble = a.options.DB.UIDs().Lookup(r.Context(), uid.Metric, []string{name})
-		return trouble == nil && ids[0] != 0
+		ids, lookupErr = a.options.DB.UIDs().Lookup(r.Context(), uid.Metric, []string{name})
+		return lookupErr == nil && ids[0] != 0
 	})
-	if trouble != nil {
-		return nil, trouble
+	if lookupErr != nil {
+		return nil, lookupErr
 	}
 	return request, err
 }
 
-// maxWarningHeaders keeps the head of a reply within what proxies accept.
+// maxWarningHeaders keeps the headers of a reply within what proxies accept.
 const maxWarningHeaders = 5
 
-func (a *API) runQuery(w http.ResponseWriter, r *http.Request, request *tsdquery.Request, write func(context.Context, http.ResponseWriter, *tsdquery.Reply) error) error {
+// replyWriter writes the reply to a query in one format.
+type replyWriter func(context.Context, http.ResponseWriter, *tsdquery.Reply) error
+
+func (a *API) runQuery(w http.ResponseWriter, r *http.Request, request *tsdquery.Request, write replyWriter) error {
 	return a.options.Budgets.Run(r.Context(), func(ctx context.Context, budget *query.Budget) error {
 		reply, err := a.options.Engine.Run(ctx, budget, request)
 		if err != nil {
@@ -113,7 +116,9 @@ func (a *API) runQuery(w http.ResponseWriter, r *http.Request, request *tsdquery
 		for _, warning := range warnings[:min(len(warnings), maxWarningHeaders)] {
 			w.Header().Add("Warning", "199 promtsd "+strconv.QuoteToASCII(warning))
 		}
-		if write(ctx, httpio.QueryWriter(ctx, w, budget), reply) != nil { // The client has left, or the query's time or memory is up.
+		if err := write(ctx, httpio.QueryWriter(ctx, w, budget), reply); err != nil {
+			// The client has left, or the query's time or memory is up. The status has gone
+			// out, so only a broken connection keeps the part from passing for the whole.
 			panic(http.ErrAbortHandler)
 		}
 		return nil
@@ -170,7 +175,8 @@ func (l *lastRequest) parseParams(r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	l.BackScan, l.Resolve = tsdquery.Integer(backScan), tsdquery.Flag(r.Form.Has("resolve"))
+	l.BackScan = tsdquery.Integer(backScan)
+	l.Resolve = tsdquery.Flag(r.Form.Has("resolve"))
 	for _, text := range r.Form["timeseries"] {
 		metric, sets, err := tsdquery.SplitSeries(text)
 		if err != nil {

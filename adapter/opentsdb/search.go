@@ -20,12 +20,12 @@ import (
 const defaultResults = 25
 
 func (a *API) suggest(w http.ResponseWriter, r *http.Request) error {
-	most, err := tsdhttp.IntParam(r.Form, "max", defaultResults)
+	maxResults, err := tsdhttp.IntParam(r.Form, "max", defaultResults)
 	request := struct {
 		Type string           `json:"type"`
 		Q    tsdquery.Text    `json:"q"`
 		Max  tsdquery.Integer `json:"max"`
-	}{tsdquery.Last(r.Form, "type"), tsdquery.Text(tsdquery.Last(r.Form, "q")), tsdquery.Integer(most)}
+	}{tsdquery.Last(r.Form, "type"), tsdquery.Text(tsdquery.Last(r.Form, "q")), tsdquery.Integer(maxResults)}
 	if r.Method == http.MethodPost {
 		err = tsdhttp.ReadJSON(w, r, &request)
 	}
@@ -47,7 +47,9 @@ func (a *API) suggest(w http.ResponseWriter, r *http.Request) error {
 			if kind != uid.TagKey || name != translate.PlaceholderKey {
 				names = append(names, name)
 			}
-			overdrawn = errors.Join(budget.Charge(0, len(name)), memlimit.Hold(ctx, replyCopies*len(name)))
+			chargeErr := budget.Charge(0, len(name))
+			holdErr := memlimit.Hold(ctx, replyCopies*len(name))
+			overdrawn = errors.Join(chargeErr, holdErr)
 			return overdrawn == nil && len(names) < int(request.Max)
 		})
 		if err := errors.Join(err, overdrawn); err != nil {
@@ -83,7 +85,8 @@ type lookupResult struct {
 }
 
 func (a *API) lookup(w http.ResponseWriter, r *http.Request) error {
-	began, request := time.Now(), lookupRequest{Limit: defaultResults}
+	began := time.Now()
+	request := lookupRequest{Limit: defaultResults}
 	if err := tsdhttp.ReadRequest(w, r, &request, (*lookupRequest).parseParams); err != nil {
 		return err
 	}
@@ -94,7 +97,8 @@ func (a *API) lookup(w http.ResponseWriter, r *http.Request) error {
 		matches, err := a.options.Engine.Lookup(ctx, budget, request.Metric, request.Tags, max(0, int(request.Limit)))
 		if refusal, ok := errors.AsType[*tsdquery.RequestError](err); ok && refusal.UnknownName {
 			return &tsdhttp.Error{Code: http.StatusNotFound, Message: "Unable to resolve one or more names", Details: refusal.Message}
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		for _, match := range matches {

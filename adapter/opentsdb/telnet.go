@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/adapter/ingest"
 	"github.com/promtsd/promtsd/adapter/opentsdb/tsdtext"
+	"github.com/promtsd/promtsd/internal/retry"
 	"github.com/promtsd/promtsd/storage/health"
 )
 
@@ -43,8 +45,8 @@ type telnetSession struct {
 	sender  string
 	batch   []tsdtext.Line
 	replies []byte
-	// fresh marks replies that no write has been tried for.
-	fresh bool
+	// hasNewReplies marks replies that no write has been tried for.
+	hasNewReplies bool
 	// skipping is set within a line that was too long.
 	skipping bool
 	// woken is closed once a shutdown has interrupted the read.
@@ -67,7 +69,8 @@ func (a *API) ServeTelnet(ctx context.Context, conn net.Conn) {
 
 	buffer := make([]byte, 0, firstTelnetBuffer)
 	for {
-		n, err := s.read(ctx, buffer[len(buffer):cap(buffer)], cap(buffer) > firstTelnetBuffer && len(buffer) < firstTelnetBuffer)
+		mayShrink := cap(buffer) > firstTelnetBuffer && len(buffer) < firstTelnetBuffer
+		n, err := s.read(ctx, buffer[len(buffer):cap(buffer)], mayShrink)
 		buffer = buffer[:len(buffer)+n]
 		full := len(buffer) == cap(buffer)
 		rest, open := s.execute(ctx, buffer)
@@ -77,18 +80,21 @@ func (a *API) ServeTelnet(ctx context.Context, conn net.Conn) {
 		switch {
 		case len(rest) == tsdtext.MaxLineBytes:
 			s.refuseFragment(rest, tsdtext.ErrLongLine)
-			rest, s.skipping = nil, true
+			rest = nil
+			s.skipping = true
 		case err != nil && len(tsdtext.TrimBlanks(rest)) > 0:
 			// It may have lost its last tags, and would land in the wrong series.
 			s.refuseFragment(rest, errors.New("illegal argument: the last line has no line end"))
 		}
-		if !s.store(ctx) || err != nil {
+		stored := s.store(ctx)
+		if !stored || err != nil {
 			return
 		}
 		if full && cap(buffer) < tsdtext.MaxLineBytes {
 			buffer, rest = s.grow(ctx, buffer, rest)
 		} else if n == 0 && len(rest) < firstTelnetBuffer {
-			buffer, s.batch = make([]byte, 0, firstTelnetBuffer), nil
+			buffer = make([]byte, 0, firstTelnetBuffer)
+			s.batch = nil
 			httpio.AccountOf(ctx).Release()
 		}
 		buffer = append(buffer[:0], rest...)
@@ -99,7 +105,7 @@ func (a *API) ServeTelnet(ctx context.Context, conn net.Conn) {
 // returns no bytes and no error once the sender pauses.
 func (s *telnetSession) read(ctx context.Context, into []byte, untilPause bool) (int, error) {
 	var deadline time.Time
-	if untilPause || s.fresh {
+	if untilPause || s.hasNewReplies {
 		deadline = time.Now().Add(quietTime)
 	}
 	_ = s.conn.SetReadDeadline(deadline) // If this fails, so does the read.
@@ -142,7 +148,8 @@ func (s *telnetSession) execute(ctx context.Context, data []byte) (rest []byte, 
 			s.batch = append(s.batch, tsdtext.ParseLine(arguments))
 		case len(command) > 0:
 			// Storing first makes the answer to a command an acknowledgement.
-			if !s.store(ctx) || string(command) == "exit" {
+			stored := s.store(ctx)
+			if !stored || string(command) == "exit" {
 				return nil, false
 			}
 			s.answer(ctx, string(command))
@@ -151,7 +158,8 @@ func (s *telnetSession) execute(ctx context.Context, data []byte) (rest []byte, 
 }
 
 func (s *telnetSession) refuseFragment(fragment []byte, fault error) {
-	if command, _ := tsdtext.CutField(tsdtext.TrimBlanks(fragment)); !s.skipping && string(command) != "exit" {
+	command, _ := tsdtext.CutField(tsdtext.TrimBlanks(fragment))
+	if !s.skipping && string(command) != "exit" {
 		s.batch = append(s.batch, tsdtext.Line{Fault: fault})
 	}
 }
@@ -184,36 +192,53 @@ func (s *telnetSession) answer(ctx context.Context, command string) {
 	s.sendReplies()
 }
 
-// store commits the batch. While storage is down it keeps trying, and so reads
-// nothing more: the sender has no other way to learn that it must wait.
+// store commits the batch, and reports whether the session can go on.
 func (s *telnetSession) store(ctx context.Context) bool {
 	if len(s.batch) == 0 {
 		return true
 	}
 	defer func() { s.batch = s.batch[:0] }()
-	for pause := quietTime; ; pause = min(2*pause, 2*time.Second) {
-		lastTry := ctx.Err() != nil
-		result, err := s.commit(ctx)
-		switch {
-		case err == nil:
-			for _, refused := range result.Refused {
-				s.replyRefusal(refused)
-			}
-			return true
-		case errors.Is(err, health.ErrReadOnly):
-			s.reply("put: %v", err)
-			return true
-		case lastTry:
-			s.api.options.Logger.Error("Telnet points are lost: storage was down at shutdown", "sender", s.sender, "points", len(s.batch), "err", err)
-			return false
-		case pause == quietTime:
-			s.api.options.Logger.Warn("Not reading from a telnet sender until storage answers", "sender", s.sender, "err", err)
+	result, err := s.commitUntilShutdown(ctx)
+	switch {
+	case err == nil:
+		for _, refused := range result.Refused {
+			s.replyRefusal(refused)
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-		}
+		return true
+	case errors.Is(err, health.ErrReadOnly):
+		s.reply("put: %v", err)
+		return true
 	}
+	s.api.options.Logger.Error("Telnet points are lost: storage was down at shutdown",
+		"sender", s.sender, "points", len(s.batch), "err", err)
+	return false
+}
+
+var errStorageDown = errors.New("storage is down")
+
+// commitUntilShutdown keeps trying while storage is down, and so reads nothing more: the
+// sender has no other way to learn that it must wait. A shutdown leaves it one last attempt.
+func (s *telnetSession) commitUntilShutdown(ctx context.Context) (result ingest.Result, err error) {
+	warned := false
+	backoff := retry.Backoff{First: quietTime, Longest: 2 * time.Second}
+	interrupted := backoff.Do(ctx, func() error {
+		isLastAttempt := ctx.Err() != nil
+		result, err = s.commit(ctx)
+		if err == nil || isLastAttempt || errors.Is(err, health.ErrReadOnly) {
+			return nil
+		}
+		if !warned {
+			s.api.options.Logger.Warn("Not reading from a telnet sender until storage answers", "sender", s.sender, "err", err)
+			warned = true
+		}
+		// Storage may have marked err as permanent for its own retries. That would end
+		// this loop too and lose the points, so err is not passed on.
+		return errStorageDown
+	})
+	if interrupted != nil {
+		return s.commit(ctx)
+	}
+	return result, err
 }
 
 func (s *telnetSession) commit(ctx context.Context) (ingest.Result, error) {
@@ -240,18 +265,20 @@ func (s *telnetSession) replyRefusal(refused ingest.Refused) {
 // reply queues a line, or drops it if the peer has left too many unread.
 func (s *telnetSession) reply(format string, args ...any) {
 	if len(s.replies) < maxUnsentReplies {
-		s.replies = append(fmt.Appendf(s.replies, format, args...), '\n')
+		s.replies = fmt.Appendf(s.replies, format, args...)
+		s.replies = append(s.replies, '\n')
 	}
-	s.fresh = true
+	s.hasNewReplies = true
 }
 
 // sendReplies writes what the peer will take now. A failure does not end the
 // session, since the peer may have sent more before it went.
 func (s *telnetSession) sendReplies() {
-	if s.fresh = false; len(s.replies) == 0 {
+	s.hasNewReplies = false
+	if len(s.replies) == 0 {
 		return
 	}
 	_ = s.conn.SetWriteDeadline(time.Now().Add(4 * quietTime))
 	n, _ := s.conn.Write(s.replies)
-	s.replies = s.replies[:copy(s.replies, s.replies[n:])]
+	s.replies = slices.Delete(s.replies, 0, n)
 }

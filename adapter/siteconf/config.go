@@ -87,7 +87,9 @@ func Parse(r io.Reader) (Config, error) {
 	if len(text) > maxConfigBytes {
 		return Config{}, fmt.Errorf("larger than %d bytes, so not an opentsdb.conf", maxConfigBytes)
 	}
-	entries, last, recognized := splitProperties(string(text)), map[string]int{}, false
+	entries := splitProperties(string(text))
+	last := map[string]int{}
+	recognized := false
 	for i, entry := range entries {
 		last[entry.key] = i
 		recognized = recognized || strings.HasPrefix(entry.key, "tsd.")
@@ -227,11 +229,11 @@ func wordSetter(field **string) func(string) error {
 	}
 }
 
-func intSetter(field **int, least, most int) func(string) error {
+func intSetter(field **int, minimum, maximum int) func(string) error {
 	return func(value string) error {
 		n, err := strconv.Atoi(strings.TrimSpace(value))
-		if err != nil || n < least || n > most {
-			return badValue(value, fmt.Sprintf("a whole number from %d to %d", least, most))
+		if err != nil || n < minimum || n > maximum {
+			return badValue(value, fmt.Sprintf("a whole number from %d to %d", minimum, maximum))
 		}
 		*field = &n
 		return nil

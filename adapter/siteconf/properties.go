@@ -19,12 +19,13 @@ func splitProperties(text string) []property {
 	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n")
 	var entries []property
 	for i := 0; i < len(lines); i++ {
-		first, line := i+1, strings.TrimLeft(lines[i], propertySpace)
+		first := i + 1
+		line := strings.TrimLeft(lines[i], propertySpace)
 		if line == "" || line[0] == '#' || line[0] == '!' {
 			continue
 		}
 		var entry strings.Builder
-		for (len(line)-len(strings.TrimRight(line, `\`)))%2 == 1 {
+		for isContinued(line) {
 			entry.WriteString(line[:len(line)-1])
 			line = ""
 			if i+1 < len(lines) {
@@ -36,6 +37,12 @@ func splitProperties(text string) []property {
 		entries = append(entries, property{line: first, key: key, value: value})
 	}
 	return entries
+}
+
+// isContinued reports a line that ends in a backslash which is not itself escaped.
+func isContinued(line string) bool {
+	backslashes := len(line) - len(strings.TrimRight(line, `\`))
+	return backslashes%2 == 1
 }
 
 // cutProperty ends the key at the first unescaped '=', ':' or space.

@@ -46,8 +46,9 @@ func effectOf(entry property, read bool) string {
 // listed looks for a key among patterns, in which a final * is any ending.
 func listed(patterns, key string) bool {
 	for pattern := range strings.FieldsSeq(patterns) {
-		prefix, open := strings.CutSuffix(pattern, "*")
-		if key == pattern || open && strings.HasPrefix(key, prefix) {
+		prefix, isOpen := strings.CutSuffix(pattern, "*")
+		matchesPrefix := isOpen && strings.HasPrefix(key, prefix)
+		if key == pattern || matchesPrefix {
 			return true
 		}
 	}

@@ -253,8 +253,8 @@ func (e *encoder) addMetadata(m metadata.Metadata) error {
 }
 
 func (e *encoder) flushIfFull() error {
-	hasRoom := e.points < maxPoints && e.annotations < maxAnnotations && e.metadata < maxMetadata
-	if hasRoom && len(e.batch) < fullBatchBytes {
+	isBelowCounts := e.points < maxPoints && e.annotations < maxAnnotations && e.metadata < maxMetadata
+	if isBelowCounts && len(e.batch) < fullBatchBytes {
 		return nil
 	}
 	return e.flush()

@@ -33,7 +33,8 @@ func (c *cli) addCardinality() {
 		}
 		out := newReport(c.stdout)
 		err := show(ctx, server, query, out)
-		return errors.Join(err, out.Flush())
+		flushErr := out.Flush()
+		return errors.Join(err, flushErr)
 	})
 }
 

@@ -47,7 +47,8 @@ func (c *cli) command(name, help string, examples ...string) *kingpin.CmdClause 
 		if group == nil {
 			group = c.app.Command("uid", "Work with the numbers that stand for names in OpenTSDB's row keys.")
 		}
-		name, add = sub, group.Command
+		name = sub
+		add = group.Command
 	}
 	return add(name, help).HelpLong("  " + strings.Join(examples, "\n  "))
 }
@@ -58,7 +59,8 @@ func (c *cli) on(command *kingpin.CmdClause, action func(context.Context) error)
 }
 
 func (c *cli) run(ctx context.Context, args []string) error {
-	help, selected := "promtsd", ""
+	help := "promtsd"
+	var selected string
 	var err error
 	if parsed, _ := c.app.ParseContext(args); parsed != nil && parsed.SelectedCommand != nil {
 		help += " " + parsed.SelectedCommand.FullCommand()

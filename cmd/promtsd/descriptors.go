@@ -10,12 +10,12 @@ import (
 )
 
 const (
-	// leastDescriptors holds Pebble's smallest cache of files and a few connections.
-	leastDescriptors = 160
+	// minDescriptors holds Pebble's smallest cache of files and a few connections.
+	minDescriptors = 160
 	// ownDescriptors is for the standard streams, Go's runtime, and files that are read now and then.
 	ownDescriptors = 16
-	// mostStorageDescriptors is twice Pebble's default cache, or one each for a very large cluster's servers.
-	mostStorageDescriptors = 2000
+	// maxStorageDescriptors is twice Pebble's default cache, or one each for a very large cluster's servers.
+	maxStorageDescriptors = 2000
 )
 
 // shareDescriptors divides the process's file descriptors, so that clients cannot take those of storage.
@@ -26,10 +26,10 @@ func (o *serveOptions) shareDescriptors(logger *slog.Logger) error {
 		return fmt.Errorf("read the limit of open files: %w", err)
 	}
 	limit := int(min(rlimit.Cur, math.MaxInt32))
-	if limit < leastDescriptors {
-		return fmt.Errorf("the limit of open files (ulimit -n) is %d, and must be at least %d", limit, leastDescriptors)
+	if limit < minDescriptors {
+		return fmt.Errorf("the limit of open files (ulimit -n) is %d, and must be at least %d", limit, minDescriptors)
 	}
-	forStorage := min(limit/2, mostStorageDescriptors)
+	forStorage := min(limit/2, maxStorageDescriptors)
 	// The other half is for logs, compactions, snapshots and long reads.
 	o.backend.maxOpenFiles = forStorage / 2
 

@@ -31,7 +31,6 @@ func (o *serveOptions) limitMemory(logger *slog.Logger) (err error) {
 // buffers that cost little to collect and much to let double. A small one would
 // be collected during nearly every query.
 func paceCollector(ctx context.Context) {
-	const leastPercent, leastGrowth = 25, 96 << 20
 	if os.Getenv("GOGC") != "" {
 		return
 	}
@@ -40,8 +39,7 @@ func paceCollector(ctx context.Context) {
 	defer ticker.Stop()
 	for current := 0; ; {
 		metrics.Read(live)
-		// Setting it stops the world, so it moves in steps.
-		percent := max(int(100*leastGrowth/max(live[0].Value.Uint64(), leastGrowth/8))/25*25, leastPercent)
+		percent := gcPercent(live[0].Value.Uint64())
 		if percent != current {
 			debug.SetGCPercent(percent)
 			current = percent
@@ -52,4 +50,16 @@ func paceCollector(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// gcPercent returns the GOGC for a live heap. Setting that stops the world, so it moves in steps.
+func gcPercent(liveBytes uint64) int {
+	const (
+		minGrowth  = 96 << 20
+		minPercent = 25
+		maxPercent = 800
+		step       = 25
+	)
+	percent := int(min(100*minGrowth/max(liveBytes, 1), maxPercent))
+	return max(percent/step*step, minPercent)
 }

@@ -1,7 +1,7 @@
 // Command promtsd stores Prometheus and OpenTSDB data in OpenTSDB's tables.
 //
 // "promtsd serve" is the server. The other subcommands, one to a file, are its
-// clients.
+// clients, by way of package client.
 package main
 
 import (

@@ -24,12 +24,13 @@ func (c *cli) addRepair() {
 	server := clientFlags(command)
 	ids := command.Arg("id", "An item, as it is listed.").Strings()
 	c.on(command, func(ctx context.Context) error {
+		actsOnItems := *retry || *drop
 		switch {
-		case *retry && *drop, *clock && (*retry || *drop):
+		case *retry && *drop, *clock && actsOnItems:
 			return errors.New("give only one of --retry, --drop and --clock")
 		case *drop && len(*ids) == 0:
 			return errors.New("--drop needs the ID of each item to give up; promtsd repair lists them")
-		case len(*ids) > 0 && !*retry && !*drop:
+		case len(*ids) > 0 && !actsOnItems:
 			return errors.New("say what to do with the items: --retry or --drop")
 		case *clock:
 			return c.trustClock(ctx, server)

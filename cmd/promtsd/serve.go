@@ -141,7 +141,8 @@ func (o *serveOptions) serve(ctx context.Context, logger *slog.Logger) error {
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
 
-	o.server.Logger, o.server.Version = logger, buildVersion()
+	o.server.Logger = logger
+	o.server.Version = buildVersion()
 	if err := o.limitMemory(logger); err != nil {
 		return err
 	}
@@ -157,7 +158,8 @@ func (o *serveOptions) serve(ctx context.Context, logger *slog.Logger) error {
 		defer cancel()
 		server.Shutdown(ctx)
 	}
-	o.backend.options.Logger, o.backend.options.Registerer = logger, server.Registry()
+	o.backend.options.Logger = logger
+	o.backend.options.Registerer = server.Registry()
 	opened, err := o.backend.open(ctx)
 	if err != nil {
 		shutDown()

@@ -24,7 +24,8 @@ type timeRange struct {
 // timeFlags gives a subcommand --start and --end. Left out, they are the first
 // and the last instant that can be stored.
 func timeFlags(command *kingpin.CmdClause) *timeRange {
-	r, now := &timeRange{end: format.MaxTime}, time.Now()
+	r := &timeRange{end: format.MaxTime}
+	now := time.Now()
 	command.Flag("start", "The first instant: "+timeForms+". Default: the beginning of time.").
 		PlaceHolder("T").SetValue(timeValue{&r.start, now})
 	command.Flag("end", "The last instant, in the same forms. Default: the end of time.").

@@ -19,7 +19,9 @@ func (c *cli) addUIDStatus() {
 		out := newReport(c.stdout)
 		out.row("KIND", "BYTES", "USED", "CAPACITY", "FULL", "PER DAY", "DAYS LEFT")
 		for _, s := range spaces {
-			used, full, left := strconv.FormatUint(s.Used, 10), fmt.Sprintf("%.2f%%", 100*float64(s.Used)/float64(s.Capacity)), "-"
+			used := strconv.FormatUint(s.Used, 10)
+			full := fmt.Sprintf("%.2f%%", 100*float64(s.Used)/float64(s.Capacity))
+			left := "-"
 			if s.Random {
 				used, full = "random", "-"
 			}
