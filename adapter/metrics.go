@@ -22,7 +22,8 @@ func (s *Server) registerMetrics() {
 	}
 	gauge("promtsd_connections", "Open connections, HTTP and telnet.", func() float64 { return float64(s.port.Connections()) })
 	gauge("promtsd_requests_in_flight", "HTTP requests being served.", func() float64 { return float64(len(s.requests)) })
-	gauge("promtsd_request_body_bytes", "Memory held by the bodies of requests in flight.", func() float64 { return float64(s.memory.Used()) })
+	gauge("promtsd_request_body_bytes", "Memory held by the bodies of requests in flight.",
+		func() float64 { return float64(s.memory.Used()) })
 	gauge("promtsd_config_last_reload_successful", "1 if the configuration files on disk are the ones in force.", func() float64 {
 		if s.reloadError() != nil {
 			return 0
@@ -39,7 +40,8 @@ func (s *Server) registerQueryMetrics(budgets *query.Budgets) {
 	with := promauto.With(s.registry)
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "promtsd_query_bytes", Help: "Memory that running queries have declared."},
 		func() float64 { return float64(budgets.HeldBytes()) })
-	with.NewGauge(prometheus.GaugeOpts{Name: "promtsd_memory_limit_bytes", Help: "The value of --memory.limit."}).Set(float64(s.options.Query.Memory))
+	limit := with.NewGauge(prometheus.GaugeOpts{Name: "promtsd_memory_limit_bytes", Help: "The value of --memory.limit."})
+	limit.Set(float64(s.options.Query.Memory))
 }
 
 // rejects counts the connections and requests that reach no edge, and logs one
@@ -53,9 +55,10 @@ type rejects struct {
 }
 
 func newRejects(logger *slog.Logger, registerer prometheus.Registerer) *rejects {
-	return &rejects{logger: logger, logged: map[string]time.Time{}, total: promauto.With(registerer).NewCounterVec(prometheus.CounterOpts{
+	total := promauto.With(registerer).NewCounterVec(prometheus.CounterOpts{
 		Name: "promtsd_requests_rejected_total", Help: "Connections and requests turned away unread.",
-	}, []string{"reason"})}
+	}, []string{"reason"})
+	return &rejects{logger: logger, total: total, logged: map[string]time.Time{}}
 }
 
 func (r *rejects) note(reason, peer, message string) {

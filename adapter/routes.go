@@ -97,7 +97,8 @@ func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	case s.requests <- struct{}{}:
 		defer func() { <-s.requests }()
 	default:
-		s.rejects.reply(w, r, http.StatusServiceUnavailable, "max_requests", fmt.Sprintf("promtsd has reached its limit of %d requests in flight", cap(s.requests)))
+		message := fmt.Sprintf("promtsd has reached its limit of %d requests in flight", cap(s.requests))
+		s.rejects.reply(w, r, http.StatusServiceUnavailable, "max_requests", message)
 		return
 	}
 	if denial := s.gate.Check(w, r); denial != nil {

@@ -48,7 +48,8 @@ func TestEachAPIKeepsItsOwnVersionedPaths(t *testing.T) {
 func TestPreflightsAreAnsweredOnBothAPIs(t *testing.T) {
 	s := adaptertest.Start(t, func(o *adapter.Options) { o.Site.CORSDomains = []string{"https://dash.example"} })
 	for _, path := range []string{"/api/query", "/api/v1/query", "/debug/pprof/"} {
-		status, reply := s.Do(t, http.MethodOptions, path, "", "Origin: https://dash.example", "Access-Control-Request-Method: POST")
+		status, reply := s.Do(t, http.MethodOptions, path, "", "Origin: https://dash.example",
+			"Access-Control-Request-Method: POST")
 		require.Equal(t, http.StatusNoContent, status, reply)
 		status, _ = s.Do(t, http.MethodOptions, path, "", "Origin: https://other.example", "Access-Control-Request-Method: POST")
 		require.Equal(t, http.StatusForbidden, status)

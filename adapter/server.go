@@ -34,8 +34,8 @@ import (
 const (
 	maxRequests    = 4096
 	maxHeaderBytes = 256 << 10
-	// openingTimeout bounds the wait for the first bytes of a connection, and for the headers of a request.
-	openingTimeout = time.Minute
+	// stallTimeout is how long a client may take over its headers, or leave a part of a reply unread.
+	stallTimeout = time.Minute
 	// idleTimeout is longer than senders keep an idle connection, so that we
 	// never close one as they reuse it.
 	idleTimeout = 10 * time.Minute
@@ -146,7 +146,8 @@ func Listen(options Options) (*Server, error) {
 	}
 	listener, err := net.Listen("tcp", options.Listen)
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("%s is taken, perhaps by a TSD or another promtsd: stop that, or choose another --listen", options.Listen)
+		return nil, fmt.Errorf("%s is taken, perhaps by a TSD or another promtsd: stop that, or choose another --listen",
+			options.Listen)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("--listen wants HOST:PORT, such as 127.0.0.1:4242 or :4242: %w", err)
@@ -156,7 +157,7 @@ func Listen(options Options) (*Server, error) {
 	s.rejects = newRejects(options.Logger, s.registry)
 	portOptions := port.Options{
 		MaxConnections: options.MaxConnections, LimitedBy: options.ConnectionsLimitedBy,
-		Patience: openingTimeout, TLS: s.gate.TLS(), Refused: s.rejects.note,
+		Patience: stallTimeout, TLS: s.gate.TLS(), Refused: s.rejects.note,
 	}
 	if s.servesTelnet() {
 		portOptions.Telnet = s.serveTelnet
@@ -166,7 +167,7 @@ func Listen(options Options) (*Server, error) {
 	s.http = &http.Server{
 		Handler:           http.HandlerFunc(s.serveHTTP),
 		BaseContext:       func(net.Listener) context.Context { return s.ctx },
-		ReadHeaderTimeout: openingTimeout,
+		ReadHeaderTimeout: stallTimeout,
 		ReadTimeout:       httpio.BodyTimeout,
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,

@@ -67,7 +67,8 @@ func TestFromListeningToShutdown(t *testing.T) {
 	// A request that has begun is finished, and a silent client is not waited for.
 	dial(t, server.Address(), "")
 	body := `{"metric":"late","timestamp":1700000000,"value":1}`
-	late := dial(t, server.Address(), fmt.Sprintf("POST /api/put HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n", len(body)))
+	late := dial(t, server.Address(),
+		fmt.Sprintf("POST /api/put HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n", len(body)))
 	require.Contains(t, readLine(t, late), "100 Continue")
 	stopped := make(chan struct{})
 	go func() {
@@ -86,7 +87,8 @@ func TestFromListeningToShutdown(t *testing.T) {
 func TestWrongPathsNameTheRightOnes(t *testing.T) {
 	s := adaptertest.Start(t)
 	for _, path := range []string{"/", "/write", "/api/v1/push", "/api/prom/push", "/receive"} {
-		status, reply := s.Do(t, http.MethodPost, path, "", "Content-Encoding: snappy", "X-Prometheus-Remote-Write-Version: 0.1.0")
+		status, reply := s.Do(t, http.MethodPost, path, "", "Content-Encoding: snappy",
+			"X-Prometheus-Remote-Write-Version: 0.1.0")
 		require.Equal(t, http.StatusNotFound, status, path)
 		require.Contains(t, reply, "/api/v1/write", path)
 	}

@@ -30,7 +30,8 @@ func serveUnclaimed(mux *http.ServeMux, stock http.Handler) http.HandlerFunc {
 			return
 		}
 		w.Header().Set("Allow", allowed)
-		writeEnvelope(w, http.StatusMethodNotAllowed, "bad_data", fmt.Sprintf("%q takes %s, not %s", r.URL.Path, allowed, r.Method))
+		writeEnvelope(w, http.StatusMethodNotAllowed, "bad_data",
+			fmt.Sprintf("%q takes %s, not %s", r.URL.Path, allowed, r.Method))
 	}
 }
 

@@ -123,11 +123,17 @@ func TestGrafanaDataSources(t *testing.T) {
 	calls := map[string][][3]string{
 		"prometheus": {
 			{"/api/v1/query", "query=1%2B1&time=4", `"2"`},
-			{"/api/v1/query_range", fmt.Sprintf("query=cpu&start=%d&end=%d&step=15", time.Now().Unix()-60, time.Now().Unix()+60), `"42"`},
+			{
+				"/api/v1/query_range",
+				fmt.Sprintf("query=cpu&start=%d&end=%d&step=15", time.Now().Unix()-60, time.Now().Unix()+60), `"42"`,
+			},
 		},
 		"opentsdb": {
 			{"/api/suggest?type=metrics&q=cpu&max=1000", "", `["cpu"]`},
-			{"/api/query?arrays=true", `{"start":"1h-ago","msResolution":true,"queries":[{"metric":"cpu","aggregator":"sum"}]}`, ",42"},
+			{
+				"/api/query?arrays=true",
+				`{"start":"1h-ago","msResolution":true,"queries":[{"metric":"cpu","aggregator":"sum"}]}`, ",42",
+			},
 		},
 	}
 	tried := map[string]bool{}
@@ -155,9 +161,15 @@ func TestKubernetesLimits(t *testing.T) {
 	s := adaptertest.Start(t, func(o *adapter.Options) { o.LimitsFile = "limits-kubernetes.yml" })
 	now := time.Now().Unix()
 	s.MustPut(t,
-		adaptertest.Point{Metric: "container_cpu_usage_seconds_total", Timestamp: now, Tags: map[string]string{"container": "POD"}},
-		adaptertest.Point{Metric: "container_cpu_usage_seconds_total", Timestamp: now, Tags: map[string]string{"container": "web"}},
-		adaptertest.Point{Metric: "container_network_receive_bytes_total", Timestamp: now, Tags: map[string]string{"container": "POD"}},
+		adaptertest.Point{
+			Metric: "container_cpu_usage_seconds_total", Timestamp: now, Tags: map[string]string{"container": "POD"},
+		},
+		adaptertest.Point{
+			Metric: "container_cpu_usage_seconds_total", Timestamp: now, Tags: map[string]string{"container": "web"},
+		},
+		adaptertest.Point{
+			Metric: "container_network_receive_bytes_total", Timestamp: now, Tags: map[string]string{"container": "POD"},
+		},
 		adaptertest.Point{Metric: "container_tasks_state", Timestamp: now})
 	require.Len(t, query(t, s, `{__name__=~"container_.*"}`), 2)
 

@@ -37,10 +37,11 @@ func NewWebConfig(t testing.TB) WebConfig {
 	require.NoError(t, err)
 
 	dir := t.TempDir()
+	const tlsConfig = "tls_server_config: {cert_file: cert.pem, key_file: key.pem}\n"
 	files := map[string][]byte{
 		"cert.pem": pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}),
 		"key.pem":  pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}),
-		"web.yml":  []byte("tls_server_config: {cert_file: cert.pem, key_file: key.pem}\nbasic_auth_users:\n  writer: " + string(hash) + "\n"),
+		"web.yml":  []byte(tlsConfig + "basic_auth_users:\n  writer: " + string(hash) + "\n"),
 	}
 	for name, content := range files {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), content, 0o600))

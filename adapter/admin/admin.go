@@ -157,7 +157,8 @@ func intParameter(r *http.Request, name string, absent, minimum, maximum int) (i
 	}
 	n, err := strconv.Atoi(text)
 	if err != nil || n < minimum || n > maximum {
-		return 0, httpio.Errorf(http.StatusBadRequest, "%s must be a whole number from %d to %d, not %q", name, minimum, maximum, text)
+		return 0, httpio.Errorf(http.StatusBadRequest, "%s must be a whole number from %d to %d, not %q",
+			name, minimum, maximum, text)
 	}
 	return n, nil
 }

@@ -41,14 +41,18 @@ func TestFindingTheCulprit(t *testing.T) {
 		Series: 32, Metrics: 2, BySeries: []admin.Metric{culprit}, ByGrowth: []admin.Metric{culprit},
 		ByUIDs: []admin.Tag{{Metric: "requests", Name: "id", NewUIDs: 31}},
 	}, ask[admin.Cardinality](t, s, "cardinality?limit=1"))
-	require.Equal(t, []admin.Metric{{Name: "load", Series: 2, NewSeries: 2}}, ask[admin.Cardinality](t, s, "cardinality?search=oa").BySeries)
+	require.Equal(t, []admin.Metric{{Name: "load", Series: 2, NewSeries: 2}},
+		ask[admin.Cardinality](t, s, "cardinality?search=oa").BySeries)
 
-	require.Equal(t, []admin.Tag{{Metric: "requests", Name: "id", Values: 30, NewUIDs: 31}, {Metric: "load", Name: "host", Values: 2, NewUIDs: 3}},
+	require.Equal(t, []admin.Tag{{Metric: "requests", Name: "id", Values: 30, NewUIDs: 31},
+		{Metric: "load", Name: "host", Values: 2, NewUIDs: 3}},
 		ask[admin.Tags](t, s, "tags?limit=2").Tags)
-	require.Equal(t, admin.Values{Distinct: 1, Values: []admin.Count{{Name: "z", Value: 2}}}, ask[admin.Values](t, s, "values?metric=load&tag=zone"))
+	require.Equal(t, admin.Values{Distinct: 1, Values: []admin.Count{{Name: "z", Value: 2}}},
+		ask[admin.Values](t, s, "values?metric=load&tag=zone"))
 
 	refusal := ask[[]admin.Refusal](t, s, "refusals")[0]
-	require.Equal(t, admin.Refusal{Reason: "max_series_per_metric", Metric: "requests", Sender: "127.0.0.1", Samples: 20, Example: refusal.Example, Last: refusal.Last}, refusal)
+	require.Equal(t, admin.Refusal{Reason: "max_series_per_metric", Metric: "requests", Sender: "127.0.0.1", Samples: 20,
+		Example: refusal.Example, Last: refusal.Last}, refusal)
 	require.Contains(t, refusal.Example, "id")
 
 	values := ask[[]admin.UIDSpace](t, s, "uids")[2]
@@ -101,7 +105,10 @@ func TestGraph(t *testing.T) {
 	require.Equal(t, []string{`load{host="a", zone="z"}`, `load{host="b", zone="z"}`}, chart.Legend)
 	require.NotContains(t, chart.SVG, "host")
 	require.Contains(t, chart.SVG, "<circle", "a first sample shows, though it makes no line")
-	for _, query := range []string{"0", "1", "-1e-300", "1e299", "time()", "(time() % 2) * 1e-320", "1e18 + time() % 200", "1 / (time() % 2)", "sin(vector(time())) * 9e299"} {
+	for _, query := range []string{
+		"0", "1", "-1e-300", "1e299", "time()", "(time() % 2) * 1e-320", "1e18 + time() % 200", "1 / (time() % 2)",
+		"sin(vector(time())) * 9e299",
+	} {
 		require.NotRegexp(t, "NaN|Inf|^$", graph(query).SVG+graph(query).Note, query)
 	}
 	for _, query := range []string{"absent_metric", "NaN", "Inf"} {

@@ -119,7 +119,8 @@ func (a *API) queryRange(r *http.Request, times []time.Time, limit int) (model.M
 		"start": {times[0].UTC().Format(time.RFC3339)}, "end": {times[len(times)-1].UTC().Format(time.RFC3339)},
 		"step": {model.Duration(times[1].Sub(times[0])).String()},
 	}
-	request, err := http.NewRequestWithContext(r.Context(), http.MethodGet, "/api/v1/query_range?"+parameters.Encode(), http.NoBody)
+	target := "/api/v1/query_range?" + parameters.Encode()
+	request, err := http.NewRequestWithContext(r.Context(), http.MethodGet, target, http.NoBody)
 	if err != nil {
 		return nil, err
 	}

@@ -102,7 +102,10 @@ func (c canvas) plot(times []time.Time, lines []line, axis charts.YAxisOption) (
 	option.LineStrokeWidth = 1.6
 	option.FillArea = new(len(lines) <= 2)
 	option.FillOpacity = 30
-	option.XAxis = charts.XAxisOption{Labels: c.timeLabels(times), LabelCount: min(len(times), max(2, c.width/130)), BoundaryGap: new(false), LabelFontStyle: font}
+	option.XAxis = charts.XAxisOption{
+		Labels: c.timeLabels(times), LabelCount: min(len(times), max(2, c.width/130)), BoundaryGap: new(false),
+		LabelFontStyle: font,
+	}
 	axis.LabelFontStyle = font
 	if axis.ValueFormatter == nil {
 		axis.ValueFormatter = compact

@@ -42,7 +42,8 @@ func (a *API) status(*http.Request) (Status, error) {
 	text += limits.MaxFuture.Comment()
 	status := Status{
 		Version: o.Version, Storage: o.Storage, StorageError: errorText(db.Err), Shared: db.Shared, ReadOnly: db.ReadOnly,
-		NotReady: errorText(db.NotReady), ClockError: errorText(db.ClockDoubt), SetAside: db.SetAside, FullPartitions: db.FullPartitions,
+		NotReady: errorText(db.NotReady), ClockError: errorText(db.ClockDoubt),
+		SetAside: db.SetAside, FullPartitions: db.FullPartitions,
 		Adapters: db.Adapters, FlushLagSeconds: db.FlushLag.Seconds(), UnflushedBytes: db.HeadBytes,
 		Limits: text, LimitsFile: o.LimitsFile, DryRun: limits.DryRun, ReloadError: errorText(o.ReloadError()),
 	}
@@ -96,7 +97,8 @@ type snapshotTaken struct {
 
 func (a *API) snapshot(*http.Request) (snapshotTaken, error) {
 	if a.options.Snapshot == nil {
-		return snapshotTaken{}, httpio.Errorf(http.StatusBadRequest, "only the embedded store has this: on HBase, use its own snapshots, as docs/operations.md describes")
+		return snapshotTaken{}, httpio.Errorf(http.StatusBadRequest,
+			"only the embedded store has this: on HBase, use its own snapshots, as docs/operations.md describes")
 	}
 	dir, err := a.options.Snapshot()
 	return snapshotTaken{filepath.Base(dir), dir}, err

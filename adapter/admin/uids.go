@@ -44,7 +44,9 @@ func (a *API) uids(r *http.Request) ([]UIDSpace, error) {
 }
 
 func forecast(u uid.Usage, spending []spending.Total) UIDSpace {
-	space := UIDSpace{Kind: u.Kind.String(), Width: u.Width, Used: min(u.Used, u.Capacity), Capacity: u.Capacity, Random: u.Random}
+	space := UIDSpace{
+		Kind: u.Kind.String(), Width: u.Width, Used: min(u.Used, u.Capacity), Capacity: u.Capacity, Random: u.Random,
+	}
 	byDay := map[int64]int64{}
 	for _, spend := range spending {
 		if spend.Kind == u.Kind {

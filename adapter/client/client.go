@@ -144,7 +144,8 @@ func (c *Client) unreachable(err error) error {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
 	case errors.Is(err, syscall.ECONNREFUSED):
-		return fmt.Errorf(`nothing listens at %s: start "promtsd serve", or set %s (%w)`, c.base.Host, c.flag, syscall.ECONNREFUSED)
+		return fmt.Errorf(`nothing listens at %s: start "promtsd serve", or set %s (%w)`,
+			c.base.Host, c.flag, syscall.ECONNREFUSED)
 	case untrusted:
 		return fmt.Errorf("%w: name the authority as tls_config.ca_file in --http.config.file", err)
 	case errors.Is(err, http.ErrSchemeMismatch):

@@ -115,7 +115,8 @@ func TestLargeReplies(t *testing.T) {
 	for i, result := range results {
 		want := make([][2]int, points)
 		for j := range want {
-			if want[j] = [2]int{1700000000 + j, j}; i == 0 {
+			want[j] = [2]int{1700000000 + j, j}
+			if i == 0 {
 				want[j][1] *= series
 			}
 		}
@@ -126,7 +127,9 @@ func TestLargeReplies(t *testing.T) {
 func TestAnUnknownNameWithColonsIsNotTakenForItsLastWord(t *testing.T) {
 	s := adaptertest.Start(t, withAdminAPI)
 	s.MustPut(t, adaptertest.Point{Metric: "up", Timestamp: 1700000000, Value: 1})
-	for _, call := range [][2]string{{http.MethodGet, "job:up"}, {http.MethodDelete, "job:up"}, {http.MethodDelete, "rate5m:up"}} {
+	for _, call := range [][2]string{
+		{http.MethodGet, "job:up"}, {http.MethodDelete, "job:up"}, {http.MethodDelete, "rate5m:up"},
+	} {
 		status, reply := s.Do(t, call[0], "/api/query?start=1&m=sum:"+call[1], "")
 		require.Equal(t, http.StatusBadRequest, status, reply)
 		require.Contains(t, reply, call[1])

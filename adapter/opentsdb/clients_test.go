@@ -39,13 +39,22 @@ func TestTelnetClients(t *testing.T) {
 		lines, want string
 		closes      bool
 	}{
-		"telegraf": {"put telegraf 1700000000 1.500000 \nput telegraf 1700000001 18446744073709551615 \n", `{"1700000000":1.5,"1700000001":1.8446744073709552E19}`, true},
-		"collectd": {"put collectd 1700000000 -nan fqdn=a  \r\nput collectd 1700000001 inf fqdn=a  \r\nput collectd 1700000002 7 fqdn=a  env=x\r\n", `{"1700000002":7}`, false},
-		"icinga":   {"put icinga 1700000000 0.25  host=a service=disk_C:(%)\n", `{"1700000000":0.25}`, false},
-		"netdata":  {"put netdata 1700000000 3.0000000 host=büro a=1 b=2 c=3 d=4 e=5 f=6 g=7 h=8 \n", `{"1700000000":3.0}`, false},
+		"telegraf": {
+			"put telegraf 1700000000 1.500000 \nput telegraf 1700000001 18446744073709551615 \n",
+			`{"1700000000":1.5,"1700000001":1.8446744073709552E19}`, true,
+		},
+		"collectd": {
+			"put collectd 1700000000 -nan fqdn=a  \r\nput collectd 1700000001 inf fqdn=a  \r\n" +
+				"put collectd 1700000002 7 fqdn=a  env=x\r\n", `{"1700000002":7}`, false,
+		},
+		"icinga": {"put icinga 1700000000 0.25  host=a service=disk_C:(%)\n", `{"1700000000":0.25}`, false},
+		"netdata": {
+			"put netdata 1700000000 3.0000000 host=büro a=1 b=2 c=3 d=4 e=5 f=6 g=7 h=8 \n", `{"1700000000":3.0}`, false,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if conn := dial(t, s, c.lines); c.closes {
+			conn := dial(t, s, c.lines)
+			if c.closes {
 				require.NoError(t, conn.Close())
 			}
 			awaitPoints(t, s, "sum:"+name, c.want)
@@ -69,13 +78,22 @@ func TestHTTPSenders(t *testing.T) {
 		body, want string
 		headers    []string
 	}{
-		"tcollector": {`[{"metric": "tcollector", "timestamp": 1700000000, "value": 5.0, "tags": {"host": "a"}}]`, "5.0", []string{"Authorization: Basic dTpw"}},
+		"tcollector": {
+			`[{"metric": "tcollector", "timestamp": 1700000000, "value": 5.0, "tags": {"host": "a"}}]`,
+			"5.0", []string{"Authorization: Basic dTpw"},
+		},
 		"telegraf": {
 			gzipped(t, "[{\"metric\":\"telegraf\",\"timestamp\":1700000000,\"value\":\"5\",\"tags\":{}}\n]"), "5",
 			[]string{"Content-Encoding: gzip", "Content-Type: applicaton/json"}, //nolint:misspell // As early releases send it.
 		},
-		"scollector":             {gzipped(t, `[{"metric":"scollector","timestamp":1700000000,"value":0.5,"tags":{"host":"a"}}]`), "0.5", []string{"Content-Encoding: gzip"}},
-		"remote__storage_.total": {`[{"metric":"remote__storage_.total","timestamp":1700000000,"value":100000000000000000000,"tags":{"at":"a_.9090"}}]`, "1.0E20", nil},
+		"scollector": {
+			gzipped(t, `[{"metric":"scollector","timestamp":1700000000,"value":0.5,"tags":{"host":"a"}}]`), "0.5",
+			[]string{"Content-Encoding: gzip"},
+		},
+		"remote__storage_.total": {
+			`[{"metric":"remote__storage_.total","timestamp":1700000000,"value":100000000000000000000,` +
+				`"tags":{"at":"a_.9090"}}]`, "1.0E20", nil,
+		},
 	} {
 		status, body := s.Do(t, http.MethodPost, "/api/put", c.body, c.headers...)
 		require.Equal(t, http.StatusNoContent, status, body)
@@ -88,14 +106,16 @@ func TestHTTPSenders(t *testing.T) {
 		var requests string
 		for i := range 3 {
 			body := fmt.Sprintf(`[{"metric":"netdata","timestamp":%d,"value":%d,"tags":{"host":"a"}}]`, 1700000000+i, i)
-			requests += fmt.Sprintf("POST /api/put HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
+			requests += fmt.Sprintf("POST /api/put HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"+
+				"Content-Length: %d\r\n\r\n%s", len(body), body)
 		}
 		dial(t, s, requests)
 		awaitPoints(t, s, "sum:netdata", `{"1700000000":0,"1700000001":1,"1700000002":2}`)
 	})
 	t.Run("chunked", func(t *testing.T) {
 		body := `{"metric":"chunked","timestamp":1700000000,"value":1}`
-		dial(t, s, fmt.Sprintf("POST /api/put HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n0\r\n\r\n", len(body), body))
+		dial(t, s, fmt.Sprintf("POST /api/put HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n"+
+			"0\r\n\r\n", len(body), body))
 		awaitPoints(t, s, "sum:chunked", `{"1700000000":1}`)
 	})
 }
@@ -107,23 +127,38 @@ func TestQueryClients(t *testing.T) {
 	fill := strings.NewReplacer("T0", fmt.Sprint(at), "T1", fmt.Sprint(at+60))
 	s.Do(t, http.MethodPost, "/api/annotation", fill.Replace(`{"startTime":T1,"description":"deploy"}`))
 	for name, c := range map[string][3]string{
-		"Bosun": {"/api/query", `{"start":"10m-ago","end":T1,"queries":[{"aggregator":"sum","metric":"cpu","rate":true,"rateOptions":{},"tags":{"host":"*"}}]}`, `..."dps":{"T1":2.0}}]`},
+		"Bosun": {
+			"/api/query", `{"start":"10m-ago","end":T1,"queries":[{"aggregator":"sum","metric":"cpu","rate":true,` +
+				`"rateOptions":{},"tags":{"host":"*"}}]}`, `..."dps":{"T1":2.0}}]`,
+		},
 		"Grafana in the browser": {
 			"/api/query",
-			`{"start":T0000,"msResolution":true,"globalAnnotations":true,"showQuery":true,"queries":[{"refId":"A","alias":"x","metric":"cpu","aggregator":"sum",
-			"downsample":"1m-avg-null","rateOptions":{"counter":false,"dropResets":true},"tags":{},"filters":[{"type":"literal_or","tagk":"host","filter":"a|a","groupBy":true}]}]}`,
-			`[{"metric":"cpu","tags":{"host":"a"},"aggregateTags":[],"query":{..."index":0...},"globalAnnotations":[{..."deploy"..."startTime":T1,...}],"dps":{"T0000":60.0,"T1000":180.0,"...":null...`,
+			`{"start":T0000,"msResolution":true,"globalAnnotations":true,"showQuery":true,"queries":[{
+				"refId":"A","alias":"x","metric":"cpu","aggregator":"sum",
+			"downsample":"1m-avg-null","rateOptions":{"counter":false,"dropResets":true},"tags":{},
+				"filters":[{"type":"literal_or","tagk":"host","filter":"a|a","groupBy":true}]}]}`,
+			`[{"metric":"cpu","tags":{"host":"a"},"aggregateTags":[],"query":{..."index":0...},` +
+				`"globalAnnotations":[{..."deploy"..."startTime":T1,...}],"dps":{"T0000":60.0,"T1000":180.0,"...":null...`,
 		},
-		"Grafana's alerts":    {"/api/query?arrays=true", `{"start":T0000,"end":T1000,"queries":[{"metric":"cpu","aggregator":"sum","downsample":"1m-avg-"}]}`, `..."dps":[[T0,60.0],[T1,180.0]]}]`},
+		"Grafana's alerts": {
+			"/api/query?arrays=true",
+			`{"start":T0000,"end":T1000,"queries":[{"metric":"cpu","aggregator":"sum","downsample":"1m-avg-"}]}`,
+			`..."dps":[[T0,60.0],[T1,180.0]]}]`,
+		},
 		"Grafana's test":      {"/api/suggest?type=metrics&q=cpu&max=1000", "", `["cpu"]`},
 		"Grafana's functions": {"/api/aggregators", "", `[..."sum"...]`},
 		"Grafana's filters":   {"/api/config/filters", "", `{..."literal_or":{...}`},
 		"Grafana's variables": {"/api/search/lookup?m=cpu{host=*}&limit=1000", "", `..."results":[{..."tags":{"host":"a"}}]...`},
 		"check_tsd":           {"/q?start=600s-ago&m=sum:cpu&ascii&nagios", "", "cpu T0 60 host=a\ncpu T1 180 host=a\n"},
-		"check_tsd_v2":        {"/api/query?start=600s-ago&m=sum:rate{counter,,}:cpu&m=sum:rate{,,5}:cpu&noAnnotations=true", "", `...{"T1":2.0}...{"T1":2.0}}]`},
-		"vmctl's metrics":     {"/api/suggest?type=metrics&q=c&max=100000000000", "", `["cpu"]`},
-		"vmctl's series":      {"/api/search/lookup?m=cpu&limit=100000000", "", `..."totalResults":1}`},
-		"vmctl's data":        {"/api/query?start=T0&end=T1&m=sum:1m-avg-none:cpu{host=a}", "", `..."dps":{"T0":60.0,"T1":180.0}}]`},
+		"check_tsd_v2": {
+			"/api/query?start=600s-ago&m=sum:rate{counter,,}:cpu&m=sum:rate{,,5}:cpu&noAnnotations=true",
+			"", `...{"T1":2.0}...{"T1":2.0}}]`,
+		},
+		"vmctl's metrics": {"/api/suggest?type=metrics&q=c&max=100000000000", "", `["cpu"]`},
+		"vmctl's series":  {"/api/search/lookup?m=cpu&limit=100000000", "", `..."totalResults":1}`},
+		"vmctl's data": {
+			"/api/query?start=T0&end=T1&m=sum:1m-avg-none:cpu{host=a}", "", `..."dps":{"T0":60.0,"T1":180.0}}]`,
+		},
 	} {
 		method := http.MethodPost
 		if c[1] == "" {

@@ -63,7 +63,8 @@ func (s stat) line() string {
 func (a *API) stats(ctx context.Context) (stats []stat) {
 	host, _ := os.Hostname()
 	add := func(metric string, value uint64, key, tag string) {
-		stats = append(stats, stat{metric, time.Now().Unix(), strconv.FormatUint(value, 10), map[string]string{key: tag, "host": host}})
+		tags := map[string]string{key: tag, "host": host}
+		stats = append(stats, stat{metric, time.Now().Unix(), strconv.FormatUint(value, 10), tags})
 	}
 	added, refused := uint64(a.counts.added.Load()), uint64(a.counts.refused.Load())
 	add("tsd.connectionmgr.connections", uint64(a.counts.connections.Load()), "type", "open")

@@ -135,7 +135,8 @@ func (p *jsonPoint) wholeTimestamp() []byte {
 		return bytes.TrimSpace(text)
 	}
 	number, err := strconv.ParseFloat(string(p.timestamp), 64)
-	if err != nil || !(number > 0 && number <= tsdtext.MaxMillis) {
+	isInRange := number > 0 && number <= tsdtext.MaxMillis // It is false for NaN.
+	if err != nil || !isInRange {
 		return nil
 	}
 	return strconv.AppendInt(nil, int64(number), 10)

@@ -40,8 +40,10 @@ func decodePoints(body []byte) (points []map[string]json.RawMessage, err error) 
 func FuzzScanPoints(f *testing.F) {
 	for _, seed := range []string{
 		`{"metric":"m","timestamp":1,"value":1.5e-3,"tags":{"a":"b"}}`,
-		` [ {"tags":{ "\u00e9\n" : "\ud83d\ude00}\"" , "n":12,"t":true},"x":[{},[null]],"m\u0065tric":"a b"} , null ]` + "\r\n{}[]",
-		`[{"metric":"m"},]`, `[{"metric":"m"}}`, `{"value":01}`, `{"value":-}`, `{"a":"\x"}`, "{\"a\":\"long enough\ttab\"}", `{"a":1}x`, `[`, `[nul]`, `[NaN]`,
+		` [ {"tags":{ "\u00e9\n" : "\ud83d\ude00}\"" , "n":12,"t":true},"x":[{},[null]],"m\u0065tric":"a b"} , null ]` +
+			"\r\n{}[]",
+		`[{"metric":"m"},]`, `[{"metric":"m"}}`, `{"value":01}`, `{"value":-}`, `{"a":"\x"}`, "{\"a\":\"long enough\ttab\"}",
+		`{"a":1}x`, `[`, `[nul]`, `[NaN]`,
 	} {
 		f.Add([]byte(seed))
 	}
@@ -60,18 +62,25 @@ func FuzzScanPoints(f *testing.F) {
 		}
 		require.Len(t, got, len(want))
 		for i, p := range got {
-			for name, token := range map[string][]byte{"metric": p.metric, "timestamp": p.timestamp, "value": p.value, "tags": p.tags} {
+			for name, token := range map[string][]byte{
+				"metric": p.metric, "timestamp": p.timestamp, "value": p.value, "tags": p.tags,
+			} {
 				require.Equal(t, string(want[i][name]), string(token))
 			}
 			var b labels.ScratchBuilder
 			var metric string
 			var tags map[string]string
-			if !utf8.Valid(body) || at(p.metric, 0) != '"' || json.Unmarshal(p.tags, &tags) != nil || parseJSONKey(p.appendKey(nil), &b) != nil {
+			tagsErr := json.Unmarshal(p.tags, &tags)
+			if !utf8.Valid(body) || at(p.metric, 0) != '"' || tagsErr != nil {
+				continue
+			}
+			if err := parseJSONKey(p.appendKey(nil), &b); err != nil {
 				continue
 			}
 			require.NoError(t, json.Unmarshal(p.metric, &metric))
 			b.Sort()
-			require.Equal(t, labels.NewBuilder(labels.FromMap(tags)).Set(model.MetricNameLabel, metric).Labels().Map(), labels.NewBuilder(b.Labels()).Labels().Map())
+			wantLabels := labels.NewBuilder(labels.FromMap(tags)).Set(model.MetricNameLabel, metric).Labels()
+			require.Equal(t, wantLabels.Map(), labels.NewBuilder(b.Labels()).Labels().Map())
 		}
 	})
 }
@@ -84,7 +93,8 @@ func TestScanPointsBoundsDepth(t *testing.T) {
 func sampleBody(points int) []byte {
 	var body []byte
 	for i := range points {
-		body = fmt.Appendf(body, `,{"metric":"node_cpu_seconds_total","timestamp":1700000000000,"value":%d.25,"tags":{"cpu":"%d","instance":"host-%d","job":"node","mode":"idle"}}`, i, i%8, i/8)
+		body = fmt.Appendf(body, `,{"metric":"node_cpu_seconds_total","timestamp":1700000000000,"value":%d.25,`+
+			`"tags":{"cpu":"%d","instance":"host-%d","job":"node","mode":"idle"}}`, i, i%8, i/8)
 	}
 	return append(append([]byte("["), body[1:]...), ']')
 }
@@ -105,5 +115,6 @@ func TestScanningAllocatesNothing(t *testing.T) {
 	require.Equal(t, 100, scanAll(body, keys, p))
 	require.Zero(t, testing.AllocsPerRun(10, func() { scanAll(body, keys, p) }))
 	line := make([]byte, 0, 100)
-	require.Zero(t, testing.AllocsPerRun(10, func() { tsdtext.ParseLine(append(line, "sys.cpu 1700000000 0.30000000000000004 a=b"...)) }))
+	const text = "sys.cpu 1700000000 0.30000000000000004 a=b"
+	require.Zero(t, testing.AllocsPerRun(10, func() { tsdtext.ParseLine(append(line, text...)) }))
 }

@@ -125,7 +125,8 @@ func TestASlowReaderIsCutOff(t *testing.T) {
 		response := httptest.NewRecorder()
 		aborted := func() (aborted bool) {
 			defer func() { aborted = recover() != nil }()
-			mux.ServeHTTP(stalled{response, timeout}, httptest.NewRequest(http.MethodGet, path+"start=1700000000&end=1700010000&m=sum:1s-sum-zero:m", nil))
+			mux.ServeHTTP(stalled{response, timeout},
+				httptest.NewRequest(http.MethodGet, path+"start=1700000000&end=1700010000&m=sum:1s-sum-zero:m", nil))
 			return false
 		}()
 		// On a busy machine the time can be up before the first byte.

@@ -78,7 +78,8 @@ func resendsRefusals(r *http.Request) bool {
 // refuseUnsupportedWrite reports the points of a write that only stock can take.
 func (a *API) refuseUnsupportedWrite(r *http.Request) {
 	endpoint := strings.ToLower(path.Base(r.URL.Path))
-	if r.Method == http.MethodPost && (endpoint == "rollup" || endpoint == "histogram") {
+	takesPoints := endpoint == "rollup" || endpoint == "histogram"
+	if r.Method == http.MethodPost && takesPoints {
 		a.jsonProtocol.RefuseUnread(httpio.Sender(r), "/api/"+endpoint+" is not supported")
 	}
 }

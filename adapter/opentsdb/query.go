@@ -159,7 +159,9 @@ func (a *API) last(w http.ResponseWriter, r *http.Request) error {
 				return err
 			}
 			for _, p := range points {
-				item := lastPoint{Timestamp: p.Point.T, Value: string(tsdquery.AppendValue(nil, p.Point)), TSUID: tsdquery.FormatTSUID(p.ID)}
+				item := lastPoint{
+					Timestamp: p.Point.T, Value: string(tsdquery.AppendValue(nil, p.Point)), TSUID: tsdquery.FormatTSUID(p.ID),
+				}
 				if request.Resolve {
 					item.Metric, item.Tags = metricAndTags(p.Labels)
 				}

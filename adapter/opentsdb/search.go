@@ -96,7 +96,9 @@ func (a *API) lookup(w http.ResponseWriter, r *http.Request) error {
 	return a.options.Budgets.Run(r.Context(), func(ctx context.Context, budget *query.Budget) error {
 		matches, err := a.options.Engine.Lookup(ctx, budget, request.Metric, request.Tags, max(0, int(request.Limit)))
 		if refusal, ok := errors.AsType[*tsdquery.RequestError](err); ok && refusal.UnknownName {
-			return &tsdhttp.Error{Code: http.StatusNotFound, Message: "Unable to resolve one or more names", Details: refusal.Message}
+			return &tsdhttp.Error{
+				Code: http.StatusNotFound, Message: "Unable to resolve one or more names", Details: refusal.Message,
+			}
 		}
 		if err != nil {
 			return err
@@ -106,7 +108,9 @@ func (a *API) lookup(w http.ResponseWriter, r *http.Request) error {
 				return err
 			}
 		}
-		reply := lookupReply{Type: "LOOKUP", lookupRequest: request, Results: make([]lookupResult, len(matches)), TotalResults: len(matches)}
+		reply := lookupReply{
+			Type: "LOOKUP", lookupRequest: request, Results: make([]lookupResult, len(matches)), TotalResults: len(matches),
+		}
 		for i, match := range matches {
 			reply.Results[i].TSUID = tsdquery.FormatTSUID(match.ID)
 			reply.Results[i].Metric, reply.Results[i].Tags = metricAndTags(match.Labels)

@@ -167,7 +167,8 @@ func (s *telnetSession) refuseFragment(fragment []byte, fault error) {
 func (s *telnetSession) answer(ctx context.Context, command string) {
 	switch command {
 	case "version":
-		s.reply("net.opentsdb.tools %s built at revision promtsd-%s (UNKNOWN)\nServed by promtsd %[2]s", stockVersion, s.api.options.Version)
+		s.reply("net.opentsdb.tools %s built at revision promtsd-%s (UNKNOWN)\nServed by promtsd %[2]s",
+			stockVersion, s.api.options.Version)
 	case "stats":
 		for _, stat := range s.api.stats(ctx) {
 			s.reply("%s", stat.line())

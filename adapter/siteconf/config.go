@@ -68,7 +68,8 @@ func (c Config) CheckLogin(httpIdentifies, telnetForced bool) error {
 // CheckWritable returns an error if the site's tables may only be attached read-only.
 func (c Config) CheckWritable() error {
 	if c.PointTimestamps != nil && *c.PointTimestamps {
-		return errors.New("tsd.storage.use_otsdb_timestamp is on, so the site's TSDs would not see what promtsd writes: attach with --read-only")
+		return errors.New("tsd.storage.use_otsdb_timestamp is on, so the site's TSDs would not see what promtsd writes: " +
+			"attach with --read-only")
 	}
 	return nil
 }

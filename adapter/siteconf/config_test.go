@@ -70,7 +70,8 @@ func TestParseConfigLeavesAbsentKeysNil(t *testing.T) {
 
 func TestParseConfigNamesTheFault(t *testing.T) {
 	for text, want := range map[string]string{
-		"\ntsd.storage.salt.width = 1 # on":      "line 2: tsd.storage.salt.width: got \"1 # on\", want a whole number from 0 to 8 (a comment",
+		"\ntsd.storage.salt.width = 1 # on": "line 2: tsd.storage.salt.width: got \"1 # on\", " +
+			"want a whole number from 0 to 8 (a comment",
 		"tsd.storage.uid.width.tagv = 9":         "from 1 to 8",
 		"tsd.core.auto_create_metrics = on":      "want true or false",
 		`tsd.storage.hbase.data_table = "tsdb"`:  "without quotes",

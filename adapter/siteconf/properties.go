@@ -52,7 +52,7 @@ func cutProperty(entry string) (key, value string) {
 			i++
 		} else if strings.IndexByte("=:"+propertySpace, entry[i]) >= 0 {
 			value = strings.TrimLeft(entry[i:], propertySpace)
-			if value != "" && (value[0] == '=' || value[0] == ':') {
+			if strings.HasPrefix(value, "=") || strings.HasPrefix(value, ":") {
 				value = strings.TrimLeft(value[1:], propertySpace)
 			}
 			return entry[:i], value

@@ -33,7 +33,7 @@ const (
 const (
 	// fullBatchBytes is where a source ends a batch. The last entry may pass it.
 	fullBatchBytes = 1 << 20
-	// maxBatchBytes has room for the largest cell of a table, and is below the
+	// maxBatchBytes holds the largest cell of a table, and is below the
 	// longest blob that a format.Run can locate.
 	maxBatchBytes = 15 << 20
 	maxPoints     = 1 << 16

@@ -77,7 +77,8 @@ func (b *backend) openHBase(ctx context.Context) (*openStorage, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &openStorage{store: store, Storage: adapter.Storage{Name: fmt.Sprintf("HBase table %s at %s", b.options.DataTable, b.quorum)}}, nil
+	name := fmt.Sprintf("HBase table %s at %s", b.options.DataTable, b.quorum)
+	return &openStorage{store: store, Storage: adapter.Storage{Name: name}}, nil
 }
 
 func (b *backend) openEmbedded(context.Context) (*openStorage, error) {
@@ -86,7 +87,8 @@ func (b *backend) openEmbedded(context.Context) (*openStorage, error) {
 		return nil, err
 	}
 	store, err := embedded.Open(embedded.Options{
-		Path: path, ReadOnly: b.options.ReadOnly, MaxOpenFiles: b.maxOpenFiles, Memory: b.options.Memory, Logger: b.options.Logger,
+		Path: path, ReadOnly: b.options.ReadOnly, MaxOpenFiles: b.maxOpenFiles, Memory: b.options.Memory,
+		Logger: b.options.Logger,
 	})
 	if err != nil {
 		return nil, err
@@ -108,7 +110,9 @@ func (b *backend) openEmbedded(context.Context) (*openStorage, error) {
 func (s *openStorage) close(ctx context.Context) error {
 	err := s.DB.Close(ctx)
 	if err != nil {
-		err = fmt.Errorf("the last flush did not finish (see --storage.shutdown-timeout), so acknowledged samples wait in the journal for the next adapter: %w", err)
+		err = fmt.Errorf("the last flush did not finish (see --storage.shutdown-timeout), "+
+			"so acknowledged samples wait in the journal for the next adapter: %w", err)
 	}
-	return errors.Join(err, s.store.Close())
+	closeErr := s.store.Close()
+	return errors.Join(err, closeErr)
 }

@@ -66,7 +66,8 @@ func showCardinality(ctx context.Context, server *connection, query url.Values, 
 	if err != nil {
 		return err
 	}
-	section(out, "Refused by this adapter", refusals, []string{"SAMPLES", "REASON", "METRIC", "SENDER", "LAST", "EXAMPLE"}, func(r admin.Refusal) []string {
+	header := []string{"SAMPLES", "REASON", "METRIC", "SENDER", "LAST", "EXAMPLE"}
+	section(out, "Refused by this adapter", refusals, header, func(r admin.Refusal) []string {
 		if r.DryRun {
 			r.Reason += " (dry run)"
 		}
@@ -96,7 +97,9 @@ func showTags(ctx context.Context, server *connection, query url.Values, out rep
 	}
 	out.row(fmt.Sprintf("%d recent series", tags.Series))
 	tagSection(out, tags.Tags)
-	_, err = fmt.Fprintf(out, "\n# For the limits file. Refuse new series past about today's number:\n%s\n# Or discard the metric:\n%s", tags.Snippets.Cap, tags.Snippets.Drop)
+	_, err = fmt.Fprintf(out,
+		"\n# For the limits file. Refuse new series past about today's number:\n%s\n# Or discard the metric:\n%s",
+		tags.Snippets.Cap, tags.Snippets.Drop)
 	return err
 }
 

@@ -27,7 +27,8 @@ func TestCardinalityAndUIDStatus(t *testing.T) {
 	require.NotContains(t, all, "\x1b")
 
 	require.Contains(t, show("cardinality", "requests"), "- metric: requests\n    max_series_per_metric: 40\n")
-	require.Equal(t, "30 recent values\n\nValues by series:\nSERIES  VALUE\n1       v0\n", show("cardinality", "requests", "id", "--limit=1"))
+	require.Equal(t, "30 recent values\n\nValues by series:\nSERIES  VALUE\n1       v0\n",
+		show("cardinality", "requests", "id", "--limit=1"))
 	require.Regexp(t, `tagv +\d +30 +\d+ +0.00% +30 +\d+\n`, show("uid", "status"))
 }
 

@@ -20,7 +20,8 @@ func (c *cli) addCheckLimits() {
 		if err != nil {
 			return fmt.Errorf("%s: %w", *path, err)
 		}
-		_, err = fmt.Fprintf(c.stdout, "%s is valid (overrides: %d, relabelling rules: %d)\n", *path, len(limits.Overrides), len(limits.Relabel))
+		_, err = fmt.Fprintf(c.stdout, "%s is valid (overrides: %d, relabelling rules: %d)\n",
+			*path, len(limits.Overrides), len(limits.Relabel))
 		return err
 	})
 }

@@ -28,7 +28,8 @@ type cli struct {
 }
 
 func newCLI(stdin io.Reader, stdout, stderr io.Writer) *cli {
-	app := kingpin.New("promtsd", "A time-series server that keeps Prometheus and OpenTSDB data in OpenTSDB's HBase tables, or in an embedded store.")
+	app := kingpin.New("promtsd",
+		"A time-series server that keeps Prometheus and OpenTSDB data in OpenTSDB's HBase tables, or in an embedded store.")
 	app.UsageWriter(stdout).ErrorWriter(stderr).UsageTemplate(usageTemplate)
 	app.Version(fmt.Sprintf("promtsd %s (%s, %s/%s)", buildVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH))
 	app.HelpFlag.Short('h').Help("Show help.")

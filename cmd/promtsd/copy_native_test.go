@@ -178,7 +178,8 @@ func TestCopySelects(t *testing.T) {
 		`--window=8760h`:                            {9, 2, 4, 2},
 		`--window=20m`:                              {9, 2, 4, 2},
 	} {
-		stdout, _, err := runCLI(t, "", copyArgs(t, source.URL, adaptertest.Start(t, adaptertest.AnyDate).URL, strings.Fields(flags)...)...)
+		stdout, _, err := runCLI(t, "",
+			copyArgs(t, source.URL, adaptertest.Start(t, adaptertest.AnyDate).URL, strings.Fields(flags)...)...)
 		require.NoError(t, err, flags)
 		const counts = "Copied %d samples, %d exemplars, %d annotations and the metadata of %d metrics;"
 		require.Contains(t, stdout, fmt.Sprintf(counts, want[0], want[1], want[2], want[3]), flags)

@@ -173,7 +173,8 @@ func TestCopyFromASourceThatDoesNotStream(t *testing.T) {
 		return false
 	})
 	t.Chdir(t.TempDir())
-	stdout, _, err := runCLI(t, "", "copy", "--from", source, "--to", adaptertest.Start(t, adaptertest.AnyDate).URL, "--match", "m", "--start", "1800000000010")
+	stdout, _, err := runCLI(t, "", "copy", "--from", source, "--to", adaptertest.Start(t, adaptertest.AnyDate).URL,
+		"--match", "m", "--start", "1800000000010")
 	require.NoError(t, err)
 	require.Contains(t, stdout, "Copied 99990 samples")
 }

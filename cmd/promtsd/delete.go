@@ -14,7 +14,8 @@ import (
 const deleteSeriesPath = "/api/v1/admin/tsdb/delete_series"
 
 func (c *cli) addDelete() {
-	command := c.command("delete", "Show what a selector would delete, and with --yes delete it. The server needs --web.enable-admin-api.",
+	command := c.command("delete",
+		"Show what a selector would delete, and with --yes delete it. The server needs --web.enable-admin-api.",
 		`promtsd delete '{job="test"}'`,
 		`promtsd delete --start 2026-03-01 --end 2026-03-02 --yes 'node_load1{instance="web1:9100"}'`)
 	server := clientFlags(command)
@@ -36,7 +37,8 @@ func (c *cli) addDelete() {
 			if found.Data.Series > len(found.Data.Some) {
 				fmt.Fprintln(c.stdout, "...")
 			}
-			fmt.Fprintf(c.stdout, "Would delete %d samples of %d series. Add --yes to delete them.\n", found.Data.Samples, found.Data.Series)
+			fmt.Fprintf(c.stdout, "Would delete %d samples of %d series. Add --yes to delete them.\n",
+				found.Data.Samples, found.Data.Series)
 			return nil
 		}
 		query.Del("dry_run")

@@ -17,7 +17,8 @@ func TestDeleteNeedsYes(t *testing.T) {
 		require.NoError(t, err)
 		return stdout
 	}
-	require.Equal(t, `{__name__="m", "host.name"="a:1"}`+"\nWould delete 3 samples of 1 series. Add --yes to delete them.\n", run("m"))
+	require.Equal(t, `{__name__="m", "host.name"="a:1"}`+"\nWould delete 3 samples of 1 series. Add --yes to delete them.\n",
+		run("m"))
 	require.Equal(t, "Deleted 2 samples of 1 series.\n", run("--start", "1800000000001", "--yes", "m"))
 	require.Contains(t, run(`{host.name="a:1"}`), "Would delete 2 samples of 2 series")
 	require.Equal(t, `{__name__="kept", "host.name"="a:1"}`+"\nWould delete 1 samples of 1 series. Add --yes to delete them.\n",

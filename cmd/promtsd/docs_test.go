@@ -17,13 +17,16 @@ var update = flag.Bool("update", false, "rewrite docs/flags.md")
 
 func flagReference() string {
 	var page strings.Builder
-	page.WriteString("# Commands and flags\n\nThis page is made from the binary, by `go test ./cmd/promtsd -run FlagReference -update`.\n" +
+	page.WriteString("# Commands and flags\n\nThis page is made from the binary, " +
+		"by `go test ./cmd/promtsd -run FlagReference -update`.\n" +
 		"`promtsd COMMAND --help` shows the same.\n")
 	cell := strings.NewReplacer("|", `\|`, "<", `\<`, "*", `\*`).Replace
 	for _, command := range newCLI(nil, io.Discard, io.Discard).app.Model().FlattenedCommands() {
-		fmt.Fprintf(&page, "\n## promtsd %s\n\n%s\n\n| Flag or argument | Default | Meaning |\n|---|---|---|\n", command.FullCommand, command.Help)
+		fmt.Fprintf(&page, "\n## promtsd %s\n\n%s\n\n| Flag or argument | Default | Meaning |\n|---|---|---|\n",
+			command.FullCommand, command.Help)
 		for _, arg := range command.Args {
-			fmt.Fprintf(&page, "| `%s` | %s | %s |\n", strings.ToUpper(arg.Name), map[bool]string{true: "required"}[arg.Required], cell(arg.Help))
+			fmt.Fprintf(&page, "| `%s` | %s | %s |\n", strings.ToUpper(arg.Name),
+				map[bool]string{true: "required"}[arg.Required], cell(arg.Help))
 		}
 		for _, f := range command.Flags {
 			if f.Hidden {

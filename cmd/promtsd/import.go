@@ -9,7 +9,8 @@ import (
 )
 
 func (c *cli) addImport() {
-	command := c.command("import", "Store files in OpenTSDB's text format: METRIC TIMESTAMP VALUE KEY=VALUE... Good lines are stored, and bad ones reported.",
+	command := c.command("import", "Store files in OpenTSDB's text format: METRIC TIMESTAMP VALUE KEY=VALUE... "+
+		"Good lines are stored, and bad ones reported.",
 		"promtsd import 2025.txt 2026.txt.gz",
 		"tsdb scan --import 1d-ago sum sys.cpu.user | promtsd import -")
 	files := command.Arg("FILE", "A plain file, one whose name ends in .gz, or - for standard input.").Required().Strings()

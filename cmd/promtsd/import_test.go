@@ -58,7 +58,8 @@ func TestImportAndExportSpellNamesAsStored(t *testing.T) {
 		require.Equal(t, clean, exportAll(t, s), name)
 		require.Equal(t, `["host:9090"]`, s.Get(t, "/api/suggest?type=tagv&q=h"))
 
-		out, _, err := runCLI(t, "", "export", "--url", s.URL, "--start=1700000000500", "--end=1700000001", `job:up{at="host:9090"}`)
+		out, _, err := runCLI(t, "", "export", "--url", s.URL, "--start=1700000000500", "--end=1700000001",
+			`job:up{at="host:9090"}`)
 		require.NoError(t, err)
 		require.Equal(t, lines[2], out)
 	}
@@ -72,7 +73,8 @@ func TestImportReportsBadLinesAcrossBatches(t *testing.T) {
 	for i := range good {
 		fmt.Fprintf(&text, "sys.cpu.user %d %d host=web01\n", 1700000000+i, i)
 	}
-	text.WriteString(strings.Repeat("x", 3*tsdtext.MaxLineBytes) + strings.Repeat("\n", 2*manage.MaxImportLines) + "m 1700000000 1 a\n")
+	text.WriteString(strings.Repeat("x", 3*tsdtext.MaxLineBytes))
+	text.WriteString(strings.Repeat("\n", 2*manage.MaxImportLines) + "m 1700000000 1 a\n")
 	var packed bytes.Buffer
 	writer := gzip.NewWriter(&packed)
 	fmt.Fprint(writer, text.String())
@@ -154,7 +156,9 @@ func TestAnExportThatBreaksOffPrintsOnlyWholeLines(t *testing.T) {
 
 // A proxy may drop trailers, and hide that its own connection broke.
 func TestAnExportIsWholeOnlyWithItsEndMark(t *testing.T) {
-	for end, want := range map[string]string{"\xff\n": "", "\xffover the limit\n": "over the limit", "": "not read to its end", "\xff": "not read to its end"} {
+	for end, want := range map[string]string{
+		"\xff\n": "", "\xffover the limit\n": "over the limit", "": "not read to its end", "\xff": "not read to its end",
+	} {
 		proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set(manage.StreamHeader, "1")
 			fmt.Fprint(w, "m 1 1 a=b\n"+end)

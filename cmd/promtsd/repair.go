@@ -14,7 +14,8 @@ import (
 )
 
 func (c *cli) addRepair() {
-	command := c.command("repair", "List what is set aside as unreadable or unwritable, and retry or drop it. The server needs --web.enable-admin-api.",
+	command := c.command("repair",
+		"List what is set aside as unreadable or unwritable, and retry or drop it. The server needs --web.enable-admin-api.",
 		"promtsd repair",
 		"promtsd repair --retry",
 		"promtsd repair --drop 0000015E0BE100000001000001")
@@ -59,7 +60,8 @@ func (c *cli) listSetAside(ctx context.Context, server *connection) error {
 		fmt.Fprintln(c.stdout, "Nothing is set aside.")
 	}
 	for _, item := range items {
-		fmt.Fprintf(c.stdout, "%s\n  %s: %s\n", terminal.Printable(item.ID), terminal.Printable(item.What), terminal.Printable(item.Why))
+		fmt.Fprintf(c.stdout, "%s\n  %s: %s\n", terminal.Printable(item.ID), terminal.Printable(item.What),
+			terminal.Printable(item.Why))
 	}
 	return nil
 }

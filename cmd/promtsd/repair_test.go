@@ -17,7 +17,8 @@ func TestRepairListsRetriesAndDrops(t *testing.T) {
 	store := storagetest.SharedStore(t)
 	s := adaptertest.StartOn(t, store, storage.Options{}, func(o *adapter.Options) { o.AdminAPI = true })
 	s.MustPut(t, adaptertest.Explosion("m", "host", 0, 1)...)
-	_, err := control.Swap(t.Context(), store.Table("tsdb-journal"), "\x01\x80\x00\x00\x00\x00\x00\x00\x01\x00\x00\x00\x00\x00\x00\x00\x01", nil, []byte("x"))
+	_, err := control.Swap(t.Context(), store.Table("tsdb-journal"),
+		"\x01\x80\x00\x00\x00\x00\x00\x00\x01\x00\x00\x00\x00\x00\x00\x00\x01", nil, []byte("x"))
 	require.NoError(t, err)
 	repair := func(args ...string) (string, error) {
 		stdout, _, err := runCLI(t, "", append([]string{"repair", "--url", s.URL}, args...)...)

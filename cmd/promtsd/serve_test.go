@@ -37,7 +37,8 @@ func startServe(t *testing.T, dir string, flags ...string) (s *adaptertest.Serve
 	ctx, cancel := context.WithCancel(context.Background())
 	ready, ended := make(readyLog, 1), make(chan error, 1)
 	go func() {
-		ended <- newCLI(nil, io.Discard, ready).run(ctx, append([]string{"serve", "--listen=127.0.0.1:0", "--log.format=json", "--storage.path", dir}, flags...))
+		ended <- newCLI(nil, io.Discard, ready).run(ctx,
+			append([]string{"serve", "--listen=127.0.0.1:0", "--log.format=json", "--storage.path", dir}, flags...))
 	}()
 	select {
 	case url := <-ready:
@@ -102,7 +103,8 @@ func TestAShutdownThatRunsOutOfTimeLosesNothing(t *testing.T) {
 }
 
 func TestSiteConfigUnderTheLimitsFileAndSIGHUP(t *testing.T) {
-	site := tempFile(t, "tsd.storage.max_tags = 8\r\ntsd.core.auto_create_metrics = false\r\ntsd.storage.uid.width.tagv = 2\r\ntsd.mode = ro\r\n")
+	site := tempFile(t, "tsd.storage.max_tags = 8\r\ntsd.core.auto_create_metrics = false\r\n"+
+		"tsd.storage.uid.width.tagv = 2\r\ntsd.mode = ro\r\n")
 	limits := tempFile(t, "max_tags: 9\n")
 	s, _ := startServe(t, t.TempDir(), "--opentsdb.config", site, "--limits.file", limits, "--no-read-only")
 	require.Regexp(t, `"read_only":false.*max_tags: 9.*create_metrics: false`, s.Get(t, "/api/admin/status"))
@@ -111,7 +113,8 @@ func TestSiteConfigUnderTheLimitsFileAndSIGHUP(t *testing.T) {
 	// Only a signal or a request loads an empty file.
 	require.NoError(t, os.Truncate(limits, 0))
 	require.NoError(t, syscall.Kill(os.Getpid(), syscall.SIGHUP))
-	require.Eventually(t, func() bool { return strings.Contains(s.Get(t, "/api/admin/status"), "max_tags: 8") }, time.Minute, 10*time.Millisecond)
+	require.Eventually(t, func() bool { return strings.Contains(s.Get(t, "/api/admin/status"), "max_tags: 8") }, time.Minute,
+		10*time.Millisecond)
 }
 
 func closedPort(t *testing.T) string {

@@ -26,16 +26,19 @@ func (o *serveOptions) applySiteConfig(logger *slog.Logger) error {
 		return fmt.Errorf("%s: %w", o.siteConfig, err)
 	}
 
-	b, limits := &o.backend, &o.server.Limits
+	b := &o.backend
+	limits := &o.server.Limits
 	if b.quorum == "" && b.pathChosen && site.Quorum != nil {
-		return fmt.Errorf("%s names a quorum, and --storage.path the embedded store: add --hbase.quorum for HBase, or take tsd.storage.hbase.zk_quorum out of the file", o.siteConfig)
+		return fmt.Errorf("%s names a quorum, and --storage.path the embedded store: add --hbase.quorum for HBase, "+
+			"or take tsd.storage.hbase.zk_quorum out of the file", o.siteConfig)
 	}
 	if b.quorum == "" {
 		adopt(&b.quorum, site.Quorum)
 	}
 	// To a TSD an absent quorum means localhost, and to us a folder on this machine.
 	if b.quorum == "" && !b.pathChosen {
-		return fmt.Errorf("%s has no tsd.storage.hbase.zk_quorum: add --hbase.quorum (a TSD assumes localhost), or --storage.path for the embedded store", o.siteConfig)
+		return fmt.Errorf("%s has no tsd.storage.hbase.zk_quorum: add --hbase.quorum (a TSD assumes localhost), "+
+			"or --storage.path for the embedded store", o.siteConfig)
 	}
 	adopt(&b.znode, site.Znode)
 	if err := b.adoptLogin(site.HBaseLogin); err != nil {

@@ -17,7 +17,8 @@ import (
 )
 
 func (c *cli) addTakeOver() {
-	command := c.command("take-over", "Index existing tables, once no stock TSD writes to them any more. Queries go on meanwhile, and a run that is stopped can be resumed. The server needs --web.enable-admin-api.",
+	command := c.command("take-over", "Index existing tables, once no stock TSD writes to them any more. "+
+		"Queries go on meanwhile, and a run that is stopped can be resumed. The server needs --web.enable-admin-api.",
 		"promtsd take-over",
 		"promtsd take-over --undo")
 	undo := command.Flag("undo", "Make the tables shared again, so that stock TSDs may write to them.").Bool()

@@ -75,7 +75,8 @@ func parseTime(text string, now time.Time) (int64, error) {
 	// As Unix times these lie in the 1970s, so "delete --start 20260301" would take everything.
 	for _, layout := range []string{"2006", "200601", "20060102", "200601021504"} {
 		if t, err := time.Parse(layout, text); err == nil && t.Unix() >= 0 && t.UnixMilli() <= format.MaxTime {
-			return 0, fmt.Errorf("%s could be a date or a Unix time: write %s, or %[1]s.0 for the Unix time", text, t.Format(time.RFC3339))
+			return 0, fmt.Errorf("%s could be a date or a Unix time: write %s, or %[1]s.0 for the Unix time",
+				text, t.Format(time.RFC3339))
 		}
 	}
 	if number, err := strconv.ParseFloat(text, 64); err == nil && number >= 0 && number < 1e13 {

@@ -12,11 +12,13 @@ import (
 )
 
 func (c *cli) addUIDGrep() {
-	command := c.command("uid grep", "List the names that match a regular expression, with their UIDs in hex. Finding none is an error.",
+	command := c.command("uid grep",
+		"List the names that match a regular expression, with their UIDs in hex. Finding none is an error.",
 		"promtsd uid grep metrics '^sys\\.'",
 		"promtsd uid grep -i web01")
 	ignoreCase := command.Flag("ignore-case", "Match in any case.").Short('i').Bool()
-	args := command.Arg("[KIND] REGEXP", "KIND is metrics, tagk or tagv; without it, all three are searched.").Required().Strings()
+	args := command.Arg("[KIND] REGEXP", "KIND is metrics, tagk or tagv; without it, all three are searched.").
+		Required().Strings()
 	server := clientFlags(command)
 	c.on(command, func(ctx context.Context) error {
 		if len(*args) > 2 {

@@ -9,7 +9,8 @@ import (
 )
 
 func (c *cli) addUIDStatus() {
-	command := c.command("uid status", "Show how full each UID space is, and the days left at the present rate.", "promtsd uid status")
+	command := c.command("uid status", "Show how full each UID space is, and the days left at the present rate.",
+		"promtsd uid status")
 	server := clientFlags(command)
 	c.on(command, func(ctx context.Context) error {
 		spaces, err := askAdmin[[]admin.UIDSpace](ctx, server, "uids", nil)

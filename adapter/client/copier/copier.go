@@ -233,7 +233,8 @@ func (c *copier) copyWindow(ctx context.Context, window copyWindow) (digest, err
 		}
 		return readErr
 	})
-	if err != nil || sum.entries == 0 || c.refused+c.damaged > faultsBefore {
+	isWhole := c.refused+c.damaged == faultsBefore
+	if err != nil || sum.entries == 0 || !isWhole {
 		return sum, err
 	}
 	return sum, c.state.record(copiedWindow{window, sum})

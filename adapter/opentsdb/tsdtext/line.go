@@ -79,7 +79,8 @@ func ParseLine(line []byte) Line {
 	}
 	isTime := SetTime(&entry.Point, timestamp)
 	if !isTime {
-		entry.Fault = fmt.Errorf("invalid value: the timestamp %s is not Unix seconds or milliseconds above 0", Excerpt(timestamp))
+		entry.Fault = fmt.Errorf("invalid value: the timestamp %s is not Unix seconds or milliseconds above 0",
+			Excerpt(timestamp))
 		return entry
 	}
 	if err := SetValue(&entry.Point, value); err != nil {

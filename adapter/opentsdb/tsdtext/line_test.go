@@ -34,7 +34,9 @@ func TestSetTime(t *testing.T) {
 }
 
 func TestSetValue(t *testing.T) {
-	for text, want := range map[string]int64{"0": 0, "+7": 7, "-129": -129, "007": 7, "9223372036854775807": math.MaxInt64, "-9223372036854775808": math.MinInt64} {
+	for text, want := range map[string]int64{
+		"0": 0, "+7": 7, "-129": -129, "007": 7, "9223372036854775807": math.MaxInt64, "-9223372036854775808": math.MinInt64,
+	} {
 		var got format.Point
 		require.NoError(t, SetValue(&got, []byte(text)))
 		require.Equal(t, format.Point{Kind: format.Integer, Bits: uint64(want)}, got, text)
@@ -46,7 +48,9 @@ func TestSetValue(t *testing.T) {
 		require.NoError(t, SetValue(&got, []byte(text)), text)
 		require.Equal(t, format.FloatPoint(0, want), got, text)
 	}
-	for _, text := range []string{"", "-", ".", "NaN", "-nan", "inf", "Infinity", "1e999", "0x10", "0x1.8p1", "1_0.0", "1,5", "1f", "1.2.3"} {
+	for _, text := range []string{
+		"", "-", ".", "NaN", "-nan", "inf", "Infinity", "1e999", "0x10", "0x1.8p1", "1_0.0", "1,5", "1f", "1.2.3",
+	} {
 		require.Error(t, SetValue(new(format.Point), []byte(text)), text)
 	}
 }
