@@ -10,10 +10,12 @@ import (
 	"github.com/promtsd/promtsd/adapter/admin"
 	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/adapter/ingest"
+	"github.com/promtsd/promtsd/adapter/manage"
 	"github.com/promtsd/promtsd/adapter/opentsdb"
 	"github.com/promtsd/promtsd/adapter/prom"
 	"github.com/promtsd/promtsd/adapter/transfer"
 	"github.com/promtsd/promtsd/query"
+	"github.com/promtsd/promtsd/query/tsdquery"
 	"github.com/promtsd/promtsd/storage"
 )
 
@@ -51,8 +53,12 @@ func (s *Server) Attach(store Storage) {
 	}).Register(mux)
 	s.opentsdb = opentsdb.New(opentsdb.Options{
 		DB: db, Ingester: ingester, Guard: s.guard, Budgets: budgets, Logger: o.Logger, AdminAPI: o.AdminAPI, Version: o.Version,
-		Site: o.Site.Queries,
+		Engine: tsdquery.NewEngine(db, budgets.Limits(), o.Site.Queries), Site: o.Site.Queries,
 	})
+	s.opentsdb.AddRoutes(manage.New(manage.Options{
+		DB: db, Ingester: ingester, Guard: s.guard, Budgets: budgets, AdminAPI: o.AdminAPI,
+		ParseSelector: engine.ParseSelector, Commit: s.opentsdb.Commit,
+	}).Routes())
 	s.opentsdb.Register(mux)
 	stock := http.NewServeMux()
 	s.opentsdb.Register(stock)
@@ -91,7 +97,8 @@ func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	case s.requests <- struct{}{}:
 		defer func() { <-s.requests }()
 	default:
-		s.rejects.reply(w, r, http.StatusServiceUnavailable, "max_requests", fmt.Sprintf("promtsd has reached its limit of %d requests in flight", cap(s.requests)))
+		message := fmt.Sprintf("promtsd has reached its limit of %d requests in flight", cap(s.requests))
+		s.rejects.reply(w, r, http.StatusServiceUnavailable, "max_requests", message)
 		return
 	}
 	if denial := s.gate.Check(w, r); denial != nil {
@@ -112,21 +119,6 @@ func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	s.edges.ServeHTTP(w, r)
-}
-
-const opening = "promtsd is not ready: it is opening its storage."
-
-// serveReady leaves the cause of storage trouble to the log, since anyone may ask.
-func (s *Server) serveReady(w http.ResponseWriter) {
-	if !s.isAttached() {
-		http.Error(w, opening, http.StatusServiceUnavailable)
-		return
-	}
-	if why := s.storage.DB.Status().NotReady; why != nil {
-		http.Error(w, fmt.Sprintf("promtsd is not ready: %v.", why), http.StatusServiceUnavailable)
-		return
-	}
-	_, _ = fmt.Fprintln(w, "promtsd is ready.")
 }
 
 // serveWriteCheck answers senders, such as Vector, that try their URL with a GET.

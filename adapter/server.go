@@ -25,6 +25,7 @@ import (
 	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/adapter/opentsdb"
 	"github.com/promtsd/promtsd/adapter/port"
+	"github.com/promtsd/promtsd/adapter/siteconf"
 	"github.com/promtsd/promtsd/adapter/watch"
 	"github.com/promtsd/promtsd/query"
 )
@@ -33,7 +34,8 @@ import (
 const (
 	maxRequests    = 4096
 	maxHeaderBytes = 256 << 10
-	patience       = time.Minute
+	// stallTimeout is how long a client may take over its headers, or leave a part of a reply unread.
+	stallTimeout = time.Minute
 	// idleTimeout is longer than senders keep an idle connection, so that we
 	// never close one as they reuse it.
 	idleTimeout = 10 * time.Minute
@@ -72,7 +74,7 @@ type Options struct {
 	// Lookback is --query.lookback-delta.
 	Lookback time.Duration
 	// Site is the file of --opentsdb.config.
-	Site opentsdb.Config
+	Site siteconf.Config
 
 	Version string
 	Logger  *slog.Logger
@@ -144,7 +146,8 @@ func Listen(options Options) (*Server, error) {
 	}
 	listener, err := net.Listen("tcp", options.Listen)
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("%s is taken, perhaps by a TSD or another promtsd: stop that, or choose another --listen", options.Listen)
+		return nil, fmt.Errorf("%s is taken, perhaps by a TSD or another promtsd: stop that, or choose another --listen",
+			options.Listen)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("--listen wants HOST:PORT, such as 127.0.0.1:4242 or :4242: %w", err)
@@ -154,9 +157,9 @@ func Listen(options Options) (*Server, error) {
 	s.rejects = newRejects(options.Logger, s.registry)
 	portOptions := port.Options{
 		MaxConnections: options.MaxConnections, LimitedBy: options.ConnectionsLimitedBy,
-		Patience: patience, TLS: s.gate.TLS(), Refused: s.rejects.note,
+		Patience: stallTimeout, TLS: s.gate.TLS(), Refused: s.rejects.note,
 	}
-	if options.Telnet == TelnetOn || options.Telnet == TelnetAuto && !s.gate.Identifies() {
+	if s.servesTelnet() {
 		portOptions.Telnet = s.serveTelnet
 	}
 	s.port = port.New(listener, portOptions)
@@ -164,7 +167,7 @@ func Listen(options Options) (*Server, error) {
 	s.http = &http.Server{
 		Handler:           http.HandlerFunc(s.serveHTTP),
 		BaseContext:       func(net.Listener) context.Context { return s.ctx },
-		ReadHeaderTimeout: patience,
+		ReadHeaderTimeout: stallTimeout,
 		ReadTimeout:       httpio.BodyTimeout,
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
@@ -177,6 +180,13 @@ func Listen(options Options) (*Server, error) {
 	}
 	options.Logger.Info("Listening", "url", s.URL(), "telnet", portOptions.Telnet != nil, "login", s.gate.Identifies())
 	return s, nil
+}
+
+func (s *Server) servesTelnet() bool {
+	if s.options.Telnet == TelnetAuto {
+		return !s.gate.Identifies()
+	}
+	return s.options.Telnet == TelnetOn
 }
 
 // Address returns the host and port that the server listens on.
@@ -201,11 +211,13 @@ func (s *Server) Guard() *guard.Guard { return s.guard }
 func (s *Server) Shutdown(ctx context.Context) {
 	_ = s.port.Close()
 	// The error for the port that we have just closed is of no interest.
-	if _ = s.http.Shutdown(ctx); len(s.requests) > 0 {
+	_ = s.http.Shutdown(ctx)
+	if len(s.requests) > 0 {
 		s.options.Logger.Warn("Cancelling the requests that are still running", "requests", len(s.requests))
 	}
 	s.cancel()
 	_ = s.http.Close()
+	// Taking every token waits for the requests in flight, and admits no more.
 	for range cap(s.requests) {
 		s.requests <- struct{}{}
 	}
@@ -217,15 +229,6 @@ func (s *Server) Shutdown(ctx context.Context) {
 }
 
 func (s *Server) isAttached() bool { return isClosed(s.attached) }
-
-// serveHealthy fails only when a restart would help.
-func (s *Server) serveHealthy(w http.ResponseWriter) {
-	if s.isAttached() && isClosed(s.storage.Stopped) {
-		http.Error(w, "promtsd is not healthy: its storage has stopped, and needs a restart.", http.StatusServiceUnavailable)
-		return
-	}
-	_, _ = fmt.Fprintln(w, "promtsd is healthy.")
-}
 
 func isClosed(signal <-chan struct{}) bool {
 	select {

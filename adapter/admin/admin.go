@@ -21,6 +21,9 @@ import (
 	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/query"
 	"github.com/promtsd/promtsd/storage"
+	"github.com/promtsd/promtsd/storage/read"
+	"github.com/promtsd/promtsd/storage/repair"
+	"github.com/promtsd/promtsd/storage/uid"
 )
 
 //go:embed page
@@ -31,9 +34,17 @@ var pageFiles embed.FS
 const pagePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 
+// Database is what the admin edge uses of storage.
+type Database interface {
+	Select(ctx context.Context, selector read.Selector) (*read.Selection, error)
+	Status() storage.Status
+	UIDs() *uid.Table
+	Repairer() *repair.Repairer
+}
+
 // Options configures an API.
 type Options struct {
-	DB      *storage.DB
+	DB      Database
 	Guard   *guard.Guard
 	Budgets *query.Budgets
 	// Gatherer has the counters of samples written and refused.
@@ -55,7 +66,7 @@ type API struct {
 	options Options
 	history history
 	// exploring admits one listing of series at a time. That bounds its memory
-	// in place of --query.max-series, which the metrics of most interest exceed.
+	// instead of --query.max-series, which the metrics of most interest exceed.
 	exploring chan struct{}
 }
 
@@ -138,15 +149,16 @@ func write[T any](w http.ResponseWriter, status int, reply Reply[T]) {
 	_ = json.NewEncoder(w).Encode(reply) // Only the connection can fail.
 }
 
-// intParameter reads a whole number from least to most.
-func intParameter(r *http.Request, name string, absent, least, most int) (int, error) {
+// intParameter reads a whole number from minimum to maximum.
+func intParameter(r *http.Request, name string, absent, minimum, maximum int) (int, error) {
 	text := r.FormValue(name)
 	if text == "" {
 		return absent, nil
 	}
 	n, err := strconv.Atoi(text)
-	if err != nil || n < least || n > most {
-		return 0, httpio.Errorf(http.StatusBadRequest, "%s must be a whole number from %d to %d, not %q", name, least, most, text)
+	if err != nil || n < minimum || n > maximum {
+		return 0, httpio.Errorf(http.StatusBadRequest, "%s must be a whole number from %d to %d, not %q",
+			name, minimum, maximum, text)
 	}
 	return n, nil
 }
@@ -156,8 +168,8 @@ func limitParameter(r *http.Request) (int, error) {
 	return intParameter(r, "limit", 10, 1, 10_000)
 }
 
-// briefly bounds a read of a few rows, so that the page can say in time that
+// withReadTimeout bounds a read of a few rows, so that the page can say in time that
 // storage is down.
-func briefly(r *http.Request) (context.Context, context.CancelFunc) {
+func withReadTimeout(r *http.Request) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(r.Context(), 20*time.Second)
 }

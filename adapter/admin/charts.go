@@ -37,9 +37,12 @@ func (a *API) charts(r *http.Request) (reply healthCharts, err error) {
 	)
 	for i, reading := range readings[1:] {
 		// Half a minute evens out the usual scrape intervals.
-		w, r := rates(readings, i+1, 30*time.Second)
-		times, written, refused = append(times, reading.at), append(written, w), append(refused, r)
-		lag, up = append(lag, reading.flushLag.Seconds()), append(up, 0)
+		writtenRate, refusedRate := rates(readings, i+1, 30*time.Second)
+		times = append(times, reading.at)
+		written = append(written, writtenRate)
+		refused = append(refused, refusedRate)
+		lag = append(lag, reading.flushLag.Seconds())
+		up = append(up, 0)
 		if reading.up {
 			up[i] = 1
 		}
@@ -87,7 +90,8 @@ func (a *API) graph(r *http.Request) (Chart, error) {
 	}
 	note := ""
 	if len(matrix) > len(palette) {
-		matrix, note = matrix[:len(palette)], fmt.Sprintf("Only the first %d series are drawn. Try sum by () or topk().", len(palette))
+		matrix = matrix[:len(palette)]
+		note = fmt.Sprintf("Only the first %d series are drawn. Try sum by () or topk().", len(palette))
 	}
 	var lines []line
 	for i, series := range matrix {
@@ -115,7 +119,8 @@ func (a *API) queryRange(r *http.Request, times []time.Time, limit int) (model.M
 		"start": {times[0].UTC().Format(time.RFC3339)}, "end": {times[len(times)-1].UTC().Format(time.RFC3339)},
 		"step": {model.Duration(times[1].Sub(times[0])).String()},
 	}
-	request, err := http.NewRequestWithContext(r.Context(), http.MethodGet, "/api/v1/query_range?"+parameters.Encode(), http.NoBody)
+	target := "/api/v1/query_range?" + parameters.Encode()
+	request, err := http.NewRequestWithContext(r.Context(), http.MethodGet, target, http.NoBody)
 	if err != nil {
 		return nil, err
 	}

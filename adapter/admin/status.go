@@ -36,12 +36,14 @@ type Status struct {
 
 func (a *API) status(*http.Request) (Status, error) {
 	o := &a.options
-	db, limits := o.DB.Status(), o.Guard.Limits()
+	db := o.DB.Status()
+	limits := o.Guard.Limits()
 	text, err := toYAML(limits)
 	text += limits.MaxFuture.Comment()
 	status := Status{
 		Version: o.Version, Storage: o.Storage, StorageError: errorText(db.Err), Shared: db.Shared, ReadOnly: db.ReadOnly,
-		NotReady: errorText(db.NotReady), ClockError: errorText(db.ClockDoubt), SetAside: db.SetAside, FullPartitions: db.FullPartitions,
+		NotReady: errorText(db.NotReady), ClockError: errorText(db.ClockDoubt),
+		SetAside: db.SetAside, FullPartitions: db.FullPartitions,
 		Adapters: db.Adapters, FlushLagSeconds: db.FlushLag.Seconds(), UnflushedBytes: db.HeadBytes,
 		Limits: text, LimitsFile: o.LimitsFile, DryRun: limits.DryRun, ReloadError: errorText(o.ReloadError()),
 	}
@@ -76,7 +78,8 @@ func (a *API) refusals(r *http.Request) ([]Refusal, error) {
 	if err != nil {
 		return nil, err
 	}
-	now, list := time.Now(), []Refusal{}
+	now := time.Now()
+	list := []Refusal{}
 	for _, s := range a.options.Guard.Refusals() {
 		list = append(list, Refusal{string(s.Reason), s.Metric, s.Sender, s.Example, s.Samples, s.Last, s.DryRun})
 	}
@@ -94,7 +97,8 @@ type snapshotTaken struct {
 
 func (a *API) snapshot(*http.Request) (snapshotTaken, error) {
 	if a.options.Snapshot == nil {
-		return snapshotTaken{}, httpio.Errorf(http.StatusBadRequest, "only the embedded store has this: on HBase, use its own snapshots, as docs/operations.md describes")
+		return snapshotTaken{}, httpio.Errorf(http.StatusBadRequest,
+			"only the embedded store has this: on HBase, use its own snapshots, as docs/operations.md describes")
 	}
 	dir, err := a.options.Snapshot()
 	return snapshotTaken{filepath.Base(dir), dir}, err

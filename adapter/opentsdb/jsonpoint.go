@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/promtsd/promtsd/adapter/ingest"
+	"github.com/promtsd/promtsd/adapter/opentsdb/tsdtext"
 	"github.com/promtsd/promtsd/storage/format"
 )
 
@@ -23,17 +24,12 @@ type jsonPoint struct {
 func scanPoints(data []byte, p *jsonPoint, visit func()) error {
 	i := skipSpace(data, 0)
 	for i >= 0 && i < len(data) {
-		if data[i] != '[' {
-			if i = p.scan(data, i); i >= 0 {
-				visit()
-			}
-		} else if i = skipSpace(data, i+1); at(data, i) == ']' {
-			i++
+		if data[i] == '[' {
+			i = p.scanArray(data, i, visit)
 		} else {
-			for more := true; more; i, more = skipComma(data, i, ']') {
-				if i = p.scan(data, i); i >= 0 {
-					visit()
-				}
+			i = p.scan(data, i)
+			if i >= 0 {
+				visit()
 			}
 		}
 		i = skipSpace(data, i)
@@ -45,8 +41,25 @@ func scanPoints(data []byte, p *jsonPoint, visit func()) error {
 		return errors.New("the body ends in the middle of a value")
 	default:
 		return fmt.Errorf("line %d, byte %d: a list of data points, nested at most %d deep, cannot go on with %s",
-			1+bytes.Count(data[:fault], []byte{'\n'}), fault+1, maxDepth, excerpt(data[fault:min(fault+20, len(data))]))
+			1+bytes.Count(data[:fault], []byte{'\n'}), fault+1, maxDepth, tsdtext.Excerpt(data[fault:min(fault+20, len(data))]))
 	}
+}
+
+// scanArray visits the points of the array that starts at data[i].
+func (p *jsonPoint) scanArray(data []byte, i int, visit func()) int {
+	i = skipSpace(data, i+1)
+	if at(data, i) == ']' {
+		return i + 1
+	}
+	for more := true; more; {
+		i = p.scan(data, i)
+		if i < 0 {
+			return i
+		}
+		visit()
+		i, more = skipComma(data, i, ']')
+	}
+	return i
 }
 
 func (p *jsonPoint) scan(data []byte, i int) int {
@@ -69,7 +82,10 @@ func (p *jsonPoint) set(name, value []byte) {
 	case `"tags"`:
 		p.tags = value
 	default:
-		if plain, _ := scalarText(name); len(plain) < len(name)-2 && !bytes.ContainsAny(plain, `\"`) {
+		// The name may be one of those above, spelt with escapes.
+		plain, _ := scalarText(name)
+		hadEscapes := len(plain) < len(name)-len(`""`)
+		if hadEscapes && !bytes.ContainsAny(plain, `\"`) {
 			p.set([]byte(`"`+string(plain)+`"`), value)
 		}
 	}
@@ -82,19 +98,22 @@ func (p *jsonPoint) parse() (point format.Point, fault string) {
 		return point, "Unexpected null datapoint encountered in set."
 	case len(p.metric) == 0 || p.metric[0] == 'n' || string(p.metric) == `""`:
 		return point, "Metric name was empty"
-	case !setTime(&point, p.wholeTimestamp()):
+	}
+	isTime := tsdtext.SetTime(&point, p.wholeTimestamp())
+	if !isTime {
 		return point, "Invalid timestamp"
 	}
 	value := p.value
-	if at(value, 0)-'0' > 9 {
+	if !isDigit(at(value, 0)) {
 		text, err := scalarText(value)
-		if value = bytes.TrimSpace(text); len(value) == 0 && err == nil {
+		value = bytes.TrimSpace(text)
+		if len(value) == 0 && err == nil {
 			return point, "Empty value"
 		}
 	}
-	switch err := setValue(&point, value); {
+	switch err := tsdtext.SetValue(&point, value); {
 	case err == nil:
-	case errors.Is(err, errNotFinite):
+	case errors.Is(err, tsdtext.ErrNotFinite):
 		return point, err.Error()
 	default:
 		return point, "Unable to parse value to a number"
@@ -116,7 +135,8 @@ func (p *jsonPoint) wholeTimestamp() []byte {
 		return bytes.TrimSpace(text)
 	}
 	number, err := strconv.ParseFloat(string(p.timestamp), 64)
-	if err != nil || !(number > 0 && number <= maxMillis) {
+	isInRange := number > 0 && number <= tsdtext.MaxMillis // It is false for NaN.
+	if err != nil || !isInRange {
 		return nil
 	}
 	return strconv.AppendInt(nil, int64(number), 10)
@@ -135,14 +155,15 @@ func (p *jsonPoint) appendKey(dst []byte) []byte {
 func parseJSONKey(key []byte, b ingest.LabelAdder) error {
 	end := skipValue(key, 0, 0)
 	metric, fault := scalarText(key[:end])
-	tags := tagSet{}
+	tags := tsdtext.TagSet{}
 	skipObject(key, end, func(name, value []byte) {
 		tagKey, keyErr := scalarText(name)
 		tagValue, valueErr := scalarText(value)
-		fault = cmp.Or(fault, keyErr, valueErr, tags.add(string(tagKey), string(tagValue)))
+		addErr := tags.Add(string(tagKey), string(tagValue))
+		fault = cmp.Or(fault, keyErr, valueErr, addErr)
 	})
 	if fault != nil {
 		return fault
 	}
-	return tags.build(string(metric), b)
+	return tags.Build(string(metric), b)
 }

@@ -15,19 +15,21 @@ import (
 	"github.com/promtsd/promtsd/adapter/guard"
 	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/adapter/ingest"
+	"github.com/promtsd/promtsd/adapter/opentsdb/tsdhttp"
+	"github.com/promtsd/promtsd/adapter/opentsdb/tsdtext"
 )
 
 // put stores a batch of points. It always waits for storage, so ?sync adds nothing.
 func (a *API) put(w http.ResponseWriter, r *http.Request) error {
 	params := r.Form
-	timeout, err := intParam(params, "sync_timeout", 0)
+	timeout, err := tsdhttp.IntParam(params, "sync_timeout", 0)
 	if err != nil {
-		a.jsonDialect.RefuseUnread(httpio.Sender(r), err.Error())
+		a.jsonProtocol.RefuseUnread(httpio.Sender(r), err.Error())
 		return err
 	}
-	body, err := readText(w, r)
+	body, err := tsdhttp.ReadText(w, r)
 	if err != nil {
-		a.jsonDialect.RefuseWhole(httpio.Sender(r), 0, err)
+		a.jsonProtocol.RefuseWhole(httpio.Sender(r), 0, err)
 		return err
 	}
 	defer body.Release()
@@ -38,7 +40,8 @@ func (a *API) put(w http.ResponseWriter, r *http.Request) error {
 	result, err := a.storePoints(r.Context(), httpio.Sender(r), body.Bytes)
 	if timedOut() {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	status := http.StatusOK
@@ -47,12 +50,12 @@ func (a *API) put(w http.ResponseWriter, r *http.Request) error {
 	}
 	if !params.Has("summary") && !params.Has("details") {
 		if status != http.StatusOK && !resendsRefusals(r) {
-			return &apiError{Code: status, Message: "One or more data points had errors", Details: result.Err().Error()}
+			return &tsdhttp.Error{Code: status, Message: "One or more data points had errors", Details: result.Err().Error()}
 		}
 		w.WriteHeader(http.StatusNoContent)
 		return nil
 	}
-	out := bufio.NewWriter(startJSON(w, status))
+	out := bufio.NewWriter(tsdhttp.StartJSON(w, status))
 	fmt.Fprintf(out, `{"success":%d,"failed":%d`, result.Samples, len(result.Refused))
 	if timeout > 0 {
 		fmt.Fprint(out, `,"timeouts":0`)
@@ -75,19 +78,21 @@ func resendsRefusals(r *http.Request) bool {
 // refuseUnsupportedWrite reports the points of a write that only stock can take.
 func (a *API) refuseUnsupportedWrite(r *http.Request) {
 	endpoint := strings.ToLower(path.Base(r.URL.Path))
-	if r.Method == http.MethodPost && (endpoint == "rollup" || endpoint == "histogram") {
-		a.jsonDialect.RefuseUnread(httpio.Sender(r), "/api/"+endpoint+" is not supported")
+	takesPoints := endpoint == "rollup" || endpoint == "histogram"
+	if r.Method == http.MethodPost && takesPoints {
+		a.jsonProtocol.RefuseUnread(httpio.Sender(r), "/api/"+endpoint+" is not supported")
 	}
 }
 
 // failAfter answers 503 once the time is up, while the commit, which cannot be
 // called back, goes on. Leave w alone until timedOut has said false.
-func failAfter(w http.ResponseWriter, patience time.Duration) (timedOut func() bool) {
+func failAfter(w http.ResponseWriter, timeout time.Duration) (timedOut func() bool) {
 	answered := make(chan struct{})
-	timer := time.AfterFunc(patience, func() {
+	timer := time.AfterFunc(timeout, func() {
 		defer close(answered)
 		w.Header().Set("Connection", "close")
-		writeError(w, fmt.Errorf("storage did not answer within the sync_timeout of %s; sending the points again is harmless", patience))
+		const message = "storage did not answer within the sync_timeout of %s; sending the points again is harmless"
+		tsdhttp.WriteError(w, fmt.Errorf(message, timeout))
 		_ = http.NewResponseController(w).Flush()
 	})
 	return func() bool {
@@ -112,11 +117,11 @@ const maxPooledKeys = 8 << 20
 func (a *API) storePoints(ctx context.Context, sender string, body []byte) (ingest.Result, error) {
 	switch first := skipSpace(body, 0); {
 	case first == len(body):
-		return ingest.Result{}, badRequest("Missing request content")
+		return ingest.Result{}, tsdhttp.BadRequest("Missing request content")
 	case body[first] != '{' && body[first] != '[':
 		const fault = "The JSON must start as an object or an array"
-		a.jsonDialect.RefuseUnread(sender, fault)
-		return ingest.Result{}, badRequest(fault)
+		a.jsonProtocol.RefuseUnread(sender, fault)
+		return ingest.Result{}, tsdhttp.BadRequest(fault)
 	}
 	// The keys take as much as the body.
 	if err := httpio.AccountOf(ctx).Charge(len(body)); err != nil {
@@ -126,7 +131,9 @@ func (a *API) storePoints(ctx context.Context, sender string, body []byte) (inge
 	if cap(scratch.keys) < len(body) {
 		scratch.keys = make([]byte, 0, len(body)+len(body)/8)
 	}
-	request, keys, p := a.jsonDialect.Begin(sender), scratch.keys[:0], &scratch.point
+	keys := scratch.keys[:0]
+	p := &scratch.point
+	request := a.jsonProtocol.Begin(sender)
 	request.ChargeTo(ctx)
 	request.OnRelease(func() {
 		if cap(scratch.keys) <= maxPooledKeys {
@@ -145,28 +152,24 @@ func (a *API) storePoints(ctx context.Context, sender string, body []byte) (inge
 		// Like faults share one refusal, or a body of "{}," would cost a hundred times its size.
 		metric, _ := scalarText(p.metric)
 		if refusal == nil || refusal.Message != fault || refusal.Metric != string(metric) {
-			refusal = invalidSample(metric, fault)
+			refusal = tsdtext.InvalidSample(metric, fault)
 		}
 		request.Refuse(refusal)
 	})
 	*p = jsonPoint{} // The pool must not keep the body alive.
 	if err != nil {
 		request.Abandon(err)
-		return ingest.Result{}, badJSON(err)
+		return ingest.Result{}, tsdhttp.BadJSON(err)
 	}
 	if request.Len() == 0 {
 		request.Discard()
-		return ingest.Result{}, badRequest("No datapoints found in content")
+		return ingest.Result{}, tsdhttp.BadRequest("No datapoints found in content")
 	}
-	return a.commit(ctx, request)
+	return a.Commit(ctx, request)
 }
 
-func invalidSample(metric []byte, fault string) *guard.Refusal {
-	return &guard.Refusal{Reason: guard.InvalidSample, Metric: string(metric), Message: fault}
-}
-
-// commit is the end of every write.
-func (a *API) commit(ctx context.Context, request *ingest.Request) (ingest.Result, error) {
+// Commit stores a request, and counts its points in /api/stats.
+func (a *API) Commit(ctx context.Context, request *ingest.Request) (ingest.Result, error) {
 	result, err := request.Commit(ctx)
 	if err == nil {
 		a.counts.added.Add(int64(result.Samples))
@@ -196,9 +199,11 @@ func writePutErrors(out *bufio.Writer, body []byte, refused []ingest.Refused) {
 	}
 	fmt.Fprint(out, `,"errors":[`)
 	var p jsonPoint
-	entry, separator := -1, ""
+	entry := -1
+	separator := ""
 	_ = scanPoints(body, &p, func() { // The first scan found no fault.
-		if entry++; len(refused) == 0 || refused[0].Entry != entry {
+		entry++
+		if len(refused) == 0 || refused[0].Entry != entry {
 			return
 		}
 		item := putError{Error: refused[0].Message}
@@ -209,7 +214,8 @@ func writePutErrors(out *bufio.Writer, body []byte, refused []ingest.Refused) {
 		}
 		encoded, _ := json.Marshal(item)
 		fmt.Fprintf(out, "%s%s", separator, encoded)
-		refused, separator = refused[1:], ","
+		refused = refused[1:]
+		separator = ","
 	})
 	fmt.Fprint(out, "]")
 }

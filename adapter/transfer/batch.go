@@ -33,7 +33,7 @@ var fourByteFields = wire.Shape{1: wire.Bytes, 2: wire.Bytes, 3: wire.Bytes, 4: 
 const (
 	// fullBatchBytes is where a source ends a batch. The last entry may pass it.
 	fullBatchBytes = 1 << 20
-	// maxBatchBytes has room for the largest cell of a table, and is below the
+	// maxBatchBytes holds the largest cell of a table, and is below the
 	// longest blob that a format.Run can locate.
 	maxBatchBytes = 15 << 20
 	maxPoints     = 1 << 16
@@ -253,8 +253,8 @@ func (e *encoder) addMetadata(m metadata.Metadata) error {
 }
 
 func (e *encoder) flushIfFull() error {
-	hasRoom := e.points < maxPoints && e.annotations < maxAnnotations && e.metadata < maxMetadata
-	if hasRoom && len(e.batch) < fullBatchBytes {
+	isBelowCounts := e.points < maxPoints && e.annotations < maxAnnotations && e.metadata < maxMetadata
+	if isBelowCounts && len(e.batch) < fullBatchBytes {
 		return nil
 	}
 	return e.flush()

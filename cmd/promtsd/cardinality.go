@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/promtsd/promtsd/adapter/admin"
+	"github.com/promtsd/promtsd/adapter/client"
 )
 
 func (c *cli) addCardinality() {
@@ -32,21 +33,21 @@ func (c *cli) addCardinality() {
 		}
 		out := newReport(c.stdout)
 		err := show(ctx, server, query, out)
-		return errors.Join(err, out.Flush())
+		flushErr := out.Flush()
+		return errors.Join(err, flushErr)
 	})
 }
 
 // askAdmin reads one route of the admin API.
-func askAdmin[T any](ctx context.Context, server *client, route string, query url.Values) (T, error) {
-	var reply admin.Reply[T]
-	err := server.call(ctx, http.MethodGet, "/api/admin/"+route, query, &reply)
+func askAdmin[T any](ctx context.Context, server *connection, route string, query url.Values) (T, error) {
+	reply, err := client.Fetch[admin.Reply[T]](ctx, server.Client, http.MethodGet, "/api/admin/"+route, query)
 	if err == nil && reply.Status != "success" {
-		err = fmt.Errorf("%s is not a promtsd (--url)", server.base.Host)
+		err = fmt.Errorf("%s is not a promtsd (--url)", server.URL().Host)
 	}
 	return reply.Data, err
 }
 
-func showCardinality(ctx context.Context, server *client, query url.Values, out report) error {
+func showCardinality(ctx context.Context, server *connection, query url.Values, out report) error {
 	all, err := askAdmin[admin.Cardinality](ctx, server, "cardinality", query)
 	if err != nil {
 		return err
@@ -65,7 +66,8 @@ func showCardinality(ctx context.Context, server *client, query url.Values, out 
 	if err != nil {
 		return err
 	}
-	section(out, "Refused by this adapter", refusals, []string{"SAMPLES", "REASON", "METRIC", "SENDER", "LAST", "EXAMPLE"}, func(r admin.Refusal) []string {
+	header := []string{"SAMPLES", "REASON", "METRIC", "SENDER", "LAST", "EXAMPLE"}
+	section(out, "Refused by this adapter", refusals, header, func(r admin.Refusal) []string {
 		if r.DryRun {
 			r.Reason += " (dry run)"
 		}
@@ -88,18 +90,20 @@ func tagSection(out report, tags []admin.Tag) {
 		func(t admin.Tag) []string { return []string{count(t.Values), count(t.NewUIDs), t.Metric, t.Name} })
 }
 
-func showTags(ctx context.Context, server *client, query url.Values, out report) error {
+func showTags(ctx context.Context, server *connection, query url.Values, out report) error {
 	tags, err := askAdmin[admin.Tags](ctx, server, "tags", query)
 	if err != nil {
 		return err
 	}
 	out.row(fmt.Sprintf("%d recent series", tags.Series))
 	tagSection(out, tags.Tags)
-	_, err = fmt.Fprintf(out, "\n# For the limits file. Refuse new series past about today's number:\n%s\n# Or discard the metric:\n%s", tags.Snippets.Cap, tags.Snippets.Drop)
+	_, err = fmt.Fprintf(out,
+		"\n# For the limits file. Refuse new series past about today's number:\n%s\n# Or discard the metric:\n%s",
+		tags.Snippets.Cap, tags.Snippets.Drop)
 	return err
 }
 
-func showValues(ctx context.Context, server *client, query url.Values, out report) error {
+func showValues(ctx context.Context, server *connection, query url.Values, out report) error {
 	values, err := askAdmin[admin.Values](ctx, server, "values", query)
 	if err != nil {
 		return err

@@ -6,7 +6,7 @@ import (
 	"log/slog"
 	"os"
 
-	"github.com/promtsd/promtsd/adapter/opentsdb"
+	"github.com/promtsd/promtsd/adapter/siteconf"
 	"github.com/promtsd/promtsd/storage/catalog"
 	"github.com/promtsd/promtsd/storage/hbase/kerberos"
 )
@@ -21,21 +21,24 @@ func (o *serveOptions) applySiteConfig(logger *slog.Logger) error {
 		return fmt.Errorf("--opentsdb.config: %w", err)
 	}
 	defer file.Close()
-	site, err := opentsdb.ParseConfig(file)
+	site, err := siteconf.Parse(file)
 	if err != nil {
 		return fmt.Errorf("%s: %w", o.siteConfig, err)
 	}
 
-	b, limits := &o.backend, &o.server.Limits
+	b := &o.backend
+	limits := &o.server.Limits
 	if b.quorum == "" && b.pathChosen && site.Quorum != nil {
-		return fmt.Errorf("%s names a quorum, and --storage.path the embedded store: add --hbase.quorum for HBase, or take tsd.storage.hbase.zk_quorum out of the file", o.siteConfig)
+		return fmt.Errorf("%s names a quorum, and --storage.path the embedded store: add --hbase.quorum for HBase, "+
+			"or take tsd.storage.hbase.zk_quorum out of the file", o.siteConfig)
 	}
 	if b.quorum == "" {
 		adopt(&b.quorum, site.Quorum)
 	}
 	// To a TSD an absent quorum means localhost, and to us a folder on this machine.
 	if b.quorum == "" && !b.pathChosen {
-		return fmt.Errorf("%s has no tsd.storage.hbase.zk_quorum: add --hbase.quorum (a TSD assumes localhost), or --storage.path for the embedded store", o.siteConfig)
+		return fmt.Errorf("%s has no tsd.storage.hbase.zk_quorum: add --hbase.quorum (a TSD assumes localhost), "+
+			"or --storage.path for the embedded store", o.siteConfig)
 	}
 	adopt(&b.znode, site.Znode)
 	if err := b.adoptLogin(site.HBaseLogin); err != nil {
@@ -68,7 +71,7 @@ func (o *serveOptions) applySiteConfig(logger *slog.Logger) error {
 }
 
 // adoptLogin takes the site's Kerberos settings, if the file or a flag turns Kerberos on.
-func (b *backend) adoptLogin(site opentsdb.HBaseLogin) error {
+func (b *backend) adoptLogin(site siteconf.HBaseLogin) error {
 	wanted := site.Kerberos() || b.usesKerberos()
 	if !wanted || b.quorum == "" {
 		return nil

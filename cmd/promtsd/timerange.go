@@ -12,6 +12,7 @@ import (
 	"github.com/alecthomas/kingpin/v2"
 	"github.com/prometheus/common/model"
 
+	"github.com/promtsd/promtsd/adapter/client"
 	"github.com/promtsd/promtsd/storage/format"
 )
 
@@ -23,7 +24,8 @@ type timeRange struct {
 // timeFlags gives a subcommand --start and --end. Left out, they are the first
 // and the last instant that can be stored.
 func timeFlags(command *kingpin.CmdClause) *timeRange {
-	r, now := &timeRange{end: format.MaxTime}, time.Now()
+	r := &timeRange{end: format.MaxTime}
+	now := time.Now()
 	command.Flag("start", "The first instant: "+timeForms+". Default: the beginning of time.").
 		PlaceHolder("T").SetValue(timeValue{&r.start, now})
 	command.Flag("end", "The last instant, in the same forms. Default: the end of time.").
@@ -39,11 +41,7 @@ func timeFlags(command *kingpin.CmdClause) *timeRange {
 
 // query returns the range as the parameters of Prometheus's HTTP API.
 func (r *timeRange) query() url.Values {
-	return url.Values{"start": {formatTime(r.start)}, "end": {formatTime(r.end)}}
-}
-
-func formatTime(millis int64) string {
-	return time.UnixMilli(millis).UTC().Format(time.RFC3339Nano)
+	return url.Values{"start": {client.FormatTime(r.start)}, "end": {client.FormatTime(r.end)}}
 }
 
 const timeForms = "2026-03-01T12:00:00Z, 2026-03-01 (midnight UTC), Unix seconds or milliseconds, 6h-ago, or now"
@@ -53,7 +51,7 @@ type timeValue struct {
 	now    time.Time
 }
 
-func (v timeValue) String() string { return formatTime(*v.millis) }
+func (v timeValue) String() string { return client.FormatTime(*v.millis) }
 
 func (v timeValue) Set(text string) (err error) {
 	*v.millis, err = parseTime(strings.TrimSpace(text), v.now)
@@ -77,7 +75,8 @@ func parseTime(text string, now time.Time) (int64, error) {
 	// As Unix times these lie in the 1970s, so "delete --start 20260301" would take everything.
 	for _, layout := range []string{"2006", "200601", "20060102", "200601021504"} {
 		if t, err := time.Parse(layout, text); err == nil && t.Unix() >= 0 && t.UnixMilli() <= format.MaxTime {
-			return 0, fmt.Errorf("%s could be a date or a Unix time: write %s, or %[1]s.0 for the Unix time", text, t.Format(time.RFC3339))
+			return 0, fmt.Errorf("%s could be a date or a Unix time: write %s, or %[1]s.0 for the Unix time",
+				text, t.Format(time.RFC3339))
 		}
 	}
 	if number, err := strconv.ParseFloat(text, 64); err == nil && number >= 0 && number < 1e13 {

@@ -9,7 +9,8 @@ import (
 )
 
 func (c *cli) addUIDStatus() {
-	command := c.command("uid status", "Show how full each UID space is, and the days left at the present rate.", "promtsd uid status")
+	command := c.command("uid status", "Show how full each UID space is, and the days left at the present rate.",
+		"promtsd uid status")
 	server := clientFlags(command)
 	c.on(command, func(ctx context.Context) error {
 		spaces, err := askAdmin[[]admin.UIDSpace](ctx, server, "uids", nil)
@@ -19,7 +20,9 @@ func (c *cli) addUIDStatus() {
 		out := newReport(c.stdout)
 		out.row("KIND", "BYTES", "USED", "CAPACITY", "FULL", "PER DAY", "DAYS LEFT")
 		for _, s := range spaces {
-			used, full, left := strconv.FormatUint(s.Used, 10), fmt.Sprintf("%.2f%%", 100*float64(s.Used)/float64(s.Capacity)), "-"
+			used := strconv.FormatUint(s.Used, 10)
+			full := fmt.Sprintf("%.2f%%", 100*float64(s.Used)/float64(s.Capacity))
+			left := "-"
 			if s.Random {
 				used, full = "random", "-"
 			}
