@@ -56,13 +56,13 @@ type Options struct {
 // API serves the endpoints.
 type API struct {
 	options        Options
-	importProtocol *ingest.Dialect
+	importProtocol *ingest.Protocol
 }
 
 // New returns an API. Call it once for an Ingester.
 func New(options Options) *API {
 	parse := tsdtext.ImportKeyParser(options.DB.Alphabet())
-	return &API{options: options, importProtocol: options.Ingester.Dialect("opentsdb_import", parse)}
+	return &API{options: options, importProtocol: options.Ingester.Protocol("opentsdb_import", parse)}
 }
 
 // Routes returns the endpoints, for the edge that answers all of /api/.

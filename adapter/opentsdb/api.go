@@ -51,7 +51,7 @@ type API struct {
 	routes  tsdhttp.Routes
 	counts  counts
 
-	jsonProtocol, telnetProtocol *ingest.Dialect
+	jsonProtocol, telnetProtocol *ingest.Protocol
 }
 
 // unsupportedPaths are stock's routes that are answered with 501.
@@ -64,8 +64,8 @@ func New(options Options) *API {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	a := &API{
 		options:        options,
-		jsonProtocol:   options.Ingester.Dialect("opentsdb_http", parseJSONKey),
-		telnetProtocol: options.Ingester.Dialect("opentsdb_telnet", tsdtext.ParseTelnetKey),
+		jsonProtocol:   options.Ingester.Protocol("opentsdb_http", parseJSONKey),
+		telnetProtocol: options.Ingester.Protocol("opentsdb_telnet", tsdtext.ParseTelnetKey),
 	}
 	a.routes = tsdhttp.Routes{
 		"api/put":             {Methods: "POST", Handle: a.put},

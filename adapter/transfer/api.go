@@ -58,14 +58,14 @@ type Database interface {
 type API struct {
 	db       Database
 	ingester *ingest.Ingester
-	protocol *ingest.Dialect
+	protocol *ingest.Protocol
 	budgets  *query.Budgets
 }
 
 // New returns an API. Call it once for an Ingester.
 func New(db Database, ingester *ingest.Ingester, budgets *query.Budgets) *API {
 	parse := func(key []byte, labels ingest.LabelAdder) error { return Key(key).each(labels.Add) }
-	return &API{db: db, ingester: ingester, protocol: ingester.Dialect("transfer", parse), budgets: budgets}
+	return &API{db: db, ingester: ingester, protocol: ingester.Protocol("transfer", parse), budgets: budgets}
 }
 
 // Register adds the routes.

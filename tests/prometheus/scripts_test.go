@@ -115,7 +115,7 @@ func (r scriptRun) run(t *testing.T, store table.Store, options storage.Options)
 	db := storagetest.OpenOn(t, store, options)
 	guards := guard.New(db, guard.DefaultLimits(), nil, nil)
 	t.Cleanup(guards.Close)
-	stores := &shiftedStores{db: db, dialect: ingest.New(db, guards, nil).LabelsDialect("test"), flush: r.flush}
+	stores := &shiftedStores{db: db, protocol: ingest.New(db, guards, nil).LabelsProtocol("test"), flush: r.flush}
 
 	engine := r.engine()
 	for name, text := range r.scripts(t) {

@@ -22,10 +22,10 @@ const storeSpan = 3 * 24 * format.Hour
 // shiftedStores gives the scripts the hundreds of empty stores that they want,
 // which would take minutes to create on HBase, as stretches of one database's time.
 type shiftedStores struct {
-	db      *storage.DB
-	dialect *ingest.Dialect
-	flush   bool
-	opened  atomic.Int64
+	db       *storage.DB
+	protocol *ingest.Protocol
+	flush    bool
+	opened   atomic.Int64
 }
 
 func (s *shiftedStores) next() promstorage.Storage {
@@ -41,7 +41,7 @@ type shiftedStore struct {
 func (*shiftedStore) Close() error { return nil }
 
 func (s *shiftedStore) AppenderV2(ctx context.Context) promstorage.AppenderV2 {
-	return shiftedAppender{ingest.NewAppender(ctx, s.stores.dialect.Begin("test")), s, ctx}
+	return shiftedAppender{ingest.NewAppender(ctx, s.stores.protocol.Begin("test")), s, ctx}
 }
 
 func (s *shiftedStore) Querier(start, end int64) (promstorage.Querier, error) {
