@@ -9,6 +9,7 @@ import (
 
 	"github.com/promtsd/promtsd/adapter/config"
 	"github.com/promtsd/promtsd/adapter/guard"
+	"github.com/promtsd/promtsd/adapter/ha"
 	"github.com/promtsd/promtsd/adapter/watch"
 	"github.com/promtsd/promtsd/query"
 )
@@ -50,6 +51,8 @@ func (s *Server) applyConfig(content []byte) error {
 func (s *Server) lookback() *query.Lookback {
 	return &query.Lookback{Delta: s.options.Lookback, Rules: s.config.Load().Lookback}
 }
+
+func (s *Server) haConfig() ha.Config { return s.config.Load().HA }
 
 func (s *Server) otlpConfig() promconfig.OTLPConfig { return s.config.Load().OTLP }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/promtsd/promtsd/adapter/access"
 	"github.com/promtsd/promtsd/adapter/admin"
+	"github.com/promtsd/promtsd/adapter/ha"
 	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/adapter/ingest"
 	"github.com/promtsd/promtsd/adapter/manage"
@@ -37,7 +38,10 @@ func (s *Server) Attach(store Storage) {
 	s.storage = store
 	s.startGuard()
 	o, db := s.options, store.DB
-	ingester := ingest.New(db, s.guard, s.registry)
+	replicas := ha.NewTracker(ha.Options{DB: db, Config: s.haConfig, Logger: o.Logger})
+	s.registry.MustRegister(replicas)
+	s.background.Go(func() { replicas.Run(s.ctx) })
+	ingester := ingest.New(db, s.guard, s.registry).WithReplicas(replicas)
 	budgets := query.NewBudgets(o.Query)
 	s.registerQueryMetrics(budgets)
 	engine := query.NewEngine(query.EngineOptions(budgets.Limits(), o.Logger), query.DefaultShardCost)
@@ -49,7 +53,7 @@ func (s *Server) Attach(store Storage) {
 	mux.HandleFunc("GET /api/v1/write", serveWriteCheck)
 	prom.New(prom.Options{
 		DB: db, Ingester: ingester, Engine: engine, Budgets: budgets, Logger: o.Logger, AdminAPI: o.AdminAPI, Version: o.Version,
-		Lookback: s.lookback, OTLP: s.otlpConfig,
+		Lookback: s.lookback, OTLP: s.otlpConfig, HA: s.haConfig,
 	}).Register(mux)
 	s.opentsdb = opentsdb.New(opentsdb.Options{
 		DB: db, Ingester: ingester, Guard: s.guard, Budgets: budgets, Logger: o.Logger, AdminAPI: o.AdminAPI, Version: o.Version,

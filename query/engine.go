@@ -32,6 +32,7 @@ func EngineOptions(limits Limits, logger *slog.Logger) promql.EngineOpts {
 		EnableQueryCost:      true,
 		EnableAtModifier:     true,
 		EnableNegativeOffset: true,
+		UseStartTimestamps:   true,
 		Parser:               parser.NewParser(parser.Options{EnableUnquotedUTF8Names: true}),
 	}
 }

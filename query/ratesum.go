@@ -29,14 +29,17 @@ type rateSum struct {
 	steps    steps
 
 	samples []promql.FPoint // of the current series
-	group   groupSum
+	// starts has the start time of each of the samples, or is empty if none has one.
+	starts []int64
+	group  groupSum
 	// partial says that other shards hold the rest of the group.
 	partial bool
 
 	// The function's arguments, kept here so that no series allocates them.
-	window [1]promql.Series
-	helper promql.EvalNodeHelper
-	out    [1]promql.Sample
+	window       [1]promql.Series
+	helper       promql.EvalNodeHelper
+	out          [1]promql.Sample
+	windowStarts promql.StartTimestamps
 }
 
 // rateSumMemory outlives a shard, which over a long range is only a series or two.
@@ -106,24 +109,49 @@ func (r *rateSum) evaluate(ctx context.Context, series []promstorage.Series, max
 }
 
 func (r *rateSum) read(it chunkenc.Iterator, maxSamples int) bool {
+	r.starts = r.starts[:0]
 	if own, ok := it.(*iterator); ok && !own.run.HasBlobs() && len(own.points) <= maxSamples {
 		samples := slices.Grow(r.samples[:0], len(own.points))
-		for _, p := range own.points {
-			if v := p.Float(); !value.IsStaleNaN(v) {
-				samples = append(samples, promql.FPoint{T: p.T, F: v})
+		for i := range own.points {
+			p := &own.points[i]
+			v := p.Float()
+			if value.IsStaleNaN(v) {
+				continue
 			}
+			if p.Start != 0 {
+				r.setStart(len(samples), engineStart(own.points, i))
+			}
+			samples = append(samples, promql.FPoint{T: p.T, F: v})
 		}
-		r.samples = samples
+		r.setSamples(samples)
 		return true
 	}
 	samples, kind := r.samples[:0], it.Next()
 	for ; kind == chunkenc.ValFloat && len(samples) < maxSamples; kind = it.Next() {
 		if t, v := it.At(); !value.IsStaleNaN(v) {
+			r.setStart(len(samples), it.AtST())
 			samples = append(samples, promql.FPoint{T: t, F: v})
 		}
 	}
-	r.samples = samples
+	r.setSamples(samples)
 	return kind == chunkenc.ValNone
+}
+
+// setStart takes the start time of the sample at a position, which is past all earlier ones.
+func (r *rateSum) setStart(position int, start int64) {
+	if start != 0 {
+		r.starts = append(r.starts, make([]int64, position-len(r.starts))...)
+		r.starts = append(r.starts, start)
+	}
+}
+
+func (r *rateSum) setSamples(samples []promql.FPoint) {
+	r.samples = samples
+	r.helper.StartTimestamps = nil
+	if len(r.starts) > 0 {
+		r.starts = append(r.starts, make([]int64, len(samples)-len(r.starts))...)
+		r.helper.StartTimestamps = &r.windowStarts
+	}
 }
 
 // add adds the current series' value at each step to its group's.
@@ -151,7 +179,10 @@ func (r *rateSum) add(ctx context.Context, set labels.Labels) error {
 			continue
 		}
 		window[0].Floats = samples[first:past]
-		// These functions warn only about histograms and start times.
+		if len(r.starts) > 0 {
+			r.windowStarts.Floats = r.starts[first:past]
+		}
+		// These functions warn only about histograms, and about start times that overlap, which engineStart drops.
 		if result, _ := function(nil, window, r.call.Args, helper); len(result) > 0 {
 			r.group.add(step, result[0].F)
 		}

@@ -34,6 +34,7 @@ func (s *storedSeries) Iterator(reuse chunkenc.Iterator) chunkenc.Iterator {
 	}
 	it.own.Reset()
 	it.reset(&it.own)
+	it.tellsStarts = true
 	if s.stored == nil {
 		return it
 	}
@@ -63,6 +64,8 @@ type iterator struct {
 	run    *format.Run
 	points []format.Point
 	at     int
+	// tellsStarts is set for the engine. Chunks with start times would have an encoding that few clients read.
+	tellsStarts bool
 	// decoded is the histogram at the current position, if there is one.
 	decoded prompb.Histogram
 	err     error
@@ -151,7 +154,11 @@ func (it *iterator) AtFloatHistogram(into *histogram.FloatHistogram) (int64, *hi
 
 func (it *iterator) AtT() int64 { return it.points[it.at].T }
 
-// AtST reports that the start time is unknown: none is stored.
-func (*iterator) AtST() int64 { return 0 }
+func (it *iterator) AtST() int64 {
+	if !it.tellsStarts || it.points[it.at].Start == 0 {
+		return 0
+	}
+	return engineStart(it.points, it.at)
+}
 
 func (it *iterator) Err() error { return it.err }

@@ -19,6 +19,7 @@ import (
 	"github.com/promtsd/promtsd/internal/memlimit"
 	"github.com/promtsd/promtsd/storage/activity"
 	"github.com/promtsd/promtsd/storage/annotation"
+	"github.com/promtsd/promtsd/storage/election"
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/journal"
 	"github.com/promtsd/promtsd/storage/metadata"
@@ -131,6 +132,9 @@ func (db *DB) Spending() *spending.Store { return db.parts.spending }
 
 // Metadata describes the metric families.
 func (db *DB) Metadata() *metadata.Store { return db.parts.metadata }
+
+// Elections says which replica of each HA cluster leads.
+func (db *DB) Elections() *election.Store { return db.parts.elections }
 
 // Annotations is OpenTSDB's notes.
 func (db *DB) Annotations() *annotation.Store { return db.parts.annotations }

@@ -7,6 +7,7 @@ import (
 	"github.com/promtsd/promtsd/storage/annotation"
 	"github.com/promtsd/promtsd/storage/catalog"
 	"github.com/promtsd/promtsd/storage/clock"
+	"github.com/promtsd/promtsd/storage/election"
 	"github.com/promtsd/promtsd/storage/expire"
 	"github.com/promtsd/promtsd/storage/flush"
 	"github.com/promtsd/promtsd/storage/head"
@@ -53,6 +54,7 @@ type parts struct {
 	journal   *journal.Journal
 	peers     *peers.Roster
 	retention *retention.Policy
+	elections *election.Store
 
 	// Reading and writing.
 	describer   *naming.Describer
@@ -138,6 +140,7 @@ func (p *parts) openJournal(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	p.elections = election.New(journalTable, p.health, p.clock.Now)
 	p.peers = peers.New(journalTable, peers.Options{
 		Claim: peers.Claim{Format: catalog.FormatVersion, Retention: o.Retention},
 		Lease: o.Lease, Clock: p.clock, ReadOnly: o.ReadOnly, Alone: p.catalog.Traits().SingleProcess,

@@ -85,7 +85,7 @@ var storageLayers = [][]string{
 	{"stock"},
 	{"expire", "repair", "write", "annotation"},
 	{"flush", "read", "activity"},
-	{"naming", "metadata", "spending"},
+	{"naming", "metadata", "spending", "election"},
 	{"health", "uidcheck"},
 	{"catalog"},
 	{"rows"},

@@ -9,6 +9,7 @@ import (
 	promconfig "github.com/prometheus/prometheus/config"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/promtsd/promtsd/adapter/ha"
 	"github.com/promtsd/promtsd/adapter/yamlfile"
 	"github.com/promtsd/promtsd/query"
 )
@@ -17,15 +18,17 @@ import (
 type Config struct {
 	OTLP     promconfig.OTLPConfig
 	Lookback []query.LookbackRule
+	HA       ha.Config
 }
 
 // Default returns the settings in force with no file.
-func Default() *Config { return &Config{OTLP: promconfig.DefaultOTLPConfig} }
+func Default() *Config { return &Config{OTLP: promconfig.DefaultOTLPConfig, HA: ha.DefaultConfig()} }
 
 // blocks keeps each block as a node, so that its faults can name their lines.
 type blocks struct {
 	OTLP     yaml.Node `yaml:"otlp"`
 	Lookback yaml.Node `yaml:"lookback"`
+	HA       yaml.Node `yaml:"ha"`
 }
 
 // Parse reads a file. Its errors name the line.
@@ -51,6 +54,10 @@ func Parse(file []byte) (*Config, error) {
 		return nil, err
 	}
 	config.Lookback, err = parseLookback(resolve(&found.Lookback))
+	if err != nil {
+		return nil, err
+	}
+	config.HA, err = parseHA(resolve(&found.HA))
 	if err != nil {
 		return nil, err
 	}

@@ -36,13 +36,14 @@ const (
 	TimeOutOfRange            Reason = "time_out_of_range"
 	Retention                 Reason = "retention"
 	MaxFuture                 Reason = "max_future"
+	MaxClusters               Reason = "max_clusters"
 )
 
 var reasons = [...]Reason{
 	MaxTags, MaxNameBytes, MaxValueBytes, MaxSeries, MaxSeriesPerMetric, MaxValuesPerTag,
 	MaxNewUIDsPerDay, MaxNewUIDsPerMetricPerDay, CreateMetrics, CreateTagKeys, CreateTagValues, UIDSpaceFull,
 	InvalidLabels, InvalidSample, InvalidMetadata, InvalidRequest, DuplicateSample, Temporality, ReadOnly,
-	TimeOutOfRange, Retention, MaxFuture,
+	TimeOutOfRange, Retention, MaxFuture, MaxClusters,
 }
 
 // Refusal says why something will not be stored, however often it is sent.

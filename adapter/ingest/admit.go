@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/promtsd/promtsd/adapter/guard"
+	"github.com/promtsd/promtsd/adapter/ha"
 	"github.com/promtsd/promtsd/internal/dense"
 	"github.com/promtsd/promtsd/internal/labelset"
 	"github.com/promtsd/promtsd/storage/format"
@@ -114,8 +115,12 @@ func (a *admission) add(r *Request, m miss) {
 	a.byHash.Add(hash, position)
 	a.candidateOf = append(a.candidateOf, position)
 	set, refusal := r.labelsOf(key, &a.Labels)
+	var replica ha.Replica
+	if refusal == nil && r.protocol.replicas != nil {
+		set, replica, refusal = r.protocol.replicas.Identify(set)
+	}
 	a.Candidates = append(a.Candidates, guard.Candidate{Labels: set, Base: format.Base(t), Refusal: refusal})
-	a.verdicts = append(a.verdicts, verdict{key: key, hour: hour, hash: m.hash})
+	a.verdicts = append(a.verdicts, verdict{key: key, replica: replica, hour: hour, hash: m.hash})
 }
 
 // admit resolves the entries that missed the cache. It returns the share of its
@@ -153,6 +158,7 @@ func (r *Request) takeVerdicts(a *admission, misses []miss, epoch uint64) (refus
 		e := &r.entries[misses[n].entry]
 		e.series = c.Series
 		e.refusal = c.Refusal
+		e.replica = a.verdicts[position].replica
 	}
 	accepted := a.verdicts[:0]
 	var dryRunRefusals []*guard.Refusal

@@ -43,13 +43,20 @@ func (a *Appender) SetMaxEntries(maxEntries int) { a.maxEntries = maxEntries }
 // Overflowed reports that Append was called past the limit. Commit then stores nothing.
 func (a *Appender) Overflowed() bool { return a.overflowed }
 
-// Append adds a sample with its exemplars and metadata. The start timestamp is not stored.
-func (a *Appender) Append(_ promstorage.SeriesRef, series labels.Labels, _, t int64, v float64,
+// Append adds a sample with its exemplars and metadata.
+func (a *Appender) Append(_ promstorage.SeriesRef, series labels.Labels, start, t int64, v float64,
 	h *histogram.Histogram, fh *histogram.FloatHistogram, options promstorage.AppendV2Options,
 ) (promstorage.SeriesRef, error) {
+	return 0, a.AppendWithStart(series, format.CumulativeStart(start, t), t, v, h, fh, options)
+}
+
+// AppendWithStart is Append for a sample that may be a delta.
+func (a *Appender) AppendWithStart(series labels.Labels, start format.Start, t int64, v float64,
+	h *histogram.Histogram, fh *histogram.FloatHistogram, options promstorage.AppendV2Options,
+) error {
 	if a.request.Len() >= a.maxEntries {
 		a.overflowed = true
-		return 0, ErrTooManyEntries
+		return ErrTooManyEntries
 	}
 	point := format.Point{T: t, Kind: format.Histogram}
 	var blob []byte
@@ -62,6 +69,7 @@ func (a *Appender) Append(_ promstorage.SeriesRef, series labels.Labels, _, t in
 	default:
 		point = format.FloatPoint(t, v)
 	}
+	point.Start = start
 	a.add(series, point, blob, invalid)
 
 	for _, e := range options.Exemplars {
@@ -78,7 +86,7 @@ func (a *Appender) Append(_ promstorage.SeriesRef, series labels.Labels, _, t in
 		a.described = sent
 		a.request.AddMetadata(sent)
 	}
-	return 0, nil
+	return nil
 }
 
 func (a *Appender) add(series labels.Labels, p format.Point, blob []byte, invalid error) {

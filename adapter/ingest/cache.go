@@ -6,6 +6,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/promtsd/promtsd/adapter/ha"
 	"github.com/promtsd/promtsd/internal/dense"
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/head"
@@ -14,6 +15,8 @@ import (
 const (
 	// The cache is emptied when it holds this many more than twice the series in use.
 	spareEntries = 10_000
+	// usualReplicas is how many entries one series of an HA cluster is taken to have.
+	usualReplicas = 2
 	// Dropped series are in no count, so they have a bound of their own.
 	maxDropped = 1 << 20
 	// One longer key would take the memory of a hundred usual ones.
@@ -40,8 +43,9 @@ type cache struct {
 	byHash  dense.Index
 	entries dense.List[cached]
 	keys    dense.Strings
-	dropped int
-	bytes   int
+	// dropped counts the entries that relabelling drops, and replicated those of HA replicas.
+	dropped, replicated int
+	bytes               int
 	// filled is when a series first found the cache full, or zero.
 	filled time.Time
 }
@@ -50,6 +54,7 @@ type cached struct {
 	key dense.Ref
 	// series is zero if relabelling drops it.
 	series   head.Series
+	replica  ha.Replica
 	hour     int32
 	protocol uint32
 }
@@ -97,6 +102,7 @@ func (c *cache) find(r *Request, epoch uint64, misses []miss) []miss {
 		}
 		if hit != nil && c.epoch == epoch && hit.holdsAt(r.run.Points[i].T) {
 			e.series = hit.series
+			e.replica = hit.replica
 		} else {
 			misses = append(misses, miss{entry: i, hash: c.hash(e.key)})
 		}
@@ -112,10 +118,11 @@ type miss struct {
 
 // verdict is on its way into the cache.
 type verdict struct {
-	key    string
-	series head.Series
-	hour   int32
-	hash   uint32
+	key     string
+	series  head.Series
+	replica ha.Replica
+	hour    int32
+	hash    uint32
 }
 
 // remember stores verdicts reached in an epoch. inUse is the number of series in use.
@@ -127,7 +134,8 @@ func (c *cache) remember(verdicts []verdict, protocol uint32, epoch uint64, inUs
 	}
 	fullTooLong := !c.filled.IsZero() && time.Since(c.filled) > fullLife
 	// Emptying costs one miss for each live series, so it waits until as many have ended.
-	mostlyEnded := c.byHash.Len()-c.dropped > 2*inUse+spareEntries
+	distinct := c.byHash.Len() - c.dropped - c.replicated + c.replicated/usualReplicas
+	mostlyEnded := distinct > 2*inUse+spareEntries
 	if epoch > c.epoch || fullTooLong || mostlyEnded {
 		c.reset(epoch)
 	}
@@ -152,6 +160,7 @@ func (c *cache) reset(epoch uint64) {
 	c.entries = dense.List[cached]{}
 	c.keys = dense.Strings{}
 	c.dropped = 0
+	c.replicated = 0
 	c.bytes = 0
 	c.filled = time.Time{}
 }
@@ -173,8 +182,10 @@ func (c *cache) add(v *verdict, protocol uint32) {
 	c.bytes += size
 	if v.series.IsZero() {
 		c.dropped++
+	} else if !v.replica.IsZero() {
+		c.replicated++
 	}
 	added, position := c.entries.Add()
-	*added = cached{key: c.keys.Add(v.key), series: v.series, hour: v.hour, protocol: protocol}
+	*added = cached{key: c.keys.Add(v.key), series: v.series, replica: v.replica, hour: v.hour, protocol: protocol}
 	c.byHash.Add(v.hash, position)
 }

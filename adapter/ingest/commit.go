@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/promtsd/promtsd/adapter/guard"
+	"github.com/promtsd/promtsd/adapter/ha"
 	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/health"
@@ -15,8 +16,10 @@ import (
 
 // Result is what became of a request's entries.
 type Result struct {
-	// These were stored, or dropped on purpose by relabelling.
+	// These were stored, dropped on purpose by relabelling, or left to another replica.
 	Samples, Histograms, Exemplars int
+	// dropped counts those of them that relabelling dropped.
+	dropped int
 	// Refused is in the order of entries.
 	Refused []Refused
 }
@@ -56,8 +59,12 @@ func (r *Request) Commit(ctx context.Context) (Result, error) {
 			in.batches.Put(batch)
 		}
 	}()
-	result, wasted, err := r.resolve(ctx, batch, claim)
+	var replicated ha.Sorter
+	result, wasted, err := r.resolve(ctx, batch, &replicated, claim)
 	r.Discard()
+	if err == nil && protocol.replicas != nil {
+		err = protocol.replicas.Sort(ctx, &replicated, batch)
+	}
 	if err == nil {
 		err = in.db.Append(batch)
 	}
@@ -68,7 +75,7 @@ func (r *Request) Commit(ctx context.Context) (Result, error) {
 		return Result{}, err
 	}
 	protocol.written.Add(float64(batch.Len()))
-	protocol.dropped.Add(float64(result.Samples + result.Histograms + result.Exemplars - batch.Len()))
+	protocol.dropped.Add(float64(result.dropped))
 	if len(result.Refused) > 0 {
 		refusals := make([]*guard.Refusal, len(result.Refused))
 		for i, refused := range result.Refused {
@@ -95,10 +102,10 @@ func (r *Request) CommitStrictly(ctx context.Context) (Result, error) {
 	return result, nil
 }
 
-// resolve adds the valid entries to batch. It also returns the time spent on
-// series that the guard refused.
+// resolve adds the valid entries to batch or, if a replica has sent them, to replicated.
+// It also returns the time spent on series that the guard refused.
 func (r *Request) resolve(
-	ctx context.Context, batch *journal.Batch, claim *guard.Claim,
+	ctx context.Context, batch *journal.Batch, replicated *ha.Sorter, claim *guard.Claim,
 ) (result Result, wasted time.Duration, err error) {
 	in := r.protocol.ingester
 	if r.meter.err != nil {
@@ -108,7 +115,7 @@ func (r *Request) resolve(
 	if err := r.checkFuture(); err != nil {
 		return Result{}, 0, err
 	}
-	epoch := in.guard.Epoch()
+	epoch := in.epoch()
 	r.misses = in.cache.find(r, epoch, r.misses[:0])
 	if len(r.misses) > 0 {
 		wasted, err = r.admit(ctx, epoch, claim)
@@ -130,8 +137,13 @@ func (r *Request) resolve(
 		default:
 			result.Samples++
 		}
-		if !e.series.IsZero() {
+		switch {
+		case e.series.IsZero():
+			result.dropped++
+		case e.replica.IsZero():
 			batch.Add(e.series, p, r.run.BlobOf(p))
+		default:
+			replicated.Add(e.replica, e.series, p, r.run.BlobOf(p))
 		}
 	}
 	if len(r.metadata) > 0 {

@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/promtsd/promtsd/adapter/guard"
+	"github.com/promtsd/promtsd/adapter/ha"
 	"github.com/promtsd/promtsd/internal/memlimit"
 	"github.com/promtsd/promtsd/storage/activity"
 	"github.com/promtsd/promtsd/storage/annotation"
@@ -40,6 +41,7 @@ type Storage interface {
 type Ingester struct {
 	db        Storage
 	guard     *guard.Guard
+	replicas  *ha.Tracker // nil if there is none
 	written   *prometheus.CounterVec
 	dropped   *prometheus.CounterVec
 	protocols atomic.Uint32
@@ -67,6 +69,20 @@ func New(db Storage, g *guard.Guard, registerer prometheus.Registerer) *Ingester
 	}
 }
 
+// WithReplicas gives the ingester a tracker for its protocols to use, and returns the ingester.
+func (in *Ingester) WithReplicas(tracker *ha.Tracker) *Ingester {
+	in.replicas = tracker
+	return in
+}
+
+// epoch rises whenever cached verdicts may no longer hold.
+func (in *Ingester) epoch() uint64 {
+	if in.replicas == nil {
+		return in.guard.Epoch()
+	}
+	return in.guard.Epoch() + in.replicas.Epoch()
+}
+
 // Protocol is one write protocol, with its way of naming a series in bytes.
 type Protocol struct {
 	ingester *Ingester
@@ -77,6 +93,8 @@ type Protocol struct {
 	dropped  prometheus.Counter
 
 	noForecasts bool
+	// replicas is nil unless replicas of a Prometheus may use the protocol.
+	replicas *ha.Tracker
 }
 
 // Parser adds a key's labels in any order, and may borrow from the key. Its
@@ -100,6 +118,12 @@ func (in *Ingester) Protocol(name string, parse Parser) *Protocol {
 
 // LabelsProtocol registers a protocol that uses Request.AddLabels.
 func (in *Ingester) LabelsProtocol(name string) *Protocol { return in.Protocol(name, ParseLabelsKey) }
+
+// Deduplicated has the ingester's tracker store one copy of what replicas send, and returns the protocol.
+func (d *Protocol) Deduplicated() *Protocol {
+	d.replicas = d.ingester.replicas
+	return d
+}
 
 // bytesOf is the inverse of Borrow. The bytes must not be changed.
 func bytesOf(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }

@@ -6,6 +6,7 @@ import (
 	"github.com/prometheus/prometheus/model/labels"
 
 	"github.com/promtsd/promtsd/adapter/guard"
+	"github.com/promtsd/promtsd/adapter/ha"
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/head"
 	"github.com/promtsd/promtsd/storage/metadata"
@@ -32,6 +33,7 @@ type entry struct {
 	// An entry with neither of these is not yet resolved, or is dropped.
 	series  head.Series
 	refusal *guard.Refusal
+	replica ha.Replica
 }
 
 // keyChunkBytes is where keys go on in a new buffer. Entries keep each old one

@@ -43,7 +43,8 @@ type Handler struct {
 
 // New returns a handler. An ingester can serve only one.
 func New(options Options) *Handler {
-	return &Handler{options: options, protocol: options.Ingester.LabelsProtocol("otlp").WithoutForecasts()}
+	protocol := options.Ingester.LabelsProtocol("otlp").WithoutForecasts().Deduplicated()
+	return &Handler{options: options, protocol: protocol}
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/prometheus/prometheus/config"
 
+	"github.com/promtsd/promtsd/adapter/ha"
 	"github.com/promtsd/promtsd/adapter/ingest"
 	"github.com/promtsd/promtsd/adapter/otlp"
 	"github.com/promtsd/promtsd/query"
@@ -38,6 +39,8 @@ type Options struct {
 	Lookback func() *query.Lookback
 	// OTLP returns the settings in force. If it is nil, they are Prometheus's defaults.
 	OTLP func() config.OTLPConfig
+	// HA returns the settings in force. If it is nil, remote reads know no replica label.
+	HA func() ha.Config
 	// AdminAPI allows deletion.
 	AdminAPI bool
 	// Version is promtsd's own.
@@ -58,8 +61,8 @@ func New(options Options) *API {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	a := &API{
 		options:  options,
-		v1:       options.Ingester.Protocol("remote_write", parseKeyV1).WithoutForecasts(),
-		v2:       options.Ingester.Protocol("remote_write_2", ingest.ParseLabelsKey).WithoutForecasts(),
+		v1:       options.Ingester.Protocol("remote_write", parseKeyV1).WithoutForecasts().Deduplicated(),
+		v2:       options.Ingester.Protocol("remote_write_2", ingest.ParseLabelsKey).WithoutForecasts().Deduplicated(),
 		decoders: sync.Pool{New: func() any { return new(decoder) }},
 		replies:  sync.Pool{New: func() any { return newReply() }},
 	}

@@ -17,6 +17,7 @@ import (
 const (
 	sampleValue = 1
 	sampleTime  = 2
+	sampleStart = 3
 )
 
 var sampleShape = wire.Shape{sampleValue: wire.Fixed64, sampleTime: wire.Varint}
@@ -39,6 +40,7 @@ type decoder struct {
 	keys []byte
 
 	// For 2.0 only.
+	hasStarts     bool
 	symbols       []symbol
 	refs          []uint32
 	exemplarBytes int
@@ -66,7 +68,7 @@ func (d *decoder) count() error {
 }
 
 // sample adds a Sample message, which is the same in both versions but for the
-// start timestamp of 2.0. That is not stored.
+// start timestamp of 2.0.
 func (d *decoder) sample(key, message []byte) error {
 	var p format.Point
 	// Senders write the value and then the time. Only what is left after those takes the general walk.
@@ -81,8 +83,13 @@ func (d *decoder) sample(key, message []byte) error {
 		}
 	}
 	if len(message) > 0 {
+		var start int64
 		err := sampleShape.Each(message, func(f wire.Field) error {
 			switch f.Number {
+			case sampleStart:
+				if d.hasStarts && f.Kind == wire.Varint {
+					start = int64(f.Value)
+				}
 			case sampleValue:
 				p.Bits = f.Value
 			case sampleTime:
@@ -93,6 +100,7 @@ func (d *decoder) sample(key, message []byte) error {
 		if err != nil {
 			return err
 		}
+		p.Start = format.CumulativeStart(start, p.T)
 	}
 	d.sink.Add(key, p, nil)
 	return d.count()

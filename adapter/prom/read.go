@@ -3,6 +3,7 @@ package prom
 import (
 	"context"
 	"net/http"
+	"slices"
 
 	"github.com/gogo/protobuf/proto"
 	"github.com/prometheus/prometheus/model/labels"
@@ -132,6 +133,10 @@ func (r *reader) answer(ctx context.Context, index int, q *prompb.Query) error {
 	if err != nil || selector.End < selector.Start {
 		return err
 	}
+	var replicaLabel string
+	if r.options.HA != nil {
+		selector.Matchers, replicaLabel = r.options.HA().ReadMatchers(selector.Matchers)
+	}
 	selection, err := r.options.DB.Select(ctx, selector)
 	if err != nil {
 		return query.StorageError(ctx, err)
@@ -154,7 +159,13 @@ func (r *reader) answer(ctx context.Context, index int, q *prompb.Query) error {
 		}
 		return nil
 	}
-	if err := selection.Each(ctx, encode); err != nil {
+	hasReplicaLabel := func(m read.Match) bool { return m.Labels.Has(replicaLabel) }
+	if replicaLabel != "" && slices.ContainsFunc(selection.Series, hasReplicaLabel) {
+		err = eachWithoutLabel(ctx, selection, replicaLabel, encode)
+	} else {
+		err = selection.Each(ctx, encode)
+	}
+	if err != nil {
 		return query.StorageError(ctx, err)
 	}
 	if warnings := selection.Warnings(); len(warnings) > 0 {

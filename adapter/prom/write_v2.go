@@ -64,6 +64,7 @@ type symbol struct {
 type description struct{ metricType, help, unit uint32 }
 
 func (d *decoder) requestV2(body []byte) error {
+	d.hasStarts = true
 	// The symbols may come after the series that refer to them.
 	err := requestShapeV2.Each(body, func(f wire.Field) error {
 		switch f.Number {

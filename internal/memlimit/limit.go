@@ -67,6 +67,9 @@ func (l Limit) Requests() int64 { return l.percent(15) }
 // SeriesCache is for the series that senders have named lately.
 func (l Limit) SeriesCache() int64 { return l.percent(12) }
 
+// Standby is for the samples of standby replicas, which wait in case of a failover.
+func (l Limit) Standby() int64 { return l.percent(10) }
+
 // Counts is for the guard's counts of active series.
 func (l Limit) Counts() int64 { return l.percent(5) }
 

@@ -26,6 +26,8 @@ const (
 	TicketRow    = "\xf4"
 	FenceRow     = "\xf5"
 	UIDRow       = "\xf7"
+	// ElectionPrefix begins the rows of the terms of HA clusters.
+	ElectionPrefix = "\xf8"
 )
 
 // Read returns the value of one row, or nil.
@@ -53,7 +55,7 @@ type Record[T any] struct {
 // Read returns the stored value.
 func (r Record[T]) Read(ctx context.Context) (T, error) {
 	stored, err := Read(ctx, r.Rows, r.Key)
-	return decode[T](stored), err
+	return Decode[T](stored), err
 }
 
 // Update stores what change makes of the stored value, and returns it. change
@@ -65,7 +67,7 @@ func (r Record[T]) Update(ctx context.Context, change func(*T) error) (T, error)
 		if err != nil {
 			return none, err
 		}
-		value := decode[T](stored)
+		value := Decode[T](stored)
 		if err := change(&value); err != nil {
 			return none, err
 		}
@@ -83,7 +85,8 @@ func (r Record[T]) Update(ctx context.Context, change func(*T) error) (T, error)
 	}
 }
 
-func decode[T any](stored []byte) T {
+// Decode reads the value of a Record.
+func Decode[T any](stored []byte) T {
 	var value, none T
 	if json.Unmarshal(stored, &value) != nil {
 		return none

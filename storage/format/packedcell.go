@@ -11,7 +11,7 @@ import (
 
 // A packed cell's value is: the count of points; their times, as offsets into
 // the hour; their tags; a decimal scale; the whole and scaled numbers; the bits
-// of the other floats; the blobs. Most metrics are short decimals, which as
+// of the other floats; the starts; the blobs. Most metrics are short decimals, which as
 // integers differ from their neighbours in a few bits.
 const (
 	rawFloat = 1 << 5 // in a tag: the float is no decimal at the cell's scale
@@ -22,7 +22,7 @@ var errDamagedPacked = errors.New("a packed cell is damaged")
 
 // Packer writes packed cells. The zero value is ready, and keeps its memory.
 type Packer struct {
-	times, tags, numbers, raws []int64
+	times, tags, numbers, raws, starts []int64
 }
 
 // AppendPackedQualifier appends the qualifier of a cell that a flush writes. With
@@ -40,6 +40,7 @@ func AppendPackedQualifier(dst []byte, flush uint32, value []byte) []byte {
 func (k *Packer) Append(dst []byte, r *Run, points []Point, base int64) []byte {
 	scale := chooseScale(points)
 	k.times, k.tags, k.numbers, k.raws = k.times[:0], k.tags[:0], k.numbers[:0], k.raws[:0]
+	k.starts = k.starts[:0]
 	blobs := false
 	for _, p := range points {
 		tag := int64(p.tag())
@@ -56,6 +57,9 @@ func (k *Packer) Append(dst []byte, r *Run, points []Point, base int64) []byte {
 				k.raws = append(k.raws, int64(p.Bits))
 			}
 		}
+		if p.Start != 0 {
+			k.starts = append(k.starts, int64(p.Start))
+		}
 		k.times = append(k.times, p.T-base)
 		k.tags = append(k.tags, tag)
 	}
@@ -65,6 +69,7 @@ func (k *Packer) Append(dst []byte, r *Run, points []Point, base int64) []byte {
 	dst = append(dst, byte(max(scale, 0)))
 	dst = appendInts(dst, k.numbers)
 	dst = appendInts(dst, k.raws)
+	dst = appendInts(dst, k.starts)
 	for i := 0; blobs && i < len(points); i++ {
 		if points[i].HasBlob() {
 			blob := r.Blob(points[i])
@@ -145,9 +150,12 @@ func (r *Run) decodePacked(value []byte, base int64) error {
 		return in.finish(errDamagedPacked)
 	}
 
-	numberCount, rawCount := 0, 0
+	numberCount, rawCount, startCount := 0, 0, 0
 	for i, tag := range tags {
-		points[i].T = base + times[i]
+		points[i] = Point{T: base + times[i]}
+		if tag&hasStart != 0 {
+			startCount++
+		}
 		valid := points[i].untag(byte(tag &^ rawFloat))
 		switch {
 		case !valid || points[i].Kind == Deletion:
@@ -161,8 +169,14 @@ func (r *Run) decodePacked(value []byte, base int64) error {
 	numbers, raws := values[:numberCount], values[numberCount:numberCount+rawCount]
 	in.ints(numbers)
 	in.ints(raws)
+	starts := times[:startCount] // The times are no longer needed.
+	in.ints(starts)
 	for i := range points {
 		p := &points[i]
+		if tags[i]&hasStart != 0 {
+			p.Start = Start(starts[0])
+			starts = starts[1:]
+		}
 		switch {
 		case p.HasBlob():
 			p.Bits = r.keep(in.bytes(in.uvarint()))

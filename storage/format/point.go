@@ -70,6 +70,7 @@ type Point struct {
 	Bits   uint64
 	Kind   Kind
 	Origin Origin
+	Start  Start
 }
 
 // FloatPoint returns a Prometheus sample.
@@ -91,12 +92,21 @@ func (p Point) IsDeletion() bool { return p.Kind == Deletion }
 // HasBlob reports whether Bits locates a blob.
 func (p Point) HasBlob() bool { return p.Kind >= Histogram }
 
-// tag packs Kind and Origin into one small number.
-func (p Point) tag() byte { return byte(p.Kind) | byte(p.Origin)<<3 }
+// hasStart is the bit of a tag that says that the point's Start is stored.
+const hasStart = 1 << 6
+
+// tag packs Kind, Origin and whether there is a Start into one small number.
+func (p Point) tag() byte {
+	tag := byte(p.Kind) | byte(p.Origin)<<3
+	if p.Start != 0 {
+		tag |= hasStart
+	}
+	return tag
+}
 
 // untag sets Kind and Origin, and reports whether the tag is a valid one.
 func (p *Point) untag(tag byte) bool {
-	p.Kind, p.Origin = Kind(tag&7), Origin(tag>>3)
+	p.Kind, p.Origin = Kind(tag&7), Origin(tag&^hasStart>>3)
 	return p.Kind <= Exemplar && p.Origin <= Seconds
 }
 
@@ -193,9 +203,17 @@ func (r *Run) Settle(points []Point) []Point {
 	for i, p := range points {
 		if i+1 == len(points) || r.Compare(p, points[i+1]) != 0 {
 			kept = append(kept, p)
+		} else if points[i+1].repeatsWithoutStart(p) {
+			points[i+1] = p
 		}
 	}
 	return kept
+}
+
+// repeatsWithoutStart reports a point that says less than an earlier one for its instant, and
+// nothing else. A stock cell holds such a copy of each number that has a Start.
+func (p Point) repeatsWithoutStart(earlier Point) bool {
+	return p.Start == 0 && earlier.Start != 0 && p.Kind == earlier.Kind && p.Bits == earlier.Bits
 }
 
 // applyDeletions drops each deletion and the earlier points that it covers.

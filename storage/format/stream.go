@@ -9,11 +9,12 @@ import (
 // against the one before. The zero value begins a stream.
 //
 // A point is a header byte, a tag if it changed, the change in the time step if
-// there is one, and the non-zero bytes of the XOR of two values, or else a blob
+// there is one, the change in its Start if it has one, and the non-zero bytes of the XOR of two values, or else a blob
 // and its length.
 type Stream struct {
 	t, step int64
 	bits    uint64
+	start   Start
 	tag     byte
 }
 
@@ -49,6 +50,10 @@ func (s *Stream) Append(dst []byte, r *Run, p Point) []byte {
 		dst[at] |= stepChanged
 		dst = binary.AppendVarint(dst, stepChange)
 	}
+	if p.Start != 0 {
+		dst = binary.AppendVarint(dst, int64(p.Start)-int64(s.start))
+		s.start = p.Start
+	}
 	if p.HasBlob() {
 		blob := r.Blob(p)
 		dst = binary.AppendUvarint(dst, uint64(len(blob)))
@@ -83,6 +88,10 @@ func (s *Stream) Read(r *Run, src []byte) (rest []byte, ok bool) {
 	if !p.untag(s.tag) {
 		return nil, false
 	}
+	if s.tag&hasStart != 0 {
+		s.start += Start(in.varint())
+		p.Start = s.start
+	}
 	if p.HasBlob() {
 		p.Bits = r.keep(in.bytes(in.uvarint()))
 	} else {
@@ -107,7 +116,7 @@ func (s *Stream) Read(r *Run, src []byte) (rest []byte, ok bool) {
 }
 
 // Unrelated tells the stream that the next point is another series', of which
-// only the time is worth comparing.
+// only the time and the Start are worth comparing.
 func (s *Stream) Unrelated() {
 	s.step, s.bits = 0, 0
 }

@@ -1,6 +1,8 @@
 package journal
 
 import (
+	"slices"
+
 	"github.com/promtsd/promtsd/storage/format"
 	"github.com/promtsd/promtsd/storage/head"
 )
@@ -42,6 +44,23 @@ func (b *Batch) Add(s head.Series, p format.Point, blob []byte) {
 
 // Len returns the number of points.
 func (b *Batch) Len() int { return b.size }
+
+// DropStarts takes the start times off the points. It does so only if none is a delta,
+// which would then pass for a running total, and reports whether it did.
+func (b *Batch) DropStarts() bool {
+	isDelta := func(e head.Entry) bool { return e.Point.Start.IsDelta() }
+	for _, entries := range b.byPartition {
+		if slices.ContainsFunc(entries, isDelta) {
+			return false
+		}
+	}
+	for _, entries := range b.byPartition {
+		for i := range entries {
+			entries[i].Point.Start = 0
+		}
+	}
+	return true
+}
 
 // Reset empties the batch and keeps its memory.
 func (b *Batch) Reset() {

@@ -76,6 +76,9 @@ func (r *revision) apply(holder role, blobs *format.Run, planned []format.Point)
 	for _, p := range planned {
 		switch {
 		case p.IsDeletion() || holder.holds(p):
+			if holder == stockPoints {
+				p.Start = 0
+			}
 			r.run.Add(p, blobs.BlobOf(p))
 		case holder == stockPoints && p.Kind != format.Exemplar:
 			// The point goes to a packed cell, which a stock one for its instant would hide.
@@ -98,7 +101,7 @@ func (r *revision) apply(holder role, blobs *format.Run, planned []format.Point)
 
 func (r *revision) same(a, b format.Point) bool {
 	sameUnit := (a.Origin == format.Seconds) == (b.Origin == format.Seconds)
-	if a.T != b.T || a.Kind != b.Kind || !sameUnit {
+	if a.T != b.T || a.Kind != b.Kind || a.Start != b.Start || !sameUnit {
 		return false
 	}
 	if a.HasBlob() {

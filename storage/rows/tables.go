@@ -5,7 +5,7 @@
 // A point lives in a stock cell, in the data table, if a TSD can read it. Any other
 // lives in a packed cell, in the extra table. Where no TSD can reach the store, all
 // cells are packed and the data table holds them. If both kinds hold an instant, the
-// stock cell wins.
+// stock cell wins. A number with a start time lives in both, since a stock cell has no room for that.
 //
 // A correction can move an instant from one table to the other. A query that read
 // the packed table first could pass it before the new cell is there and reach the data
@@ -55,7 +55,13 @@ const (
 )
 
 func (r role) holds(p format.Point) bool {
-	return r == allPoints || format.FitsStock(p) == (r == stockPoints)
+	switch r {
+	case stockPoints:
+		return format.FitsStock(p)
+	case otherPoints:
+		return !format.FitsStock(p) || p.Start != 0
+	}
+	return true
 }
 
 // cellTable is one of the tables that hold cells.

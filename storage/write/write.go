@@ -16,6 +16,8 @@ import (
 	"github.com/promtsd/promtsd/storage/retention"
 )
 
+var errDeltasInFormat1 = errors.New("deltas cannot be stored until every adapter of the last release has stopped")
+
 // Options is what a write works with.
 type Options struct {
 	Catalog   *catalog.Catalog
@@ -40,6 +42,12 @@ func New(options Options) *Writer { return &Writer{options: options} }
 func (w *Writer) Append(batch *journal.Batch) error {
 	if err := w.options.Health.Writable(context.Background()); err != nil {
 		return err
+	}
+	// An adapter of format 1 could not read a record with a start time, and would stop following the journal.
+	if w.options.Catalog.Schema().Version == 1 {
+		if dropped := batch.DropStarts(); !dropped {
+			return errDeltasInFormat1
+		}
 	}
 	err := w.options.Journal.Append(batch)
 	if err != nil && !errors.Is(err, head.ErrFull) {
