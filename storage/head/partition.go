@@ -66,7 +66,8 @@ func (p *Partition) InUse() bool {
 	return p.series.count() > 0
 }
 
-// Records lists those that the partition has, in the order of their arrival. Callers must not change it.
+// Records lists those that the partition has, in the order of their arrival. Void ones are among
+// them, and flushed ones that keep a number, with a Sequence of 0. Callers must not change it.
 func (p *Partition) Records() []RecordID {
 	p.mu.RLock()
 	defer p.mu.RUnlock()

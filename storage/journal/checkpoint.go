@@ -51,8 +51,8 @@ type cursor struct {
 	Timestamp int64 `json:"stamp"`
 }
 
-// storedPlan is all that decides which cells a flush writes, so that whoever
-// carries it out, and however often, writes the same ones.
+// storedPlan is all that decides which points a flush writes and with what timestamp, so
+// that whoever carries it out, and however often, writes the same ones.
 type storedPlan struct {
 	// Cut is each writer's last record that the plan includes.
 	Cut       cursors `json:"cut"`

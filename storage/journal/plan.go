@@ -13,7 +13,7 @@ import (
 //
 // A flusher can pause, lose its lease, and wake while another does its work. No lock
 // would stop it, so none is relied on. Any number of adapters may carry out a plan at once,
-// since all write the same cells, and no later plan can be made until one has finished it.
+// since all write the same points, and no later plan can be made until one has finished it.
 type Plan struct {
 	// Number names the plan's packed cells. It rises with each flush, and keeps up
 	// with the clock so that a journal restored from a snapshot reuses none.

@@ -14,6 +14,9 @@ import (
 //
 // After a wrong clock the two rules clash. The rows that it may have stamped then
 // keep timestamps of their own, ahead of the clock, and all others go back to it.
+//
+// Say that a clock was a year fast for one flush, which wrote points up to 10:00. Later
+// plans stamp the rows up to 10:00 just above that flush, and the row of 11:00 by the clock.
 
 const (
 	// TimestampGrain divides every timestamp of ours, which tells most cells of a TSD from them.

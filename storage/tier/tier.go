@@ -1,8 +1,9 @@
 // Package tier is the contract between queries and the places where flushed points rest.
 //
 // Package rows is such a place. A query fetches from every tier in turn and merges
-// what they give, so another one joins by implementing Tier and being listed where
-// storage.Open lists the tiers.
+// what they give, and retention expires each. Another one joins those by implementing
+// Tier and being listed in storage/parts.go. How it is filled, and how deletions reach
+// it, is its own affair: flushes write only to rows.
 package tier
 
 import (
