@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/promtsd/promtsd/internal/memlimit"
 	"github.com/promtsd/promtsd/query"
 )
 
@@ -25,6 +26,7 @@ func (w *queryWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func (w *queryWriter) Write(p []byte) (written int, err error) {
 	w.budget.LeaveTurn()
+	memlimit.BeginReply(w.ctx)
 	// The port sets a new deadline for each part of a long write, which would undo ours.
 	const partBytes = 128 << 10
 	stop := context.AfterFunc(w.ctx, func() {

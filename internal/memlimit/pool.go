@@ -10,6 +10,9 @@ import (
 	"time"
 )
 
+// replyGrace is how long a client that keeps reading may take over a large reply.
+const replyGrace = 10 * time.Second
+
 // ErrGreediest ends the query that holds the most when memory runs short.
 var ErrGreediest = errors.New("the query takes too much memory")
 
@@ -45,6 +48,8 @@ type Account struct {
 	undeclared time.Time
 	// liveBefore is the heap when the watch first saw that.
 	liveBefore int64
+	// replying is when it began to send its reply, or zero.
+	replying time.Time
 }
 
 type accountKey struct{}
@@ -106,6 +111,17 @@ func Hold(ctx context.Context, bytes int) error {
 	}
 }
 
+// BeginReply says that the query of ctx, if there is one, has begun to send its reply.
+func BeginReply(ctx context.Context) {
+	if a, ok := ctx.Value(accountKey{}).(*Account); ok {
+		a.pool.mu.Lock()
+		defer a.pool.mu.Unlock()
+		if a.replying.IsZero() {
+			a.replying = time.Now()
+		}
+	}
+}
+
 // Release undoes a Hold.
 func Release(ctx context.Context, bytes int) {
 	if a, ok := ctx.Value(accountKey{}).(*Account); ok {
@@ -154,7 +170,18 @@ func (p *Pool) endGreediest(wanted int64, weigh func(*Account) int64) {
 		}
 	}
 	heaviestFirst := func(a, b *Account) int { return cmp.Compare(weights[b], weights[a]) }
+	// A query that is ended during its reply cannot tell its client why, and was about to give its
+	// memory back. So other large queries go first, unless its client is slow to read.
+	var first, later []*Account
 	for _, a := range slices.SortedFunc(maps.Keys(weights), heaviestFirst) {
+		isFinishing := !a.replying.IsZero() && time.Since(a.replying) < replyGrace
+		if isFinishing || weights[a] <= p.slight() {
+			later = append(later, a)
+		} else {
+			first = append(first, a)
+		}
+	}
+	for _, a := range slices.Concat(first, later) {
 		if wanted <= 0 {
 			return
 		}

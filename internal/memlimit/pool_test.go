@@ -46,6 +46,31 @@ func TestTheGreediestGoesAndTheOtherWaitsForIt(t *testing.T) {
 	})
 }
 
+func TestAReplyIsCutShortOnlyIfItsClientIsSlow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newTestPool(emptyHeap)
+		replying, replyingAccount := p.Open(t.Context())
+		require.NoError(t, Hold(replying, 4000))
+		BeginReply(replying)
+
+		early, earlyAccount := p.Open(t.Context())
+		require.ErrorIs(t, Hold(early, 1000), ErrGreediest)
+		earlyAccount.Close()
+		require.NoError(t, replying.Err())
+
+		time.Sleep(replyGrace)
+		late, lateAccount := p.Open(t.Context())
+		held := make(chan error, 1)
+		go func() { held <- Hold(late, 1000) }()
+		synctest.Wait()
+		require.ErrorIs(t, context.Cause(replying), ErrGreediest)
+		replyingAccount.Close()
+		require.NoError(t, <-held)
+		lateAccount.Close()
+		time.Sleep(time.Second)
+	})
+}
+
 func TestAFullHeapEndsTheQueryThatDeclaredNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var live, collections atomic.Int64
