@@ -69,7 +69,8 @@ func (s *Server) Attach(store Storage) {
 	mux.Handle(versioned, serveUnclaimed(mux, stock))
 	transfer.New(db, ingester, budgets).Register(mux)
 	page := admin.New(admin.Options{
-		DB: db, Guard: s.guard, Budgets: budgets, Gatherer: s.registry, PromQL: mux, AdminAPI: o.AdminAPI, Version: o.Version,
+		DB: db, Guard: s.guard, Replicas: replicas, Budgets: budgets, Gatherer: s.registry, PromQL: mux,
+		AdminAPI: o.AdminAPI, Version: o.Version,
 		Storage: store.Name, Snapshot: store.Snapshot, LimitsFile: o.LimitsFile, ReloadError: s.reloadError,
 	})
 	page.Register(mux)

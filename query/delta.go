@@ -7,8 +7,6 @@ import (
 	"github.com/prometheus/prometheus/promql"
 	"github.com/prometheus/prometheus/promql/parser"
 	"github.com/prometheus/prometheus/util/annotations"
-
-	"github.com/promtsd/promtsd/storage/format"
 )
 
 // A delta holds what was counted since the sample before it. Prometheus's functions would take
@@ -28,28 +26,6 @@ var _ = replaceFunctions(map[string]deltaFunction{
 	"irate":    deltaWindow.irate,
 	"resets":   deltaWindow.resets,
 })
-
-// engineStart is the start time that the engine is given for a sample, or 0.
-func engineStart(points []format.Point, i int) int64 {
-	p := points[i]
-	switch {
-	case p.Start == 0:
-		return 0
-	case p.Start.IsDelta():
-		return ^max(p.StartTime(), 0)
-	}
-	// A flush drops an implied start. Dropping it here too keeps answers the same before and after.
-	for _, earlier := range slices.Backward(points[:i]) {
-		if earlier.IsStaleMarker() {
-			continue
-		}
-		if p.StartIsImplied(earlier.T) {
-			return 0
-		}
-		break
-	}
-	return p.StartTime()
-}
 
 func isDeltaStart(start int64) bool { return start < 0 }
 

@@ -30,8 +30,9 @@ type rateSum struct {
 
 	samples []promql.FPoint // of the current series
 	// starts has the start time of each of the samples, or is empty if none has one.
-	starts []int64
-	group  groupSum
+	starts   []int64
+	group    groupSum
+	warnings annotations.Annotations
 	// partial says that other shards hold the rest of the group.
 	partial bool
 
@@ -105,7 +106,8 @@ func (r *rateSum) evaluate(ctx context.Context, series []promstorage.Series, max
 	if len(matrix) == 0 {
 		return &promql.Result{Value: matrix}
 	}
-	return &promql.Result{Value: matrix, Warnings: r.notACounter(series[0].Labels().Get(model.MetricNameLabel))}
+	r.warnings.Merge(r.notACounter(series[0].Labels().Get(model.MetricNameLabel)))
+	return &promql.Result{Value: matrix, Warnings: r.warnings}
 }
 
 func (r *rateSum) read(it chunkenc.Iterator, maxSamples int) bool {
@@ -119,7 +121,7 @@ func (r *rateSum) read(it chunkenc.Iterator, maxSamples int) bool {
 				continue
 			}
 			if p.Start != 0 {
-				r.setStart(len(samples), engineStart(own.points, i))
+				r.setStart(len(samples), engineStart(*p))
 			}
 			samples = append(samples, promql.FPoint{T: p.T, F: v})
 		}
@@ -182,8 +184,11 @@ func (r *rateSum) add(ctx context.Context, set labels.Labels) error {
 		if len(r.starts) > 0 {
 			r.windowStarts.Floats = r.starts[first:past]
 		}
-		// These functions warn only about histograms, and about start times that overlap, which engineStart drops.
-		if result, _ := function(nil, window, r.call.Args, helper); len(result) > 0 {
+		result, warnings := function(nil, window, r.call.Args, helper)
+		if warnings != nil { // Some start times overlap.
+			r.warnings.Merge(warnings)
+		}
+		if len(result) > 0 {
 			r.group.add(step, result[0].F)
 		}
 	}

@@ -42,6 +42,7 @@ func (s *storedSeries) Iterator(reuse chunkenc.Iterator) chunkenc.Iterator {
 		it.fail(err)
 		return it
 	}
+	spreadStarts(it.own.Points)
 	if s.source.engineLookback > 0 {
 		it.own.Points = s.source.Lookback.markStale(s.labels, it.own.Points, s.source.engineLookback)
 	}
@@ -155,10 +156,10 @@ func (it *iterator) AtFloatHistogram(into *histogram.FloatHistogram) (int64, *hi
 func (it *iterator) AtT() int64 { return it.points[it.at].T }
 
 func (it *iterator) AtST() int64 {
-	if !it.tellsStarts || it.points[it.at].Start == 0 {
+	if !it.tellsStarts {
 		return 0
 	}
-	return engineStart(it.points, it.at)
+	return engineStart(it.points[it.at])
 }
 
 func (it *iterator) Err() error { return it.err }

@@ -18,6 +18,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/promtsd/promtsd/adapter/guard"
+	"github.com/promtsd/promtsd/adapter/ha"
 	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/query"
 	"github.com/promtsd/promtsd/storage"
@@ -44,9 +45,10 @@ type Database interface {
 
 // Options configures an API.
 type Options struct {
-	DB      Database
-	Guard   *guard.Guard
-	Budgets *query.Budgets
+	DB       Database
+	Guard    *guard.Guard
+	Replicas *ha.Tracker
+	Budgets  *query.Budgets
 	// Gatherer has the counters of samples written and refused.
 	Gatherer prometheus.Gatherer
 	// PromQL serves /api/v1/query_range.
@@ -88,6 +90,7 @@ func (a *API) Register(mux *http.ServeMux) {
 	mux.Handle("GET /api/admin/values", serveJSON(a.values))
 	mux.Handle("GET /api/admin/uids", serveJSON(a.uids))
 	mux.Handle("GET /api/admin/refusals", serveJSON(a.refusals))
+	mux.Handle("GET /api/admin/ha", serveJSON(a.haClusters))
 	mux.Handle("GET /api/v1/status/tsdb", serveJSON(a.tsdbStatus))
 
 	privileged := func(pattern string, handler http.HandlerFunc) {

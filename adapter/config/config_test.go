@@ -8,6 +8,8 @@ import (
 
 	promconfig "github.com/prometheus/prometheus/config"
 	"github.com/stretchr/testify/require"
+
+	"github.com/promtsd/promtsd/adapter/ha"
 )
 
 func TestFilesWithNoSettings(t *testing.T) {
@@ -67,4 +69,26 @@ func TestEveryKeyOfPrometheusIsKnown(t *testing.T) {
 		keys = append(keys, key)
 	}
 	require.ElementsMatch(t, keys, otlpKeys)
+}
+
+func TestTheHABlock(t *testing.T) {
+	got, err := Parse([]byte("ha:\r\n  cluster_label: prometheus \r\n  replica_label: prometheus_replica\r\n  failover_timeout: 1m"))
+	require.NoError(t, err)
+	want := ha.Config{ClusterLabel: "prometheus", ReplicaLabel: "prometheus_replica", FailoverTimeout: time.Minute, MaxClusters: 1000}
+	require.Equal(t, want, got.HA)
+
+	for file, fault := range map[string]string{
+		"ha: on":                         "line 1: ha: keys with values",
+		"ha:\n  replica: r":              "line 2: ha: unknown key replica",
+		"ha:\n  replica_label:":          "line 2: replica_label: it needs one value",
+		"ha:\n  replica_label: [a, b]":   "line 2: replica_label: it needs one value",
+		"ha:\n  replica_label: cluster":  "cluster_label and replica_label must differ",
+		"ha:\n  replica_label: __name__": "line 2: replica_label: it cannot be the metric's name",
+		"ha:\n  cluster_label: ''":       "line 2: cluster_label: it must name a label",
+		"ha:\n  failover_timeout: 30":    `line 2: failover_timeout: "30" must be a duration`,
+		"ha:\n  max_clusters: 0":         `line 2: max_clusters: "0" must be a whole number above 0`,
+	} {
+		_, err := Parse([]byte(file))
+		require.ErrorContains(t, err, fault, file)
+	}
 }

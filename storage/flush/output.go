@@ -34,6 +34,7 @@ func (o *output) addPlan(ctx context.Context, plan *journal.Plan) (err error) {
 		for i := range batch {
 			o.run.Reset()
 			plan.Read(&batch[i], &o.run)
+			dropImpliedStarts(o.run.Points, newestBefore(plan, &batch[i]))
 			if err := o.addSeries(ctx, &batch[i]); err != nil {
 				return err
 			}
@@ -53,7 +54,6 @@ func (o *output) addSeries(ctx context.Context, s *head.Flushing) error {
 	if len(points) == 0 {
 		return nil
 	}
-	dropImpliedStarts(points, s.NewestFlushed())
 	// The series' bounds say nothing of its deletions.
 	if format.Base(s.Earliest) != format.Base(s.Last) || slices.ContainsFunc(points, format.Point.IsDeletion) {
 		slices.SortStableFunc(points, func(a, b format.Point) int { return cmp.Compare(a.T/format.Hour, b.T/format.Hour) })

@@ -120,6 +120,7 @@ func TestStockCells(t *testing.T) {
 func randomRun(random *rand.Rand) *format.Run {
 	run, shape, oddities := new(format.Run), random.IntN(7), random.IntN(3)*random.IntN(20)
 	counter, jitter := random.Int64N(1<<40), 1+random.Int64N(2)*random.Int64N(5000)
+	startPercent := []int{0, 0, 10, 100}[random.IntN(4)]
 	for i := range int64(random.IntN(1 << random.IntN(9))) {
 		counter += random.Int64N(1 << random.IntN(20))
 		at, kind := base+i*14_000+random.Int64N(jitter), shape
@@ -138,6 +139,9 @@ func randomRun(random *rand.Rand) *format.Run {
 			{T: at, Bits: []uint64{1 << 63, 0x7ff0000000000002, 0x7ff << 52}[random.IntN(3)]},
 			{T: at, Kind: format.Histogram + format.Kind(random.IntN(2))},
 		}[kind], make([]byte, random.IntN(4)))
+		if random.IntN(100) < startPercent {
+			run.Points[i].Start = format.Start(random.Uint32() >> random.IntN(32))
+		}
 	}
 	return run
 }
@@ -193,6 +197,7 @@ func TestCodecsRoundTrip(t *testing.T) {
 			require.NoError(t, got.DecodeCell(cell[:split], cell[split:], base))
 			for i := range run.Points {
 				run.Points[i].Origin = max(run.Points[i].Origin, format.Millis)
+				run.Points[i].Start = 0
 			}
 			requireSameRun(t, run, &got)
 		}
@@ -277,4 +282,25 @@ func TestSettleManyDeletionsOfOneInstant(t *testing.T) {
 	require.Len(t, points, count+1)
 	want := []format.Point{format.FloatPoint(base, 2), format.FloatPoint(base+1, 1), format.FloatPoint(base+3, 1)}
 	require.Equal(t, want, points[:3])
+}
+
+func TestAStartIsKeptOnlyWhereItTellsSomething(t *testing.T) {
+	const at = base + 60_000
+	require.Equal(t, int64(base), format.Point{T: at, Start: format.CumulativeStart(base, at)}.StartTime())
+	require.Equal(t, int64(at+1), format.Point{T: at, Start: format.CumulativeStart(at+1, at)}.StartTime())
+	for _, start := range []int64{0, -1, at, at + 13*format.Day, at - 13*format.Day} {
+		require.Zero(t, format.CumulativeStart(start, at), start)
+		delta := format.DeltaStart(start, at)
+		require.True(t, delta.IsDelta(), start)
+		require.Zero(t, delta.Age(), start)
+	}
+}
+
+func TestOnlyAnEqualValueInheritsAStart(t *testing.T) {
+	delta := format.FloatPoint(base, 5)
+	delta.Start = format.DeltaStart(base-1000, base)
+	var run format.Run
+	require.Equal(t, []format.Point{delta}, run.Settle([]format.Point{delta, format.FloatPoint(base, 5)}))
+	correction := format.FloatPoint(base, 6)
+	require.Equal(t, []format.Point{correction}, run.Settle([]format.Point{delta, correction}))
 }

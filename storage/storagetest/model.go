@@ -226,6 +226,11 @@ func (r *modelRun) point(t int64) (format.Point, []byte) {
 		}, nil
 	case 5:
 		return format.Point{T: t, Kind: format.Single, Origin: origin, Bits: math.Float64bits(float64(r.random.Float32()))}, nil
+	case 7, 8:
+		// No other point has this value, which would inherit the start.
+		p := format.FloatPoint(t, r.random.NormFloat64())
+		p.Start = format.Start(r.random.Uint32())
+		return p, nil
 	case 6:
 		return format.FloatPoint(min(t+r.random.Int64N(999), format.MaxTime), r.random.NormFloat64()), nil
 	}

@@ -21,11 +21,16 @@ type Entry struct {
 	Kind    format.Kind
 	Seconds bool
 	Blob    string
+	// Start is that of a delta. A counter's may be dropped where it tells nothing.
+	Start format.Start
 }
 
 // EntryOf returns the entry of a point and its blob, if it has one.
 func EntryOf(p format.Point, blob []byte) Entry {
 	e := Entry{T: p.T, Bits: p.Bits, Kind: p.Kind, Seconds: p.Origin == format.Seconds}
+	if p.Start.IsDelta() {
+		e.Start = p.Start
+	}
 	if p.HasBlob() {
 		e.Bits, e.Blob = 0, string(blob)
 	}

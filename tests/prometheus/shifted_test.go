@@ -61,6 +61,9 @@ func (a shiftedAppender) Append(ref promstorage.SeriesRef, series labels.Labels,
 	if t < 0 || t >= storeSpan {
 		return 0, fmt.Errorf("time %d is outside the store", t)
 	}
+	if start != 0 {
+		start += a.store.shift
+	}
 	return a.AppenderV2.Append(ref, series, start, t+a.store.shift, v, h, fh, options)
 }
 
@@ -108,6 +111,13 @@ type millis = int64
 func (it shiftedIterator) Seek(t millis) chunkenc.ValueType { return it.Iterator.Seek(t + it.shift) }
 
 func (it shiftedIterator) AtT() int64 { return it.Iterator.AtT() - it.shift }
+
+func (it shiftedIterator) AtST() int64 {
+	if start := it.Iterator.AtST(); start != 0 {
+		return start - it.shift
+	}
+	return 0
+}
 
 func (it shiftedIterator) At() (int64, float64) {
 	t, v := it.Iterator.At()

@@ -67,18 +67,38 @@ function showUIDs(spaces) {
   return spaces.map(uidGauge);
 }
 
+const cell = (className, ...children) => el("td", { className }, ...children);
+const moment = (time) => new Date(time).toLocaleString("en-GB", { weekday: "short", hour: "2-digit", minute: "2-digit" });
+
+function table(titles, rows) {
+  return el("table", {},
+    el("thead", {}, el("tr", {}, ...titles.map((title) => el("th", {}, title)))),
+    el("tbody", {}, ...rows.map((cells) => el("tr", {}, ...cells))));
+}
+
 function refusalTable(refusals) {
   if (refusals.length === 0) return empty("Nothing has been refused.");
-  const cell = (className, ...children) => el("td", { className }, ...children);
-  return el("table", {},
-    el("thead", {}, el("tr", {}, ...["Reason", "Metric", "Sender", "Samples", "Last", "Example"].map((title) => el("th", {}, title)))),
-    el("tbody", {}, ...refusals.map((r) => el("tr", {},
-      cell(r.dry_run ? "name warn" : "name bad", r.reason, r.dry_run ? " (dry run)" : ""),
-      cell("name", el("a", { href: linkTo(r.metric) }, r.metric)),
-      cell("name", r.sender),
-      cell("count samples", whole(r.samples)),
-      cell("count", new Date(r.last).toLocaleString("en-GB", { weekday: "short", hour: "2-digit", minute: "2-digit" })),
-      cell("example", r.example)))));
+  return table(["Reason", "Metric", "Sender", "Samples", "Last", "Example"], refusals.map((r) => [
+    cell(r.dry_run ? "name warn" : "name bad", r.reason, r.dry_run ? " (dry run)" : ""),
+    cell("name", el("a", { href: linkTo(r.metric) }, r.metric)),
+    cell("name", r.sender),
+    cell("count samples", whole(r.samples)),
+    cell("count", moment(r.last)),
+    cell("example", r.example),
+  ]));
+}
+
+function haTable(clusters) {
+  $("ha-card").hidden = clusters.length === 0;
+  return table(["Cluster", "Elected", "Since", "Newest sample", "Held", "Dropped as copies", "Dropped for lack of memory"], clusters.map((c) => [
+    cell("name", c.cluster),
+    cell("name", c.leader),
+    cell("", new Date(c.since).toLocaleString("en-GB")),
+    cell("", moment(c.newest)),
+    cell("", whole(c.held)),
+    cell("", whole(c.deduplicated)),
+    cell(c.overflowed > 0 ? "warn" : "", whole(c.overflowed)),
+  ]));
 }
 
 function legend(chart) {
@@ -113,4 +133,5 @@ async function keepFresh(refresh) {
 keepFresh(refreshStatus);
 keepFresh(refreshRankings);
 keepFresh(() => load("uids", "uids", {}, showUIDs));
+keepFresh(() => load("ha", "ha", {}, haTable));
 keepFresh(() => load("refusals", "refusals", { limit: 20 }, refusalTable));
