@@ -155,7 +155,7 @@ func (c *cluster) releasedBefore(s *samples, timeout int64) int64 {
 	if nowLeads || waitedInVain {
 		return math.MaxInt64
 	}
-	return c.term.From
+	return c.term.SettledBefore(timeout)
 }
 
 // covers reports samples whose copies the leader has surely sent.

@@ -80,19 +80,30 @@ func appendTime(times []int64, p format.Point) []int64 {
 	return append(times, p.T)
 }
 
-// marginFor takes the shortest step within either list for the interval. So a
-// series with irregular times errs towards keeping its samples.
+// marginFor takes the shorter of two guesses at the interval, so a series with irregular times errs
+// towards keeping its samples. The stored times may be of several replicas. Their shortest step
+// would be no guess: one close pair would let in the next, and so on.
 func marginFor(stored, offered []int64) int64 {
 	interval := int64(math.MaxInt64)
-	for _, times := range [][]int64{stored, offered} {
-		for i := 1; i < len(times); i++ {
-			interval = min(interval, times[i]-times[i-1])
-		}
+	if steps := sortedSteps(offered); len(steps) > 0 {
+		interval = steps[0]
+	}
+	if steps := sortedSteps(stored); len(steps) > 0 {
+		interval = min(interval, steps[(len(steps)-1)/2])
 	}
 	if interval == math.MaxInt64 {
 		return unknownMargin
 	}
 	return interval * 3 / 4
+}
+
+func sortedSteps(times []int64) []int64 {
+	steps := make([]int64, 0, len(times))
+	for i := 1; i < len(times); i++ {
+		steps = append(steps, times[i]-times[i-1])
+	}
+	slices.Sort(steps)
+	return steps
 }
 
 // isClear reports a time with no stored one within the margin. A stored time itself is

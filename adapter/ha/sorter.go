@@ -50,10 +50,14 @@ func (t *Tracker) sort(ctx context.Context, c *cluster, sent *samples, batch *jo
 	if err != nil {
 		return err
 	}
-	if sent.earliest < term.From {
+	judgedBefore := term.From
+	if sent.replica != term.Leader {
+		judgedBefore = term.SettledBefore(t.Config().FailoverTimeout.Milliseconds())
+	}
+	if sent.earliest < judgedBefore {
 		unvouched := newSamples(sent.replica)
 		defer unvouched.recycle()
-		sent.moveBefore(term.From, unvouched)
+		sent.moveBefore(judgedBefore, unvouched)
 		before := batch.Len()
 		if err := fillGaps(ctx, t.options.DB, unvouched, batch); err != nil {
 			return err

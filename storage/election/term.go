@@ -36,6 +36,17 @@ func lease(timeout int64) int64 { return timeout / 10 }
 // that sends more seldom than the timeout is not silent for that.
 func (t Term) Patience(timeout int64) int64 { return max(timeout, t.Pace*3/2) }
 
+// SettledBefore returns the time before which a standby's sample can be judged by the stored ones around it.
+//
+// That is From, once the leader has gone on for a while. Until then its first samples may be on their
+// way. They are stored unseen, and could land right beside one of the standby's from just before From.
+func (t Term) SettledBefore(timeout int64) int64 {
+	if t.Newest < t.From+timeout {
+		return t.From - timeout
+	}
+	return t.From
+}
+
 // ChangedBy reports whether a bid makes another term of this one.
 func (t Term) ChangedBy(bid Bid) bool {
 	switch t.Leader {
