@@ -57,8 +57,11 @@ func TestAPairIsStoredOnceThroughFailovers(t *testing.T) {
 
 // failOver lets the lead pass to and fro, so that each version of remote write loses it and wins it.
 func failOver(t *testing.T, s *site) {
+	// The stretch begins with the first sample, since the first election has its own ways to go wrong.
 	s.awaitScrapes(t, 0, s.replicas...)
-	began := time.Now()
+	first := query[model.Matrix](t, s.adapters[0], "shop_workers[1h]", time.Now())
+	require.Len(t, first, 1)
+	began := first[0].Values[0].Timestamp.Time().Add(-time.Millisecond)
 	s.awaitScrapes(t, 1, s.replicas...)
 	for _, failure := range []struct {
 		name  string
@@ -67,6 +70,7 @@ func failOver(t *testing.T, s *site) {
 		{"kill", killLeader},
 		{"clean stop", stopLeader},
 		{"cut", cutLeaderOff},
+		{"quick restart", restartLeader},
 	} {
 		passed := t.Run(failure.name, func(t *testing.T) {
 			leader, standby := s.roles(t)
@@ -95,6 +99,15 @@ func killLeader(t *testing.T, s *site, leader, standby *replica) {
 func stopLeader(t *testing.T, s *site, leader, standby *replica) {
 	require.NoError(t, leader.Terminate())
 	replaceAndRestart(t, s, leader, standby)
+}
+
+// restartLeader is usually too quick for a failover, so the standby only fills the pause.
+func restartLeader(t *testing.T, s *site, leader, standby *replica) {
+	leader.Kill()
+	time.Sleep(s.pace.interval)
+	require.NoError(t, leader.Restart())
+	// A pause is filled a failover timeout after its end.
+	s.awaitScrapes(t, 7, leader, standby)
 }
 
 func replaceAndRestart(t *testing.T, s *site, gone, standby *replica) {
