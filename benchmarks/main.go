@@ -38,6 +38,7 @@ func suites() []suite {
 		{"ingest", ingestMethod, ingestSuite},
 		{"shapes", shapesMethod, shapesSuite},
 		{"guards", guardsMethod, func(b *bench) { guardsSuite(b, b.embeddedWith) }},
+		{"ha", haMethod, haSuite},
 		{"queries", queriesMethod, queriesSuite},
 		{"history", historyMethod, historySuite},
 		{"index", indexMethod, on(indexSuite, (*bench).embedded)},

@@ -23,6 +23,7 @@ const (
 	usualSenders = 16
 	batchSamples = 2000
 	putPath      = "/api/put?sync"
+	otlpPath     = "/api/v1/otlp/v1/metrics"
 )
 
 // load is a workload that is ready to send.
@@ -69,32 +70,37 @@ func (l *load) deliver(s *server) error {
 		if l.format == workload.Telnet {
 			return to.stream(bodies)
 		}
-		for _, body := range bodies {
-			if err := to.postPatiently(body); err != nil {
-				return err
-			}
-		}
-		return nil
+		return to.postAll(bodies)
 	})
 }
 
 // eachSender runs send concurrently, on a connection for each sender, which
 // closes when ctx ends.
 func (l *load) eachSender(ctx context.Context, s *server, send func(to *sender, bodies [][]byte) error) error {
-	addr, start := s.Addr, "POST /api/v1/write HTTP/1.1\r\nContent-Type: application/x-protobuf\r\n"+
-		"Content-Encoding: snappy\r\nX-Prometheus-Remote-Write-Version: 0.1.0"
-	if l.format == workload.Put {
-		addr, start = cmp.Or(s.putAddr, s.Addr), "POST "+putPath+" HTTP/1.1\r\nContent-Type: application/json"
-	}
 	var group errgroup.Group
 	for _, bodies := range l.bodies() {
 		group.Go(func() error {
-			to := &sender{ctx: ctx, addr: addr, start: start}
+			to := l.newSender(ctx, s)
 			defer to.hangUp()
 			return send(to, bodies)
 		})
 	}
 	return group.Wait()
+}
+
+func (l *load) newSender(ctx context.Context, s *server) *sender {
+	const protobuf = " HTTP/1.1\r\nContent-Type: application/x-protobuf"
+	to := &sender{ctx: ctx, addr: s.Addr}
+	switch l.format {
+	case workload.Put:
+		to.addr = cmp.Or(s.putAddr, s.Addr)
+		to.start = "POST " + putPath + " HTTP/1.1\r\nContent-Type: application/json"
+	case workload.OTLP:
+		to.start = "POST " + cmp.Or(s.otlpPath, otlpPath) + protobuf
+	default:
+		to.start = "POST /api/v1/write" + protobuf + "\r\nContent-Encoding: snappy\r\nX-Prometheus-Remote-Write-Version: 0.1.0"
+	}
+	return to
 }
 
 // sender writes bodies straight to a socket. net/http's client would copy each
@@ -159,6 +165,15 @@ func (s *sender) postPatiently(body []byte) error {
 		}
 		return err
 	})
+}
+
+func (s *sender) postAll(bodies [][]byte) error {
+	for _, body := range bodies {
+		if err := s.postPatiently(body); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func statusOf(err error) int {

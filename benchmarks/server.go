@@ -35,6 +35,8 @@ type server struct {
 	client *http.Client
 	// putAddr takes /api/put, if Addr does not.
 	putAddr string
+	// otlpPath takes OTLP, if Prometheus's path does not.
+	otlpPath string
 	// hbase and table are set if the samples go to HBase.
 	hbase *cluster.HBase
 	table string
@@ -122,6 +124,7 @@ func (b *bench) victoria() *server {
 			return nil, err
 		}
 		s.putAddr = "127.0.0.1:" + strconv.Itoa(port)
+		s.otlpPath = "/opentelemetry/v1/metrics"
 		s.settle = func() error {
 			_, err := s.call(request{path: "/internal/force_flush"}, new(bytes.Buffer))
 			return err

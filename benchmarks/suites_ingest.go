@@ -6,9 +6,11 @@ import (
 	"github.com/promtsd/promtsd/benchmarks/workload"
 )
 
-const ingestMethod = `An hour by remote_write, and 20 minutes (10 above scale 5) by /api/put, into the embedded store.`
+const ingestMethod = `An hour by remote_write, and 20 minutes (10 above scale 5) by /api/put and by OTLP, into the
+embedded store. OTLP is uncompressed protobuf with a resource for each host, 5 hosts a request. Metrics named _total are
+cumulative sums with a start time, and the rest gauges.`
 
-// textStretch is the workload of the text protocols, whose bodies are ten times
+// textStretch is the workload of OTLP and the text protocols, whose bodies are up to ten times
 // the size of remote_write's and must fit in memory.
 func (b *bench) textStretch() workload.Workload {
 	if b.scale > 5 {
@@ -28,6 +30,9 @@ func ingestSuite(b *bench) {
 
 	l = newLoad(b.textStretch(), workload.Put, usualSenders, batchSamples)
 	b.compare("/api/put, embedded", throughput(1.5, 2), b.ingest(b.embedded(), "put", l).rate, b.ingest(b.victoria(), "", l).rate)
+
+	l = newLoad(b.textStretch(), workload.OTLP, usualSenders, batchSamples)
+	b.compare("OTLP, embedded", throughput(1.5, 0), b.ingest(b.embedded(), "otlp", l).rate, b.ingest(b.victoria(), "", l).rate)
 }
 
 const shapesMethod = `remote_write of 20 minutes of 40,000 series, changed in one way a row. Pods have 25 series with

@@ -20,6 +20,7 @@ const (
 	Put         Format = "/api/put"
 	Telnet      Format = "telnet"
 	Import      Format = "import"
+	OTLP        Format = "OTLP"
 )
 
 // encodeLabels returns what stands before and after each sample of a series.

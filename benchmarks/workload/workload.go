@@ -27,6 +27,10 @@ type Workload struct {
 	Jitter bool
 	// RandomFloats replaces every value by 53 random bits.
 	RandomFloats bool
+	// External is added to the labels of every series, as by a Prometheus.
+	External labels.Labels
+	// FirstTarget is scraped first in each interval. Replicas differ in that, and so in their samples' times.
+	FirstTarget int
 }
 
 // Start returns the earliest time that a sample can have.
@@ -46,13 +50,18 @@ func (w Workload) First(span time.Duration) Workload {
 
 // Bodies returns each sender's requests, of batch samples each. As with
 // Prometheus's shards, a series has one sender, which sends in time order.
+// In OTLP a target has one sender, and a request is filled up to a whole scrape.
 func (w Workload) Bodies(format Format, senders, batch int) [][][]byte {
 	bodies := make([][][]byte, senders)
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for sender := range senders {
 		group.Go(func() error {
-			bodies[sender] = w.shard(format, sender, senders, batch)
+			if format == OTLP {
+				bodies[sender] = w.otlpShard(sender, senders, batch)
+			} else {
+				bodies[sender] = w.shard(format, sender, senders, batch)
+			}
 			return nil
 		})
 	}
@@ -77,26 +86,17 @@ func (w Workload) shard(format Format, sender, senders, batch int) (bodies [][]b
 		bodies, body, held = append(bodies, bytes.Clone(scratch)), body[:0], 0
 	}
 	streams, generations := make([][]stream, w.Targets), slices.Repeat([]int64{-1}, w.Targets)
-	interval := w.Interval.Milliseconds()
-	for round := w.Start().UnixMilli(); round < w.End.UnixMilli(); round += interval {
-		for target := range w.Targets {
-			t := w.scrapeTime(round, target)
-			if generation := w.generation(round, target); generation != generations[target] {
-				generations[target] = generation
-				streams[target] = w.open(format, target, generation, sender, senders)
-			}
-			for i := range streams[target] {
-				s := &streams[target][i]
-				random := mix(s.seed + uint64(round))
-				value := s.template.behaviour.next(&s.level, s.seed, random)
-				if w.RandomFloats {
-					value = 1000 * fraction(random)
-				}
-				body = format.appendSample(body, s, t, value)
-				held++
-				if held == batch {
-					cut()
-				}
+	for at := range w.scrapes {
+		if at.generation != generations[at.target] {
+			generations[at.target] = at.generation
+			streams[at.target] = w.open(format, at, sender, senders)
+		}
+		for i := range streams[at.target] {
+			s := &streams[at.target][i]
+			body = format.appendSample(body, s, at.time, w.nextValue(s, at))
+			held++
+			if held == batch {
+				cut()
 			}
 		}
 	}
@@ -106,11 +106,42 @@ func (w Workload) shard(format Format, sender, senders, batch int) (bodies [][]b
 	return bodies
 }
 
-func (w Workload) scrapeTime(round int64, target int) int64 {
+// scrape is one visit to a target, in the interval that begins at round.
+type scrape struct {
+	target                  int
+	round, time, generation int64
+}
+
+// identity is the seed of all that differs between targets.
+func (s scrape) identity() uint64 { return mix(uint64(s.generation)<<32 + uint64(s.target)) }
+
+// scrapes yields them all, in time order.
+func (w Workload) scrapes(yield func(scrape) bool) {
+	for round := w.Start().UnixMilli(); round < w.End.UnixMilli(); round += w.Interval.Milliseconds() {
+		for turn := range w.Targets {
+			target := (w.FirstTarget + turn) % w.Targets
+			next := scrape{target: target, round: round, time: w.scrapeTime(round, turn), generation: w.generation(round, target)}
+			if !yield(next) {
+				return
+			}
+		}
+	}
+}
+
+// nextValue moves a series on to a scrape.
+func (w Workload) nextValue(s *stream, at scrape) float64 {
+	random := mix(s.seed + uint64(at.round))
+	if w.RandomFloats {
+		return 1000 * fraction(random)
+	}
+	return s.template.behaviour.next(&s.level, s.seed, random)
+}
+
+func (w Workload) scrapeTime(round int64, turn int) int64 {
 	const mostJitter = 500
-	slot := (w.Interval.Milliseconds() - mostJitter) * int64(target) / int64(w.Targets)
+	slot := (w.Interval.Milliseconds() - mostJitter) * int64(turn) / int64(w.Targets)
 	if w.Jitter {
-		slot += int64(mix(uint64(round)<<20+uint64(target)) % mostJitter)
+		slot += int64(mix(uint64(round)<<20+uint64(turn)) % mostJitter)
 	}
 	return round + slot
 }
@@ -123,27 +154,32 @@ func (w Workload) generation(round int64, target int) int64 {
 	return (round + life*int64(target)/int64(w.Targets)) / life
 }
 
+// newStream returns a target's series by its position in the shape, with no labels encoded.
+func (w Workload) newStream(at scrape, position int) stream {
+	s := stream{template: &w.Shape.series[position], seed: mix(at.identity() + uint64(position))}
+	s.level = s.template.behaviour.first(s.seed)
+	return s
+}
+
 // open returns one sender's share of a target's series.
-func (w Workload) open(format Format, target int, generation int64, sender, senders int) (streams []stream) {
-	identity := mix(uint64(generation)<<32 + uint64(target))
+func (w Workload) open(format Format, at scrape, sender, senders int) (streams []stream) {
 	var own labels.Labels
 	var builder labels.ScratchBuilder
 	for i := range w.Shape.series {
-		s := stream{template: &w.Shape.series[i], seed: mix(identity + uint64(i))}
 		// The sender goes by position, so that a replacement keeps the shards even.
-		if mix(uint64(target)<<16+uint64(i))%uint64(senders) != uint64(sender) {
+		if mix(uint64(at.target)<<16+uint64(i))%uint64(senders) != uint64(sender) {
 			continue
 		}
 		if own.IsEmpty() {
-			own = w.Shape.target(target, identity)
+			own = w.Shape.target(at.target, at.identity())
 		}
+		s := w.newStream(at, i)
 		builder.Reset()
-		for _, set := range []labels.Labels{own, s.template.labels} {
+		for _, set := range []labels.Labels{own, w.External, s.template.labels} {
 			set.Range(func(l labels.Label) { builder.Add(l.Name, l.Value) })
 		}
 		builder.Sort()
 		s.head, s.tail = format.encodeLabels(builder.Labels())
-		s.level = s.template.behaviour.first(s.seed)
 		streams = append(streams, s)
 	}
 	return streams

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/prompb"
 	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/pdata/pmetric"
 )
 
 type point struct {
@@ -24,6 +25,8 @@ func decode(t *testing.T, format Format, body []byte) (points []point) {
 	switch format {
 	case Put:
 		require.NoError(t, json.Unmarshal(body, &points))
+	case OTLP:
+		return decodeOTLP(t, body)
 	case RemoteWrite:
 		plain, err := snappy.Decode(nil, body)
 		require.NoError(t, err)
@@ -54,9 +57,32 @@ func decode(t *testing.T, format Format, body []byte) (points []point) {
 	return points
 }
 
+func decodeOTLP(t *testing.T, body []byte) (points []point) {
+	request, err := new(pmetric.ProtoUnmarshaler).UnmarshalMetrics(body)
+	require.NoError(t, err)
+	for _, resource := range request.ResourceMetrics().All() {
+		host := resource.Resource().Attributes().AsRaw()
+		require.Len(t, host, 2)
+		for _, metric := range resource.ScopeMetrics().At(0).Metrics().All() {
+			require.Equal(t, strings.HasSuffix(metric.Name(), "_total"), metric.Type() == pmetric.MetricTypeSum)
+			for _, p := range pointsOf(metric).All() {
+				tags := map[string]string{"job": host["service.name"].(string), "instance": host["service.instance.id"].(string)}
+				for key, value := range p.Attributes().All() {
+					tags[key] = value.Str()
+				}
+				points = append(points, point{metric.Name(), p.Timestamp().AsTime().UnixMilli(), p.DoubleValue(), tags})
+			}
+		}
+	}
+	return points
+}
+
 // bySeries decodes a workload, and checks its range, order and count.
 func bySeries(t *testing.T, w Workload, format Format, senders int) map[string][]point {
-	const batch = 100
+	batch := 100
+	if format == OTLP {
+		batch = 2 * len(w.Shape.series) // Its requests hold whole scrapes.
+	}
 	series, senderOf, total := map[string][]point{}, map[string]int{}, 0
 	for sender, bodies := range w.Bodies(format, senders, batch) {
 		latest := w.Start().UnixMilli()
@@ -90,7 +116,7 @@ func TestEveryFormatCarriesTheSameSamples(t *testing.T) {
 	}
 	want := bySeries(t, w, RemoteWrite, 1)
 	require.Len(t, want, 2*400)
-	for i, format := range []Format{RemoteWrite, Put, Telnet, Import} {
+	for i, format := range []Format{RemoteWrite, Put, Telnet, Import, OTLP} {
 		require.Equal(t, want, bySeries(t, w, format, 2+i), format)
 	}
 	for key, points := range bySeries(t, w.First(30*time.Second), Put, 3) {
@@ -108,6 +134,28 @@ func TestEveryFormatCarriesTheSameSamples(t *testing.T) {
 		}
 	}
 	require.InDelta(t, 0.55, float64(constant)/float64(len(want)), 0.15)
+}
+
+func TestAReplicaScrapesTheSameValuesAtOtherTimes(t *testing.T) {
+	first := Workload{
+		Shape:    Node(),
+		Targets:  2,
+		End:      time.Unix(1_800_000_000, 0),
+		Span:     time.Minute,
+		Interval: 15 * time.Second,
+		External: labels.FromStrings("cluster", "one"),
+	}
+	second := first
+	second.FirstTarget = 1
+	others := bySeries(t, second, RemoteWrite, 2)
+	for key, points := range bySeries(t, first, RemoteWrite, 2) {
+		require.Len(t, others[key], len(points))
+		for i, p := range points {
+			require.Equal(t, "one", p.Tags["cluster"])
+			require.Equal(t, p.Value, others[key][i].Value)
+			require.NotEqual(t, p.Timestamp, others[key][i].Timestamp)
+		}
+	}
 }
 
 func TestChurnReplacesEveryTargetOnceALifetime(t *testing.T) {
