@@ -97,6 +97,8 @@ type pointSource struct {
 	scope         pcommon.InstrumentationScope
 	scopeHash     string
 	metric        pmetric.Metric
+	// temporality is unspecified for a gauge.
+	temporality pmetric.AggregationTemporality
 }
 
 func hashScope(scope pcommon.InstrumentationScope) string {

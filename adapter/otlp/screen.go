@@ -27,7 +27,7 @@ type batch struct {
 	// oldest is the first millisecond that retention keeps.
 	oldest int64
 	// points are numbered from 1. Each carries its number through the translator
-	// as its start time, which is not stored.
+	// in place of its start time.
 	points []screenedPoint
 	// removed has a refusal for each point taken out, and warnings for whatever else was.
 	removed, warnings []*guard.Refusal
@@ -40,6 +40,7 @@ type batch struct {
 type screenedPoint struct {
 	source     *pointSource
 	attributes pcommon.Map
+	start      pcommon.Timestamp
 	// exemplars are those of a gauge, which the translator passes over.
 	exemplars []exemplar.Exemplar
 }
@@ -48,7 +49,14 @@ type screenedPoint struct {
 type dataPoint interface {
 	Attributes() pcommon.Map
 	Timestamp() pcommon.Timestamp
+	StartTimestamp() pcommon.Timestamp
 	SetStartTimestamp(start pcommon.Timestamp)
+}
+
+// aggregation is the data of a metric that has a temporality.
+type aggregation interface {
+	AggregationTemporality() pmetric.AggregationTemporality
+	SetAggregationTemporality(temporality pmetric.AggregationTemporality)
 }
 
 // screen changes metrics in place.
@@ -85,24 +93,25 @@ func (b *batch) screenMetric(s *pointSource) {
 			return !kept
 		})
 	case pmetric.MetricTypeSum:
-		fault := b.checkTemporality(s, m.Sum().AggregationTemporality())
+		fault := b.takeTemporality(s, m.Sum())
 		m.Sum().DataPoints().RemoveIf(func(p pmetric.NumberDataPoint) bool {
 			b.screenExemplars(s, p.Exemplars())
 			return !b.admit(s, p, fault, b.checkValue(s, p))
 		})
 	case pmetric.MetricTypeHistogram:
-		fault := b.checkTemporality(s, m.Histogram().AggregationTemporality())
+		fault := b.takeTemporality(s, m.Histogram())
 		m.Histogram().DataPoints().RemoveIf(func(p pmetric.HistogramDataPoint) bool {
 			b.screenExemplars(s, p.Exemplars())
 			return !b.admit(s, p, fault, b.checkBuckets(s, p))
 		})
 	case pmetric.MetricTypeExponentialHistogram:
-		fault := b.checkTemporality(s, m.ExponentialHistogram().AggregationTemporality())
+		fault := b.takeTemporality(s, m.ExponentialHistogram())
 		m.ExponentialHistogram().DataPoints().RemoveIf(func(p pmetric.ExponentialHistogramDataPoint) bool {
 			b.screenExemplars(s, p.Exemplars())
 			return !b.admit(s, p, fault, b.checkScale(s, p))
 		})
 	case pmetric.MetricTypeSummary:
+		s.temporality = pmetric.AggregationTemporalityCumulative
 		m.Summary().DataPoints().RemoveIf(func(p pmetric.SummaryDataPoint) bool { return !b.admit(s, p) })
 	case pmetric.MetricTypeEmpty:
 		b.warnings = append(b.warnings, b.refusal(guard.InvalidSample, s, "its type is missing or not supported"))
@@ -118,7 +127,7 @@ func (b *batch) admit(s *pointSource, p dataPoint, faults ...*guard.Refusal) boo
 		}
 	}
 	s.protect(p.Attributes())
-	b.points = append(b.points, screenedPoint{source: s, attributes: p.Attributes()})
+	b.points = append(b.points, screenedPoint{source: s, attributes: p.Attributes(), start: p.StartTimestamp()})
 	p.SetStartTimestamp(pcommon.Timestamp(len(b.points)) * pcommon.Timestamp(time.Millisecond))
 	return true
 }
@@ -134,15 +143,15 @@ func (b *batch) refusal(reason guard.Reason, s *pointSource, fault string) *guar
 	return b.lastShared
 }
 
-func (b *batch) checkTemporality(s *pointSource, temporality pmetric.AggregationTemporality) *guard.Refusal {
-	if temporality == pmetric.AggregationTemporalityCumulative {
-		return nil
+// takeTemporality moves a metric's temporality to its source. The translator is shown
+// every metric as cumulative, so that a delta gets the same names and type.
+func (b *batch) takeTemporality(s *pointSource, data aggregation) *guard.Refusal {
+	s.temporality = data.AggregationTemporality()
+	if s.temporality != pmetric.AggregationTemporalityCumulative && s.temporality != pmetric.AggregationTemporalityDelta {
+		return b.refusal(guard.Temporality, s, "its temporality is not set: send cumulative or delta")
 	}
-	fault := "its temporality is not set: send cumulative"
-	if temporality == pmetric.AggregationTemporalityDelta {
-		fault = "its temporality is delta: set OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE=cumulative"
-	}
-	return b.refusal(guard.Temporality, s, fault)
+	data.SetAggregationTemporality(pmetric.AggregationTemporalityCumulative)
+	return nil
 }
 
 // checkValue finds the point that the translator would turn into a 0.
@@ -174,7 +183,7 @@ func (b *batch) checkTime(s *pointSource, t pcommon.Timestamp) *guard.Refusal {
 	if t == 0 {
 		return b.refusal(guard.TimeOutOfRange, s, "a point has no time")
 	}
-	millis := int64(t / pcommon.Timestamp(time.Millisecond))
+	millis := millisOf(t)
 	if millis < b.oldest {
 		return b.refusal(guard.Retention, s, "a point is older than --retention keeps")
 	}

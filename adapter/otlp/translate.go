@@ -1,10 +1,10 @@
 package otlp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/prometheus/prometheus/model/histogram"
@@ -51,7 +51,7 @@ type translation struct {
 	streams    []string
 
 	firstPoint map[uint64]int32 // by series
-	written    map[seriesInstant]pointValue
+	written    map[seriesInstant]sample
 	// colliding holds the streams that share a series with another.
 	colliding map[string]bool
 }
@@ -59,11 +59,6 @@ type translation struct {
 type seriesInstant struct {
 	series uint64
 	t      int64
-}
-
-type pointValue struct {
-	point       int32
-	bits, count uint64
 }
 
 // translate fills a request with a batch's samples and refusals.
@@ -92,7 +87,7 @@ func newTranslation(ctx context.Context, request *ingest.Request, b *batch, limi
 		translated: make([]bool, count+1),
 		streams:    make([]string, count+1),
 		firstPoint: make(map[uint64]int32, count),
-		written:    make(map[seriesInstant]pointValue, count),
+		written:    make(map[seriesInstant]sample, count),
 		colliding:  map[string]bool{},
 	}
 }
@@ -149,41 +144,65 @@ func (t *translation) attribute(point int32) {
 
 // Append takes a point's number in place of its start time.
 func (t *translation) Append(_ promstorage.SeriesRef, series labels.Labels, number, at int64, v float64,
-	h *histogram.Histogram, fh *histogram.FloatHistogram, options promstorage.AppendV2Options,
+	h *histogram.Histogram, _ *histogram.FloatHistogram, options promstorage.AppendV2Options,
 ) (promstorage.SeriesRef, error) {
-	point := int32(number)
-	if point > 0 {
-		value := pointValue{point: point, bits: math.Float64bits(v)}
-		if h != nil {
-			value = pointValue{point: point, bits: math.Float64bits(h.Sum), count: h.Count}
-		}
-		t.translated[point] = true
-		t.noteCollisions(seriesInstant{series.Hash(), at}, value)
+	s := sample{point: int32(number), v: v, h: h}
+	if s.point > 0 {
+		point := &t.batch.points[s.point-1]
+		s.setStart(startOf(point.source.temporality, point.start, at))
+		t.translated[s.point] = true
 		if len(options.Exemplars) == 0 {
-			options.Exemplars = t.batch.points[point-1].exemplars
+			options.Exemplars = point.exemplars
+		}
+		instant := seriesInstant{series.Hash(), at}
+		t.noteStream(instant.series, s.point)
+		var err error
+		s, err = t.settle(instant, s)
+		if err != nil {
+			t.refuse(s.point, t.batch.refusal(guard.InvalidSample, point.source, err.Error()))
+			return 0, nil
 		}
 	}
-	_, err := t.Appender.Append(0, series, 0, at, v, h, fh, options)
-	t.attribute(point)
-	return 0, err
+	err := t.AppendWithStart(series, s.start, at, s.v, s.h, s.sum, options)
+	t.attribute(s.point)
+	return 0, cmp.Or(err, t.request.MemoryErr())
 }
 
-// noteCollisions notices two streams in one series, and a value that replaces another.
-func (t *translation) noteCollisions(at seriesInstant, value pointValue) {
-	first, taken := t.firstPoint[at.series]
+// noteStream notices two streams in one series.
+func (t *translation) noteStream(series uint64, point int32) {
+	first, taken := t.firstPoint[series]
 	if !taken {
-		t.firstPoint[at.series] = value.point
-	} else if t.streamOf(first) != t.streamOf(value.point) {
+		t.firstPoint[series] = point
+	} else if t.streamOf(first) != t.streamOf(point) {
 		t.colliding[t.streamOf(first)] = true
-		t.colliding[t.streamOf(value.point)] = true
+		t.colliding[t.streamOf(point)] = true
 	}
-	old, replaced := t.written[at]
-	t.written[at] = value
-	differs := old.bits != value.bits || old.count != value.count
-	if replaced && differs {
+}
+
+// settle returns what to write for a sample, given what the request already has for its instant.
+// The later entry wins in storage, so a delta carries the sum of those before it.
+func (t *translation) settle(at seriesInstant, s sample) (sample, error) {
+	if s.h != nil && s.start.IsDelta() {
+		// A bad histogram must not spoil a sum.
+		if err := s.h.Validate(); err != nil {
+			return s, err
+		}
+	}
+	old, taken := t.written[at]
+	switch {
+	case !taken:
+	case old.point != s.point && old.addsTo(s):
+		var err error
+		s, err = s.plus(old)
+		if err != nil {
+			return s, err
+		}
+	case old.differsFrom(s):
 		const fault = "a later point of the request has the same labels and millisecond, and replaces this one"
 		t.refuse(old.point, t.batch.refusal(guard.DuplicateSample, t.batch.points[old.point-1].source, fault))
 	}
+	t.written[at] = s
+	return s, nil
 }
 
 func (t *translation) streamOf(number int32) string {

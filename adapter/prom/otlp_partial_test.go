@@ -41,9 +41,9 @@ func TestOTLPPartialSuccess(t *testing.T) {
 		"a histogram is one point": {guard.MaxValueBytes, 1, 3, func(r resource) {
 			putAll(addHistogram(r, "h").Attributes(), long)
 		}},
-		"delta": {guard.Temporality, 2, 2, func(r resource) {
+		"an unknown temporality": {guard.Temporality, 2, 2, func(r resource) {
 			sum := addMetric(r, "", "d").SetEmptySum()
-			sum.SetAggregationTemporality(pmetric.AggregationTemporalityDelta)
+			sum.SetAggregationTemporality(3)
 			addPoint(sum.DataPoints(), "a=1", 1)
 			addPoint(sum.DataPoints(), "a=2", 1)
 		}},

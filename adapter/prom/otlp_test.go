@@ -91,7 +91,7 @@ func TestOTLPRefusals(t *testing.T) {
 		spoil  func(pmetric.Sum, pcommon.Map)
 	}{
 		"cumulative": {400, func(sum pmetric.Sum, _ pcommon.Map) {
-			sum.SetAggregationTemporality(pmetric.AggregationTemporalityDelta)
+			sum.SetAggregationTemporality(pmetric.AggregationTemporalityUnspecified)
 		}},
 		"max_value_bytes": {400, func(_ pmetric.Sum, a pcommon.Map) { a.PutStr("url", strings.Repeat("x", 5000)) }},
 		"too long":        {400, func(_ pmetric.Sum, a pcommon.Map) { a.PutStr("url", strings.Repeat("x", 17<<20)) }},
