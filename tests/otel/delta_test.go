@@ -109,10 +109,15 @@ func (s *site) restartAdapters(t *testing.T) {
 	}
 }
 
+// awaitNextPeriod keeps a pod's exports in different milliseconds. Otherwise one would pass for a repeat of the other.
+func (s *site) awaitNextPeriod() {
+	time.Sleep(time.Duration(5+s.random.IntN(100)) * time.Millisecond)
+}
+
 // trade runs some periods of export. A pod sells nothing in about half of them, but always in the first.
 func (s *site) trade(t *testing.T) {
 	for period := range 8 {
-		time.Sleep(time.Duration(5+s.random.IntN(100)) * time.Millisecond)
+		s.awaitNextPeriod()
 		for _, p := range s.pods {
 			if period == 0 || s.random.IntN(2) == 0 {
 				p.sell(t.Context(), s.random, 1+s.random.IntN(1<<s.random.IntN(9)))
@@ -124,6 +129,7 @@ func (s *site) trade(t *testing.T) {
 
 // exportDespite has the pods export during a fault, which is mended once they have had to send again.
 func (s *site) exportDespite(t *testing.T, mend func()) {
+	s.awaitNextPeriod()
 	const failures = 6
 	enough := s.balancer.BadGateways.Load() + failures
 	var exports errgroup.Group
