@@ -17,8 +17,8 @@ const (
 	// neighbourhood is how far around the samples their series are read, in milliseconds.
 	// It holds two samples of any series that a query would see without gaps.
 	neighbourhood = 5 * 60_000
-	// unknownMargin serves a series with too few samples to tell its interval.
-	unknownMargin = 500
+	// unknownInterval serves a series with too few samples to tell its own.
+	unknownInterval = 1000
 )
 
 // fillGaps adds to batch each sample that has no stored one of its series near it.
@@ -26,7 +26,7 @@ const (
 // Replicas scrape at different moments, and a sample's time is only when its scrape began. Two
 // replicas' samples that lie close together may be out of order, and a counter would seem to
 // reset. So a sample must be three quarters of an interval from its neighbours. No sample
-// between two of another replica's is, and a gap of two intervals always has one that is.
+// between two of another replica's is. Where one scrape is missing, half an interval must do.
 func fillGaps(ctx context.Context, db Storage, sent *samples, batch *journal.Batch) error {
 	bySeries := map[format.TSUID][]head.Entry{}
 	for _, e := range sent.entries {
@@ -50,9 +50,9 @@ func fillGaps(ctx context.Context, db Storage, sent *samples, batch *journal.Bat
 		for _, e := range entries {
 			offered = appendTime(offered, e.Point)
 		}
-		margin := marginFor(stored, sets.Sorted(offered))
+		interval := intervalOf(stored, sets.Sorted(offered))
 		for _, e := range entries {
-			if e.Point.Kind == format.Exemplar || isClear(stored, e.Point.T, margin) {
+			if e.Point.Kind == format.Exemplar || isClear(stored, e.Point.T, interval) {
 				sent.appendTo(batch, e)
 			}
 		}
@@ -80,10 +80,10 @@ func appendTime(times []int64, p format.Point) []int64 {
 	return append(times, p.T)
 }
 
-// marginFor takes the shorter of two guesses at the interval, so a series with irregular times errs
+// intervalOf takes the shorter of two guesses at a scrape interval, so a series with irregular times errs
 // towards keeping its samples. The stored times may be of several replicas. Their shortest step
 // would be no guess: one close pair would let in the next, and so on.
-func marginFor(stored, offered []int64) int64 {
+func intervalOf(stored, offered []int64) int64 {
 	interval := int64(math.MaxInt64)
 	if steps := sortedSteps(offered); len(steps) > 0 {
 		interval = steps[0]
@@ -92,9 +92,9 @@ func marginFor(stored, offered []int64) int64 {
 		interval = min(interval, steps[(len(steps)-1)/2])
 	}
 	if interval == math.MaxInt64 {
-		return unknownMargin
+		return unknownInterval
 	}
-	return interval * 3 / 4
+	return interval
 }
 
 func sortedSteps(times []int64) []int64 {
@@ -106,12 +106,19 @@ func sortedSteps(times []int64) []int64 {
 	return steps
 }
 
-// isClear reports a time with no stored one within the margin. A stored time itself is
+// isClear reports a time with no stored one near it. A stored time itself is
 // clear, since a sample for it is a repeat or a correction.
-func isClear(stored []int64, t, margin int64) bool {
+func isClear(stored []int64, t, interval int64) bool {
 	next, isStored := slices.BinarySearch(stored, t)
 	if isStored {
 		return true
+	}
+	margin := interval * 3 / 4
+	if next > 0 && next < len(stored) {
+		// A gap of about two intervals or more must leave a whole one clear, or every sample offered could miss it.
+		if gap := stored[next] - stored[next-1]; gap > interval*15/8 {
+			margin = min(margin, (gap-interval)/2)
+		}
 	}
 	clearBefore := next == 0 || t-stored[next-1] >= margin
 	clearAfter := next == len(stored) || stored[next]-t >= margin

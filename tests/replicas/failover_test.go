@@ -157,6 +157,9 @@ func checkOneCopy(t *testing.T, adapter *cluster.Server, s stretch, interval tim
 	for _, series := range all {
 		assert.NotContains(t, series.Metric, model.LabelName("__replica__"))
 		assert.EqualValues(t, "shop", series.Metric["cluster"])
+		// Each change of leader may shorten one step by a quarter.
+		scrapes := int(s.to.Sub(s.from)/interval) + 2
+		assert.LessOrEqual(t, len(series.Values), scrapes, "both replicas' samples in\n%s", series)
 		previous := s.from
 		for i, sample := range series.Values {
 			gap := sample.Timestamp.Time().Sub(previous)
@@ -170,8 +173,8 @@ func checkOneCopy(t *testing.T, adapter *cluster.Server, s stretch, interval tim
 	}
 	t.Logf("in %s, samples are %s to %s apart", s.length(), shortest, longest)
 	assert.LessOrEqual(t, longest, 2*interval, "a gap in\n%s", all)
-	// Of two replicas' scrapes, some lie within half an interval of each other.
-	assert.Greater(t, shortest, interval/2, "both replicas' samples in\n%s", all)
+	// A sample that stands in for one missed scrape may be half an interval from the next, less some jitter.
+	assert.Greater(t, shortest, interval*9/20, "a close pair in\n%s", all)
 
 	step := model.Duration(interval / 4)
 	sums := query[model.Matrix](t, adapter, fmt.Sprintf("sum(shop_workers)[%s:%s]", s.length(), step), s.to)
