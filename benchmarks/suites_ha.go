@@ -28,12 +28,8 @@ func haSuite(b *bench) {
 
 	var singles, pairs costs
 	turns := []func(){
-		func() {
-			singles.add(b.ingestBy(b.embedded(), "single", single, func(s *server) error { return deliverInStep(s, single) }))
-		},
-		func() {
-			pairs.add(b.ingestBy(b.embedded(), "pair", leader, func(s *server) error { return deliverInStep(s, leader, standby) }))
-		},
+		func() { singles.add(b.ingestInStep("single", single)) },
+		func() { pairs.add(b.ingestInStep("pair", leader, standby)) },
 	}
 	for round := range 5 {
 		turns[round%2]()
@@ -42,6 +38,11 @@ func haSuite(b *bench) {
 	const work, other = "A pair against a single sender", "one sender"
 	b.compare(work+": CPU", cost("s", 1.5, 0), median(pairs.cpu), median(singles.cpu).named(other))
 	b.compare(work+": disk a sample", cost("bytes", 1.02, 0), median(pairs.disk), median(singles.disk).named(other))
+}
+
+// ingestInStep measures a fresh embedded store, which must end up with one replica's samples.
+func (b *bench) ingestInStep(phase string, replicas ...*load) ingestion {
+	return b.ingestBy(b.embedded(), phase, replicas[0], func(s *server) error { return deliverInStep(s, replicas) })
 }
 
 // costs is the server's CPU seconds and its disk, for each of several loads.
@@ -78,7 +79,7 @@ func (s *shard) catchUp(passed, steps int) error {
 
 // deliverInStep delivers the replicas' loads of one stretch. Left to race, a shard
 // would get minutes ahead of another, which is a reason for a failover.
-func deliverInStep(s *server, replicas ...*load) error {
+func deliverInStep(s *server, replicas []*load) error {
 	var shards []*shard
 	for _, l := range replicas {
 		for _, bodies := range l.bodies() {
