@@ -10,6 +10,8 @@ import (
 	"github.com/prometheus/common/model"
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/pmetric"
+
+	"github.com/promtsd/promtsd/storage/metadata"
 )
 
 const (
@@ -99,6 +101,8 @@ type pointSource struct {
 	metric        pmetric.Metric
 	// temporality is unspecified for a gauge.
 	temporality pmetric.AggregationTemporality
+	// metadata is what the translator has said of the metric.
+	metadata metadata.Metadata
 }
 
 func hashScope(scope pcommon.InstrumentationScope) string {

@@ -1,12 +1,20 @@
 // Package otlp receives OpenTelemetry's metrics over HTTP. It screens a request's points,
 // has Prometheus's translator turn them into samples, and hands those to the append path.
 //
+// That is slow, and senders repeat their series. So a memo keeps the names that the translator
+// gave, and a protobuf request that is known and usual throughout is read in place.
+//
 // A Handler is safe for concurrent use.
 package otlp
 
 import (
+	"context"
+	"errors"
 	"mime"
 	"net/http"
+	"reflect"
+	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/prometheus/config"
 
@@ -18,6 +26,9 @@ import (
 // The translator repeats target_info over the time that a request spans, so a few bytes
 // can ask for millions of samples. A request may give this many more than it has bytes.
 const maxExtraSamples = 100_000
+
+// defaultLookback is Prometheus's.
+const defaultLookback = 5 * time.Minute
 
 // Storage is what a Handler needs of a database.
 type Storage interface {
@@ -37,14 +48,16 @@ type Options struct {
 
 // Handler serves OTLP's route for metrics.
 type Handler struct {
-	options  Options
-	protocol *ingest.Protocol
+	options   Options
+	protocol  *ingest.Protocol
+	memo      atomic.Pointer[memo]
+	memoBytes int
 }
 
 // New returns a handler. An ingester can serve only one.
 func New(options Options) *Handler {
 	protocol := options.Ingester.LabelsProtocol("otlp").WithoutForecasts().Deduplicated()
-	return &Handler{options: options, protocol: protocol}
+	return &Handler{options: options, protocol: protocol, memoBytes: int(options.Ingester.Memory().SeriesCache() / 2)}
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -77,24 +90,88 @@ func (h *Handler) write(w http.ResponseWriter, r *http.Request, isJSON bool) (pa
 		return partialSuccess{}, err
 	}
 	defer body.Release()
-	if err := httpio.AccountOf(r.Context()).Charge(decodedBytes(body.Bytes, isJSON)); err != nil {
+	in := h.receive(r.Context(), sender, body.Bytes, isJSON)
+	filled, err := h.fill(in)
+	if err != nil {
 		return partialSuccess{}, err
 	}
-	metrics, err := decode(body.Bytes, isJSON)
+	return filled.store()
+}
+
+// incoming is a request, with the settings that hold for all of it.
+type incoming struct {
+	ctx    context.Context
+	sender string
+	body   []byte
+	isJSON bool
+	// memo is the one for the otlp block in force.
+	memo     *memo
+	lookback time.Duration
+	// oldest is the first millisecond that retention keeps.
+	oldest int64
+	// limit is the most entries that the request may come to.
+	limit int
+}
+
+func (h *Handler) receive(ctx context.Context, sender string, body []byte, isJSON bool) *incoming {
+	in := &incoming{
+		ctx: ctx, sender: sender, body: body, isJSON: isJSON,
+		memo:     h.memoFor(h.options.Config()),
+		lookback: defaultLookback,
+		oldest:   h.options.DB.Oldest(),
+		limit:    min(ingest.MaxEntries, maxExtraSamples+len(body)),
+	}
+	if h.options.Lookback != nil {
+		// target_info is repeated twice in this time, so a tiny one would flood the request.
+		in.lookback = max(h.options.Lookback().Delta, time.Minute)
+	}
+	return in
+}
+
+// memoFor begins a new memo if the last was for other settings, or is spent.
+func (h *Handler) memoFor(block config.OTLPConfig) *memo {
+	current := h.memo.Load()
+	if current == nil || current.isSpent() || !reflect.DeepEqual(current.block, block) {
+		current = newMemo(block, h.memoBytes)
+		h.memo.Store(current)
+	}
+	return current
+}
+
+// fill turns a request into entries: from the memo if that can do so, and otherwise by the translator.
+func (h *Handler) fill(in *incoming) (*filling, error) {
+	replayed, miss := replay(in, h.protocol)
+	if miss == nil {
+		return replayed, nil
+	}
+	translated, err := h.translate(in)
+	if err != nil {
+		return nil, err
+	}
+	if errors.Is(miss, errUnknown) {
+		learn(in, translated)
+	}
+	return &translated.filling, nil
+}
+
+func (h *Handler) translate(in *incoming) (*translation, error) {
+	if err := httpio.AccountOf(in.ctx).Charge(decodedBytes(in.body, in.isJSON)); err != nil {
+		return nil, err
+	}
+	metrics, err := decode(in.body, in.isJSON)
 	if err != nil {
 		err = httpio.BadRequest("the body is not a valid OTLP metrics request: %.500v", err)
-		h.protocol.RefuseWhole(sender, 0, err)
-		return partialSuccess{}, err
+		h.protocol.RefuseWhole(in.sender, 0, err)
+		return nil, err
 	}
 	points := metrics.DataPointCount()
-	limit := min(ingest.MaxEntries, maxExtraSamples+len(body.Bytes))
-	begin := func() *ingest.Request { return h.protocol.Begin(sender) }
-	screened := screen(metrics, h.settings(), h.options.DB.Oldest())
-	translated := translate(r.Context(), begin, screened, limit)
+	begin := func() *ingest.Request { return h.protocol.Begin(in.sender) }
+	screened := screen(metrics, settingsOf(in.memo.block, in.lookback), in.oldest)
+	translated := translate(in.ctx, begin, screened, in.limit)
 	if translated.Overflowed() {
 		err = translated.Commit()
-		h.protocol.RefuseWhole(sender, points, err)
-		return partialSuccess{}, err
+		h.protocol.RefuseWhole(in.sender, points, err)
+		return nil, err
 	}
-	return translated.store()
+	return translated, nil
 }

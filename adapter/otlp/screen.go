@@ -180,17 +180,25 @@ func (b *batch) checkScale(s *pointSource, p pmetric.ExponentialHistogramDataPoi
 
 // checkTime comes before the append path's check, or target_info would be repeated up to such a time.
 func (b *batch) checkTime(s *pointSource, t pcommon.Timestamp) *guard.Refusal {
-	if t == 0 {
-		return b.refusal(guard.TimeOutOfRange, s, "a point has no time")
+	reason, fault := timeFault(t, b.oldest)
+	if fault == "" {
+		return nil
 	}
-	millis := millisOf(t)
-	if millis < b.oldest {
-		return b.refusal(guard.Retention, s, "a point is older than --retention keeps")
+	return b.refusal(reason, s, fault)
+}
+
+// timeFault returns no fault for a time that can be stored.
+func timeFault(t pcommon.Timestamp, oldest int64) (reason guard.Reason, fault string) {
+	switch {
+	case t == 0:
+		return guard.TimeOutOfRange, "a point has no time"
+	case millisOf(t) < oldest:
+		return guard.Retention, "a point is older than --retention keeps"
+	case millisOf(t) > format.MaxTime:
+		return guard.TimeOutOfRange, "a point's time is later than row keys can hold"
+	default:
+		return "", ""
 	}
-	if millis > format.MaxTime {
-		return b.refusal(guard.TimeOutOfRange, s, "a point's time is later than row keys can hold")
-	}
-	return nil
 }
 
 func (b *batch) checkAttributes(s *pointSource, attributes pcommon.Map) *guard.Refusal {
@@ -229,11 +237,18 @@ func gaugeExemplars(sent pmetric.ExemplarSlice) (exemplars []exemplar.Exemplar) 
 		if e.ValueType() == pmetric.ExemplarValueTypeInt {
 			value = float64(e.IntValue())
 		}
-		trace := labels.NewBuilder(labels.EmptyLabels())
-		trace.Set("trace_id", e.TraceID().String())
-		trace.Set("span_id", e.SpanID().String())
-		at := e.Timestamp().AsTime().UnixMilli()
-		exemplars = append(exemplars, exemplar.Exemplar{Labels: trace.Labels(), Value: value, Ts: at, HasTs: true})
+		exemplars = append(exemplars, traceExemplar(e.TraceID(), e.SpanID(), e.Timestamp(), value))
 	}
 	return exemplars
+}
+
+func traceExemplar(trace pcommon.TraceID, span pcommon.SpanID, at pcommon.Timestamp, value float64) exemplar.Exemplar {
+	ids := make([]labels.Label, 0, 2)
+	if !span.IsEmpty() {
+		ids = append(ids, labels.Label{Name: "span_id", Value: span.String()})
+	}
+	if !trace.IsEmpty() {
+		ids = append(ids, labels.Label{Name: "trace_id", Value: trace.String()})
+	}
+	return exemplar.Exemplar{Labels: labels.New(ids...), Value: value, Ts: at.AsTime().UnixMilli(), HasTs: true}
 }

@@ -3,23 +3,21 @@ package otlp
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
+	"github.com/prometheus/prometheus/config"
 	"github.com/prometheus/prometheus/model/histogram"
 	"github.com/prometheus/prometheus/model/labels"
 	promstorage "github.com/prometheus/prometheus/storage"
 	"github.com/prometheus/prometheus/storage/remote/otlptranslator/prometheusremotewrite"
 
 	"github.com/promtsd/promtsd/adapter/guard"
-	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/adapter/ingest"
 )
 
-func (h *Handler) settings() prometheusremotewrite.Settings {
-	block := h.options.Config()
-	settings := prometheusremotewrite.Settings{
+func settingsOf(block config.OTLPConfig, lookback time.Duration) prometheusremotewrite.Settings {
+	return prometheusremotewrite.Settings{
 		AddMetricSuffixes:                    block.TranslationStrategy.ShouldAddSuffixes(),
 		AllowUTF8:                            !block.TranslationStrategy.ShouldEscape(),
 		PromoteResourceAttributes:            prometheusremotewrite.NewPromoteResourceAttributes(block),
@@ -28,24 +26,17 @@ func (h *Handler) settings() prometheusremotewrite.Settings {
 		PromoteScopeMetadata:                 block.PromoteScopeMetadata,
 		LabelNameUnderscoreSanitization:      block.LabelNameUnderscoreSanitization,
 		LabelNamePreserveMultipleUnderscores: block.LabelNamePreserveMultipleUnderscores,
+		LookbackDelta:                        lookback,
 	}
-	if h.options.Lookback != nil {
-		// target_info is repeated twice in this time, so a tiny one would flood the request.
-		settings.LookbackDelta = max(h.options.Lookback().Delta, time.Minute)
-	}
-	return settings
 }
 
-// translation is one pass of Prometheus's translator over a batch. It knows the
-// point behind each entry, so that refusals can be counted in points.
+// translation is one pass of Prometheus's translator over a batch.
 type translation struct {
 	*ingest.Appender
-	ctx context.Context
-	// request is the one that the appender fills.
-	request *ingest.Request
-	batch   *batch
-	// pointOf is 0 for an entry that is no point's value, such as an exemplar or target_info.
-	pointOf []int32
+	filling
+	batch *batch
+	// faulty reports a refusal, or streams that had to be told apart.
+	faulty bool
 	// These are indexed by a point's number.
 	translated []bool
 	streams    []string
@@ -71,6 +62,7 @@ func translate(ctx context.Context, begin func() *ingest.Request, b *batch, limi
 	t.request.Discard()
 	t.separateStreams()
 	t = newTranslation(ctx, begin(), b, limit)
+	t.faulty = true
 	t.run()
 	return t
 }
@@ -81,8 +73,7 @@ func newTranslation(ctx context.Context, request *ingest.Request, b *batch, limi
 	count := len(b.points)
 	return &translation{
 		Appender:   appender,
-		ctx:        ctx,
-		request:    request,
+		filling:    filling{ctx: ctx, request: request, points: count, removed: len(b.removed)},
 		batch:      b,
 		translated: make([]bool, count+1),
 		streams:    make([]string, count+1),
@@ -130,16 +121,9 @@ func (t *translation) convert() (err error) {
 }
 
 func (t *translation) refuse(point int32, refusal *guard.Refusal) {
+	t.faulty = true
 	t.request.Refuse(refusal)
 	t.attribute(point)
-}
-
-// attribute gives the first new entry to a point. Any others are its exemplars.
-func (t *translation) attribute(point int32) {
-	for len(t.pointOf) < t.request.Len() {
-		t.pointOf = append(t.pointOf, point)
-		point = 0
-	}
 }
 
 // Append takes a point's number in place of its start time.
@@ -151,6 +135,7 @@ func (t *translation) Append(_ promstorage.SeriesRef, series labels.Labels, numb
 		point := &t.batch.points[s.point-1]
 		s.setStart(startOf(point.source.temporality, point.start, at))
 		t.translated[s.point] = true
+		point.source.metadata = ingest.MetadataOf(options)
 		if len(options.Exemplars) == 0 {
 			options.Exemplars = point.exemplars
 		}
@@ -225,42 +210,4 @@ func (t *translation) separateStreams() {
 			point.attributes.PutStr(scopeLabel, point.source.scope.Name())
 		}
 	}
-}
-
-// store commits the entries. It fails with a 400 only if no point left a sample.
-func (t *translation) store() (partialSuccess, error) {
-	if t.ctx.Err() != nil {
-		return partialSuccess{}, errors.Join(t.ctx.Err(), t.Rollback())
-	}
-	result, err := t.request.Commit(t.ctx)
-	if err != nil {
-		return partialSuccess{}, fmt.Errorf("storing the samples: %w", err)
-	}
-	if len(result.Refused) == 0 {
-		return partialSuccess{}, nil
-	}
-	rejected, stored := t.tally(result.Refused)
-	message := fmt.Sprintf("%d of %d data points were refused; the first fault: %s",
-		rejected, len(t.batch.points)+len(t.batch.removed), result.Refused[0].Message)
-	if rejected > 0 && !stored {
-		return partialSuccess{}, httpio.BadRequest("%s", message)
-	}
-	return partialSuccess{Rejected: int64(rejected), Message: message}, nil
-}
-
-// tally counts the points that lost any sample, and reports whether any point kept one.
-func (t *translation) tally(refused []ingest.Refused) (rejected int, stored bool) {
-	lost := map[int32]bool{}
-	for entry, point := range t.pointOf {
-		isRefused := len(refused) > 0 && refused[0].Entry == entry
-		if isRefused {
-			refused = refused[1:]
-		}
-		if point > 0 && isRefused {
-			lost[point] = true
-		} else if point > 0 {
-			stored = true
-		}
-	}
-	return len(t.batch.removed) + len(lost), stored
 }

@@ -1,0 +1,413 @@
+package otlp
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/prometheus/otlptranslator"
+	"github.com/prometheus/prometheus/config"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/collector/pdata/pmetric"
+
+	"github.com/promtsd/promtsd/adapter/guard"
+	"github.com/promtsd/promtsd/adapter/ingest"
+	"github.com/promtsd/promtsd/query"
+	"github.com/promtsd/promtsd/storage/storagetest"
+)
+
+const baseNanos = pcommon.Timestamp(1_800_000_000_000 * 1e6)
+
+// oldestFixed is a retention that keeps the day before baseNanos.
+type oldestFixed struct{}
+
+func (oldestFixed) Oldest() int64 { return millisOf(baseNanos) - 24*time.Hour.Milliseconds() }
+
+func newHandler(t testing.TB) *Handler {
+	db := storagetest.Open(t)
+	anyDate := guard.DefaultLimits()
+	anyDate.MaxFuture.Lead = 0
+	guards := guard.New(db, anyDate, nil, nil)
+	t.Cleanup(guards.Close)
+	defaults := func() config.OTLPConfig { return config.DefaultOTLPConfig }
+	return New(Options{DB: oldestFixed{}, Ingester: ingest.New(db, guards, nil), Config: defaults})
+}
+
+func marshal(t testing.TB, metrics pmetric.Metrics) []byte {
+	body, err := new(pmetric.ProtoMarshaler).MarshalMetrics(metrics)
+	require.NoError(t, err)
+	return body
+}
+
+// describe ends a request, and returns all of it that storing and answering depend on.
+func describe(f *filling) []string {
+	defer f.request.Discard()
+	lines := []string{fmt.Sprintf("%d points, %d removed, of %v", f.points, f.removed, f.pointOf)}
+	for i := range f.request.Len() {
+		key, p, blob := f.request.Entry(i)
+		lines = append(lines, fmt.Sprintf("%q %+v %x", key, p, blob))
+	}
+	for _, m := range f.request.Metadata() {
+		lines = append(lines, fmt.Sprintf("%q", m))
+	}
+	return lines
+}
+
+// compare replays a body if it can, and checks that against the translator. Otherwise it lets the memo learn.
+func compare(t testing.TB, h *Handler, body []byte) (replayed bool) {
+	in := h.receive(t.Context(), "test", body, false)
+	fast, miss := replay(in, h.protocol)
+	if miss != nil {
+		filled, err := h.fill(in)
+		if err == nil {
+			filled.request.Discard()
+		}
+		return false
+	}
+	slow, err := h.translate(in)
+	if assert.NoError(t, err, "%x", body) {
+		assert.Equal(t, describe(&slow.filling), describe(fast), "%x", body)
+	}
+	return true
+}
+
+// blocks are settings that each change some name.
+var blocks = []config.OTLPConfig{
+	config.DefaultOTLPConfig,
+	{TranslationStrategy: otlptranslator.NoTranslation, PromoteScopeMetadata: true},
+	{TranslationStrategy: otlptranslator.UnderscoreEscapingWithSuffixes, PromoteAllResourceAttributes: true},
+	{PromoteScopeMetadata: true, KeepIdentifyingResourceAttributes: true, PromoteResourceAttributes: []string{"zone"}},
+	{ConvertHistogramsToNHCB: true},
+}
+
+// generator draws names from few choices, so that streams recur and collide. What
+// names a series comes from shape, and what changes between requests from values.
+type generator struct{ shape, values *rand.Rand }
+
+func newGenerator(shape, values uint64) generator {
+	return generator{rand.New(rand.NewPCG(shape, 1)), rand.New(rand.NewPCG(values, 2))}
+}
+
+func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
+
+// rarely returns the usual value, or now and then one of the others.
+func rarely[T any](r *rand.Rand, usual T, others ...T) T {
+	if r.IntN(40) > 0 {
+		return usual
+	}
+	return pick(r, others...)
+}
+
+func (g generator) attributes(into pcommon.Map, keys ...string) {
+	for range g.shape.IntN(4) {
+		key := rarely(g.shape, pick(g.shape, keys...), "", "job", "instance", "le", "quantile", "__name__")
+		if g.shape.IntN(5) == 0 {
+			into.PutInt(key, 1)
+		} else {
+			into.PutStr(key, pick(g.shape, "", "1", "x", strings.Repeat("long", 40)))
+		}
+	}
+}
+
+func (g generator) request() pmetric.Metrics {
+	metrics := pmetric.NewMetrics()
+	for range 1 + g.shape.IntN(3) {
+		resource := metrics.ResourceMetrics().AppendEmpty()
+		g.attributes(resource.Resource().Attributes(), "host.name", "zone", serviceName, serviceInstance)
+		if g.shape.IntN(4) == 0 {
+			metrics.ResourceMetrics().At(0).Resource().CopyTo(resource.Resource())
+		}
+		for range rarely(g.shape, 1, 0, 2, 2) {
+			scope := resource.ScopeMetrics().AppendEmpty()
+			scope.Scope().SetName(pick(g.shape, "", "one", "two"))
+			scope.SetSchemaUrl(pick(g.shape, "", "url"))
+			g.attributes(scope.Scope().Attributes(), "s")
+			for range g.shape.IntN(4) {
+				g.metric(scope.Metrics().AppendEmpty())
+			}
+		}
+	}
+	return metrics
+}
+
+func (g generator) metric(m pmetric.Metric) {
+	m.SetName(rarely(g.shape, pick(g.shape, "a.b", "a_b", "c", "c_count", "d", "e", "f"), "", "target_info"))
+	m.SetUnit(pick(g.shape, "", "s", "1"))
+	m.SetDescription(pick(g.shape, "", "Help."))
+	temporality := pmetric.AggregationTemporality(rarely(g.shape, 1+g.shape.IntN(2), 0))
+	points := g.shape.IntN(3)
+	switch rarely(g.shape, pick(g.shape, "gauge", "sum", "histogram", "summary"), "exponential", "none") {
+	case "gauge":
+		g.numbers(m.SetEmptyGauge().DataPoints(), points)
+	case "sum":
+		m.SetEmptySum().SetAggregationTemporality(temporality)
+		m.Sum().SetIsMonotonic(g.shape.IntN(2) == 0)
+		g.numbers(m.Sum().DataPoints(), points)
+	case "histogram":
+		m.SetEmptyHistogram().SetAggregationTemporality(temporality)
+		for range points {
+			g.histogram(m.Histogram().DataPoints().AppendEmpty())
+		}
+	case "summary":
+		m.SetEmptySummary()
+		for range points {
+			g.summary(m.Summary().DataPoints().AppendEmpty())
+		}
+	case "exponential":
+		m.SetEmptyExponentialHistogram().SetAggregationTemporality(temporality)
+		g.common(m.ExponentialHistogram().DataPoints().AppendEmpty())
+	}
+}
+
+type anyPoint interface {
+	dataPoint
+	SetTimestamp(at pcommon.Timestamp)
+	SetFlags(flags pmetric.DataPointFlags)
+}
+
+func (g generator) common(p anyPoint) {
+	g.attributes(p.Attributes(), "k.l", "k_l", "m", "n")
+	at := baseNanos + pcommon.Timestamp(pick(g.values, 0, 1, g.values.Int64N(int64(10*time.Minute))))
+	p.SetTimestamp(rarely(g.values, at, 0, 1, math.MaxUint64, at+1e17))
+	p.SetStartTimestamp(pick(g.values, 0, at, at-5e9, at+5e9, math.MaxUint64))
+	p.SetFlags(rarely[pmetric.DataPointFlags](g.values, 0, 1, 1, 2))
+}
+
+func (g generator) float() float64 {
+	const staleBits = 0x7ff0000000000002
+	return rarely(g.values, 4*g.values.Float64(), 0, 1, math.NaN(), math.Inf(1), math.Float64frombits(staleBits))
+}
+
+func (g generator) numbers(points pmetric.NumberDataPointSlice, count int) {
+	for range count {
+		p := points.AppendEmpty()
+		g.common(p)
+		g.exemplars(p.Exemplars())
+		switch rarely(g.values, pick(g.values, "int", "double"), "none") {
+		case "int":
+			p.SetIntValue(int64(g.values.Uint64()))
+		case "double":
+			p.SetDoubleValue(g.float())
+		}
+	}
+}
+
+func (g generator) histogram(p pmetric.HistogramDataPoint) {
+	g.common(p)
+	g.exemplars(p.Exemplars())
+	p.SetCount(g.values.Uint64N(100))
+	p.SetMin(g.float())
+	p.SetMax(g.float())
+	if rarely(g.values, true, false) {
+		p.SetSum(g.float())
+	}
+	bounds := pick(g.shape, nil, []float64{1}, []float64{1, 2, 3})
+	bounds = rarely(g.values, bounds, []float64{2}, []float64{1, 1}, []float64{1, math.Inf(1)}, []float64{3, math.NaN(), 1})
+	p.ExplicitBounds().FromRaw(bounds)
+	for range rarely(g.values, len(bounds)+1, 0, 1, len(bounds), len(bounds)+2) {
+		p.BucketCounts().Append(rarely(g.values, g.values.Uint64N(9), math.MaxUint64))
+	}
+}
+
+func (g generator) summary(p pmetric.SummaryDataPoint) {
+	g.common(p)
+	p.SetCount(g.values.Uint64N(3))
+	p.SetSum(g.float())
+	for i := range g.shape.IntN(3) {
+		quantile := p.QuantileValues().AppendEmpty()
+		quantile.SetQuantile(rarely(g.values, float64(i)/2, 0, 0.9))
+		quantile.SetValue(g.float())
+	}
+}
+
+func (g generator) exemplars(into pmetric.ExemplarSlice) {
+	for range pick(g.values, 0, 0, 0, 1, 3) {
+		e := into.AppendEmpty()
+		e.SetTimestamp(pick(g.values, 0, baseNanos, baseNanos-1e9, math.MaxUint64))
+		e.SetTraceID(pcommon.TraceID{byte(g.values.IntN(3))})
+		e.SetSpanID(pcommon.SpanID{byte(g.values.IntN(3))})
+		switch rarely(g.values, pick(g.values, "int", "double"), "none", "attribute") {
+		case "int":
+			e.SetIntValue(g.values.Int64N(5) - 1)
+		case "double":
+			e.SetDoubleValue(g.float())
+		case "attribute":
+			e.SetIntValue(1)
+			e.FilteredAttributes().PutStr("user", "u")
+		}
+	}
+}
+
+func TestReplayAddsWhatTheTranslatorWould(t *testing.T) {
+	seed := rand.Uint64()
+	t.Logf("seed %d", seed)
+	random := rand.New(rand.NewPCG(seed, 0))
+	h := newHandler(t)
+	const shapes, repeats = 300, 6
+	for _, block := range blocks {
+		h.options.Config = func() config.OTLPConfig { return block }
+		replayed := 0
+		for shape := range uint64(shapes) {
+			for range repeats {
+				lookback := &query.Lookback{Delta: pick(random, time.Second, 5*time.Minute, time.Hour)}
+				h.options.Lookback = func() *query.Lookback { return lookback }
+				body := marshal(t, newGenerator(seed+shape, random.Uint64()).request())
+				compare(t, h, body)
+				if compare(t, h, body) {
+					replayed++
+				}
+				require.False(t, t.Failed())
+			}
+		}
+		require.Greater(t, replayed, shapes*repeats/5, "too few requests took the fast path to test it")
+	}
+}
+
+func TestReplaysAndLessonsAtOnce(t *testing.T) {
+	h := newHandler(t)
+	var senders sync.WaitGroup
+	for sender := range uint64(4) {
+		senders.Go(func() {
+			for shape := range uint64(200) {
+				compare(t, h, marshal(t, newGenerator(shape, sender).request()))
+			}
+		})
+	}
+	senders.Wait()
+}
+
+// FuzzReplay has the memo learn one body, and then sends another cold and warm.
+func FuzzReplay(f *testing.F) {
+	for shape := range uint64(40) {
+		f.Add(byte(shape), marshal(f, newGenerator(shape, 1).request()), marshal(f, newGenerator(shape, 2).request()))
+	}
+	h := newHandler(f)
+	f.Fuzz(func(t *testing.T, block byte, first, second []byte) {
+		h.options.Config = func() config.OTLPConfig { return blocks[int(block)%len(blocks)] }
+		h.memo.Store(nil)
+		for _, body := range [][]byte{first, second, second, first, slices.Concat(first, second)} {
+			compare(t, h, body)
+		}
+	})
+}
+
+// fleet is some hosts' scrapes at a time: 500 points each, of which nine are histograms and one a summary.
+func fleet(firstHost, hosts int, at pcommon.Timestamp) pmetric.Metrics {
+	metrics := pmetric.NewMetrics()
+	for host := range hosts {
+		resource := metrics.ResourceMetrics().AppendEmpty()
+		resource.Resource().Attributes().PutStr(serviceName, "node")
+		resource.Resource().Attributes().PutStr("host.name", fmt.Sprintf("host-%d.example.com", firstHost+host))
+		scope := resource.ScopeMetrics().AppendEmpty()
+		scope.Scope().SetName("hostmetrics")
+		for family := range 100 {
+			metric := scope.Metrics().AppendEmpty()
+			metric.SetName(fmt.Sprintf("node.subsystem.family_%d", family))
+			metric.SetDescription("What the kernel has counted for this family.")
+			fillFamily(metric, family, at)
+		}
+	}
+	return metrics
+}
+
+func fillFamily(metric pmetric.Metric, family int, at pcommon.Timestamp) {
+	place := func(p anyPoint, number int) {
+		p.SetStartTimestamp(baseNanos - 1e12)
+		p.SetTimestamp(at)
+		p.Attributes().PutStr("device", fmt.Sprintf("nvme%dn1", number))
+		p.Attributes().PutStr("mode", "system")
+	}
+	var numbers pmetric.NumberDataPointSlice
+	switch {
+	case family == 0:
+		place(metric.SetEmptySummary().DataPoints().AppendEmpty(), 0)
+		return
+	case family == 1:
+		metric.SetEmptyHistogram().SetAggregationTemporality(pmetric.AggregationTemporalityDelta)
+		for number := range 9 {
+			p := metric.Histogram().DataPoints().AppendEmpty()
+			place(p, number)
+			p.SetCount(9)
+			p.SetSum(4)
+			p.ExplicitBounds().Append(0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5)
+			p.BucketCounts().Append(1, 1, 1, 1, 1, 1, 1, 1, 1)
+		}
+		exemplar := metric.Histogram().DataPoints().At(0).Exemplars().AppendEmpty()
+		exemplar.SetDoubleValue(0.3)
+		exemplar.SetTraceID(pcommon.TraceID{1})
+		return
+	case family%2 == 0:
+		numbers = metric.SetEmptyGauge().DataPoints()
+	default:
+		metric.SetEmptySum().SetAggregationTemporality(pmetric.AggregationTemporalityCumulative)
+		metric.Sum().SetIsMonotonic(true)
+		numbers = metric.Sum().DataPoints()
+	}
+	for number := range 5 {
+		p := numbers.AppendEmpty()
+		place(p, number)
+		p.SetDoubleValue(float64(millisOf(at) % 1e6))
+	}
+}
+
+func TestKnownResourcesAreReplayedInAnyBatch(t *testing.T) {
+	h := newHandler(t)
+	require.False(t, compare(t, h, marshal(t, fleet(0, 2, baseNanos))))
+	require.False(t, compare(t, h, marshal(t, fleet(2, 2, baseNanos))))
+	require.True(t, compare(t, h, marshal(t, fleet(1, 2, baseNanos+1e9))))
+	require.False(t, compare(t, h, marshal(t, fleet(3, 2, baseNanos+1e9))), "one host is new")
+}
+
+func TestAFullMemoKeepsWhatItHasForAWhile(t *testing.T) {
+	h := newHandler(t)
+	h.memoBytes = 200_000
+	early := marshal(t, fleet(0, 1, baseNanos))
+	late := marshal(t, fleet(1, 1, baseNanos))
+	compare(t, h, early)
+	compare(t, h, late)
+	require.True(t, compare(t, h, early))
+	require.False(t, compare(t, h, late))
+
+	h.memo.Load().began = time.Now().Add(-2 * minMemoLife)
+	compare(t, h, late)
+	require.True(t, compare(t, h, late))
+}
+
+// BenchmarkFill times decoding and naming, for 100 hosts in requests of 2,000 points.
+func BenchmarkFill(b *testing.B) {
+	var bodies [][]byte
+	for first := 0; first < 100; first += 4 {
+		bodies = append(bodies, marshal(b, fleet(first, 4, baseNanos)))
+	}
+	for _, arm := range []struct {
+		name      string
+		memoBytes int
+	}{{"translated", 0}, {"replayed", 1 << 30}} {
+		b.Run(arm.name, func(b *testing.B) {
+			h := newHandler(b)
+			h.memoBytes = arm.memoBytes
+			fillAll := func() (samples int) {
+				for _, body := range bodies {
+					filled, err := h.fill(h.receive(b.Context(), "bench", body, false))
+					require.NoError(b, err)
+					samples += filled.request.Len()
+					filled.request.Discard()
+				}
+				return samples
+			}
+			samples := fillAll()
+			b.ReportAllocs()
+			for b.Loop() {
+				fillAll()
+			}
+			b.ReportMetric(float64(b.Elapsed())/float64(b.N*samples), "ns/sample")
+		})
+	}
+}
