@@ -17,7 +17,7 @@ import (
 type learner struct {
 	memo       *memo
 	translated *translation
-	// resource, point and entry are how far the walk has come.
+	// resource, number and entry are how far the walk has come.
 	resource int
 	number   int32
 	entry    int
@@ -26,15 +26,14 @@ type learner struct {
 
 // learn takes only a translation with no fault. There the points' numbers are in the
 // order of the walk, and no name owes anything to the rest of the request.
-func learn(in *incoming, translated *translation) {
-	m := in.memo
-	if translated.faulty || translated.request.MemoryErr() != nil || m.full.Load() {
+func (m *memo) learn(body []byte, translated *translation) {
+	if !translated.isFaultless() || m.full.Load() {
 		return
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	// What was learnt before an error holds all the same.
-	_ = new(walker).walk(in.body, &learner{memo: m, translated: translated})
+	_ = new(walker).walk(body, &learner{memo: m, translated: translated})
 }
 
 func (l *learner) part(key []byte) (*part, error) {
@@ -53,25 +52,22 @@ func (l *learner) part(key []byte) (*part, error) {
 	return added, l.memo.addPart(key, added)
 }
 
-func (l *learner) point(p *rawPoint, metric *part) error {
+func (l *learner) point(p *rawPoint, metric *part) (left bool, err error) {
+	source := l.translated.batch.points[l.number].source
+	metric.temporality = source.temporality
+	metric.metadata = source.metadata
 	l.number++
-	if l.gatherSeries() != len(p.values) {
-		return errUnusual
+	if l.gatherSeries() != len(p.values) || p.isUnusual {
+		return false, nil
 	}
 	_, known := l.memo.find(p.key, 0)
 	if known {
-		return nil
+		return false, nil
 	}
-	source := l.translated.batch.points[l.number-1].source
-	if source.metadata.Family == "" { // Its series have no name, and are refused later.
-		return errUnusual
-	}
-	metric.temporality = source.temporality
-	metric.metadata = source.metadata
-	return l.memo.addStream(p.key, l.series)
+	return false, l.memo.addStream(p.key, l.series)
 }
 
-// gatherSeries sets series to the keys of the current point's floats, and counts them.
+// gatherSeries sets series to the keys of the current point's values, and counts them.
 func (l *learner) gatherSeries() (count int) {
 	l.series = l.series[:0]
 	pointOf := l.translated.pointOf
@@ -99,6 +95,7 @@ func findTargetInfo(ctx context.Context, resource pcommon.Resource, settings pro
 	metric := alone.ScopeMetrics().AppendEmpty().Metrics().AppendEmpty()
 	metric.SetName("probe")
 	metric.SetEmptyGauge().DataPoints().AppendEmpty()
+	settings.DisableTargetInfo = false
 	_, err := prometheusremotewrite.NewPrometheusConverter(targetInfoFinder{into: into}).FromMetrics(ctx, metrics, settings)
 	return err
 }

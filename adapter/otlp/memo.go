@@ -125,7 +125,7 @@ func (m *memo) addPart(key []byte, added *part) error {
 
 func (m *memo) addStream(key, series []byte) error {
 	if len(series) > maxSeriesBytes {
-		return errUnusual
+		return nil
 	}
 	if err := m.reserve(streamBytes + len(key) + len(series)); err != nil {
 		return err

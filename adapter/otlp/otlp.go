@@ -2,7 +2,8 @@
 // has Prometheus's translator turn them into samples, and hands those to the append path.
 //
 // That is slow, and senders repeat their series. So a memo keeps the names that the translator
-// gave, and a protobuf request that is known and usual throughout is read in place.
+// gave, and a protobuf request of known resources and metrics is read in place. Its new or
+// unusual points are left over for the translator. At any fault, that gets the whole request.
 //
 // A Handler is safe for concurrent use.
 package otlp
@@ -149,7 +150,7 @@ func (h *Handler) fill(in *incoming) (*filling, error) {
 		return nil, err
 	}
 	if errors.Is(miss, errUnknown) {
-		learn(in, translated)
+		in.memo.learn(in.body, translated)
 	}
 	return &translated.filling, nil
 }

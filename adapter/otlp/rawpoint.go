@@ -21,6 +21,8 @@ type rawPoint struct {
 	key       []byte
 	start, at pcommon.Timestamp
 	isStale   bool
+	// isUnusual reports a point of which only the times were surely read.
+	isUnusual bool
 	// values has one for each of the point's series, in the translator's order.
 	values    []float64
 	exemplars []exemplar.Exemplar
@@ -34,6 +36,7 @@ func (p *rawPoint) read(kind pmetric.MetricType, path, message []byte) error {
 	p.start = 0
 	p.at = 0
 	p.isStale = false
+	p.isUnusual = false
 	p.values = p.values[:0]
 	p.exemplars = p.exemplars[:0]
 	p.bounds = nil
@@ -46,7 +49,10 @@ func (p *rawPoint) read(kind pmetric.MetricType, path, message []byte) error {
 	case pmetric.MetricTypeSummary:
 		p.readSummary(&c)
 	default:
-		return errUnusual
+		p.isUnusual = true
+		for c.next() {
+			p.readCommon(&c)
+		}
 	}
 	return c.err
 }
@@ -61,7 +67,7 @@ func (p *rawPoint) readCommon(c *cursor) {
 	case c.fitsIn(p.key):
 		p.key = append(p.key, c.raw...)
 	default:
-		c.err = errUnusual
+		p.isUnusual = true
 	}
 }
 
@@ -81,7 +87,7 @@ func (p *rawPoint) readNumber(c *cursor) {
 			v = float64(int64(c.Value))
 			hasValue = true
 		case c.is(5, wire.Bytes):
-			p.readExemplar(c)
+			p.readExemplar(c.Bytes)
 		case c.is(8, wire.Varint):
 			p.readFlags(c)
 		default:
@@ -89,7 +95,7 @@ func (p *rawPoint) readNumber(c *cursor) {
 		}
 	}
 	if !hasValue && !p.isStale {
-		c.err = errUnusual
+		p.isUnusual = true
 	}
 	p.values = append(p.values, v)
 }
@@ -104,12 +110,12 @@ func (p *rawPoint) readHistogram(c *cursor) {
 		case c.is(5, wire.Fixed64):
 			p.values = append(p.values[:0], math.Float64frombits(c.Value))
 		case c.Number == 6:
-			counts = c.packed(counts)
+			counts = p.packed(c, counts)
 		case c.Number == 7:
-			p.bounds = c.packed(p.bounds)
+			p.bounds = p.packed(c, p.bounds)
 			p.readCommon(c)
 		case c.is(8, wire.Bytes):
-			p.readExemplar(c)
+			p.readExemplar(c.Bytes)
 		case c.is(10, wire.Varint):
 			p.readFlags(c)
 		case c.is(11, wire.Fixed64), c.is(12, wire.Fixed64): // The minimum and maximum are not stored.
@@ -132,9 +138,9 @@ func (p *rawPoint) readHistogram(c *cursor) {
 }
 
 // packed returns a list of eight-byte numbers. It must come whole, with no earlier part.
-func (c *cursor) packed(earlier []byte) []byte {
+func (p *rawPoint) packed(c *cursor, earlier []byte) []byte {
 	if c.Kind != wire.Bytes || len(c.Bytes)%8 != 0 || len(earlier) > 0 {
-		c.err = errUnusual
+		p.isUnusual = true
 		return nil
 	}
 	return c.Bytes
@@ -169,8 +175,8 @@ func (p *rawPoint) readSummary(c *cursor) {
 			p.values[count] = float64(c.Value)
 		case c.is(5, wire.Fixed64):
 			p.values[sum] = math.Float64frombits(c.Value)
-		case c.is(6, wire.Bytes) && c.fitsIn(p.key):
-			p.readQuantile(c)
+		case c.is(6, wire.Bytes) && len(p.key) < maxKeyBytes:
+			p.readQuantile(c.Bytes)
 		case c.is(8, wire.Varint):
 			p.readFlags(c)
 		default:
@@ -179,9 +185,9 @@ func (p *rawPoint) readSummary(c *cursor) {
 	}
 }
 
-func (p *rawPoint) readQuantile(outer *cursor) {
+func (p *rawPoint) readQuantile(message []byte) {
 	var quantile, v uint64
-	c := cursor{rest: outer.Bytes}
+	c := cursor{rest: message}
 	for c.next() {
 		switch {
 		case c.is(1, wire.Fixed64):
@@ -189,11 +195,11 @@ func (p *rawPoint) readQuantile(outer *cursor) {
 		case c.is(2, wire.Fixed64):
 			v = c.Value
 		default:
-			c.err = errUnusual
+			p.isUnusual = true
 		}
 	}
 	if c.err != nil {
-		outer.err = c.err
+		p.isUnusual = true
 	}
 	// No field begins with 0, so none can be taken for a quantile.
 	p.key = binary.LittleEndian.AppendUint64(append(p.key, 0), quantile)
@@ -201,7 +207,7 @@ func (p *rawPoint) readQuantile(outer *cursor) {
 }
 
 // readExemplar leaves one with attributes of its own to the translator.
-func (p *rawPoint) readExemplar(outer *cursor) {
+func (p *rawPoint) readExemplar(message []byte) {
 	var (
 		trace    pcommon.TraceID
 		span     pcommon.SpanID
@@ -209,7 +215,7 @@ func (p *rawPoint) readExemplar(outer *cursor) {
 		v        float64
 		hasValue bool
 	)
-	c := cursor{rest: outer.Bytes}
+	c := cursor{rest: message}
 	for c.next() {
 		switch {
 		case c.is(2, wire.Fixed64):
@@ -227,11 +233,11 @@ func (p *rawPoint) readExemplar(outer *cursor) {
 			trace = pcommon.TraceID{}
 			copy(trace[:], c.Bytes)
 		default:
-			c.err = errUnusual
+			p.isUnusual = true
 		}
 	}
-	if c.err != nil || !hasValue || len(p.exemplars) == maxExemplars {
-		outer.err = errUnusual
+	if c.err != nil || p.isUnusual || !hasValue || len(p.exemplars) == maxExemplars {
+		p.isUnusual = true
 		return
 	}
 	p.exemplars = append(p.exemplars, traceExemplar(trace, span, at, v))

@@ -18,7 +18,7 @@ import (
 	"github.com/promtsd/promtsd/storage/format"
 )
 
-// replayer walks a request, and adds from the memo the very entries that the translator would.
+// replayer walks a request, and adds the very entries that the translator would.
 type replayer struct {
 	*filling
 	*scratch
@@ -31,6 +31,9 @@ type replayer struct {
 	earliest, latest pcommon.Timestamp
 	// targetInfos is the samples added, since a resource may come several times.
 	targetInfos map[targetInfoSample]bool
+	// leftPoints has the numbers of the points left over, and anyNew reports one that the memo may learn.
+	leftPoints []int32
+	anyNew     bool
 }
 
 type targetInfoSample struct {
@@ -61,8 +64,12 @@ func replay(in *incoming, protocol *ingest.Protocol) (*filling, error) {
 	r := &replayer{filling: filled, scratch: s, in: in, targetInfos: map[targetInfoSample]bool{}}
 
 	in.memo.mu.RLock()
-	defer in.memo.mu.RUnlock()
-	if err := s.walker.walk(in.body, r); err != nil {
+	err := s.walker.walk(in.body, r)
+	in.memo.mu.RUnlock()
+	if err == nil && len(r.leftPoints) > 0 {
+		err = r.translateLeftover(protocol)
+	}
+	if err != nil {
 		filled.request.Discard()
 		return nil, err
 	}
@@ -76,8 +83,7 @@ func (s *scratch) release() {
 		return
 	}
 	s.series.Clear()
-	s.walker.visitor = nil
-	s.walker.point.bounds = nil
+	s.walker.forget()
 	scratches.Put(s)
 }
 
@@ -89,15 +95,13 @@ func (r *replayer) part(key []byte) (*part, error) {
 	return known, nil
 }
 
-func (r *replayer) point(p *rawPoint, metric *part) error {
-	var known bool
-	r.position, known = r.in.memo.find(p.key, r.position+1)
-	if !known {
-		return errUnknown
+func (r *replayer) point(p *rawPoint, metric *part) (left bool, err error) {
+	if metric.metadata.Family == "" {
+		return false, errUnknown
 	}
 	_, fault := timeFault(p.at, r.in.oldest)
 	if fault != "" {
-		return errUnusual
+		return false, errUnusual
 	}
 	r.earliest = min(cmp.Or(r.earliest, p.at), p.at)
 	r.latest = max(r.latest, p.at)
@@ -106,7 +110,22 @@ func (r *replayer) point(p *rawPoint, metric *part) error {
 		r.described = metric
 		r.request.AddMetadata(metric.metadata)
 	}
-	return r.addValues(p, metric.temporality)
+	if !r.findStream(p) {
+		r.leftPoints = append(r.leftPoints, int32(r.points))
+		return true, nil
+	}
+	return false, r.addValues(p, metric.temporality)
+}
+
+// findStream sets position, if the memo can serve for a point.
+func (r *replayer) findStream(p *rawPoint) (found bool) {
+	isNative := p.kind == pmetric.MetricTypeHistogram && r.in.memo.block.ConvertHistogramsToNHCB
+	if p.isUnusual || isNative {
+		return false
+	}
+	r.position, found = r.in.memo.find(p.key, r.position+1)
+	r.anyNew = r.anyNew || !found
+	return found
 }
 
 func (r *replayer) addValues(p *rawPoint, temporality pmetric.AggregationTemporality) error {
@@ -127,7 +146,7 @@ func (r *replayer) addValues(p *rawPoint, temporality pmetric.AggregationTempora
 		if !point.IsStaleMarker() {
 			point.Start = start
 		}
-		if err := r.add(key, point, int32(r.points)); err != nil {
+		if err := r.add(key, point, nil, int32(r.points)); err != nil {
 			return err
 		}
 		if len(exemplars) == 0 {
@@ -156,11 +175,11 @@ func (r *replayer) isRepeat(key string) bool {
 	return false
 }
 
-func (r *replayer) add(key string, p format.Point, point int32) error {
+func (r *replayer) add(key string, p format.Point, blob []byte, point int32) error {
 	if r.request.Len() >= r.in.limit || r.request.MemoryErr() != nil {
 		return errUnusual
 	}
-	r.request.AddByKey(key, p, nil)
+	r.request.AddByKey(key, p, blob)
 	r.attribute(point)
 	return nil
 }
@@ -174,9 +193,11 @@ func (r *replayer) addExemplars(key string, p *rawPoint, exemplars []exemplar.Ex
 		if err != nil {
 			return err
 		}
-		r.request.AddByKey(key, format.Point{T: cmp.Or(e.Ts, millisOf(p.at)), Kind: format.Exemplar}, blob)
+		point := format.Point{T: cmp.Or(e.Ts, millisOf(p.at)), Kind: format.Exemplar}
+		if err := r.add(key, point, blob, 0); err != nil {
+			return err
+		}
 	}
-	r.attribute(0)
 	return nil
 }
 
@@ -204,5 +225,5 @@ func (r *replayer) addTargetInfo(resource *part, at pcommon.Timestamp) error {
 	r.targetInfos[added] = true
 	r.described = resource
 	r.request.AddMetadata(resource.metadata)
-	return r.add(added.key, format.FloatPoint(added.t, 1), 0)
+	return r.add(added.key, format.FloatPoint(added.t, 1), nil, 0)
 }

@@ -1,6 +1,7 @@
 package otlp
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -19,7 +20,10 @@ import (
 
 	"github.com/promtsd/promtsd/adapter/guard"
 	"github.com/promtsd/promtsd/adapter/ingest"
+	"github.com/promtsd/promtsd/internal/wire"
 	"github.com/promtsd/promtsd/query"
+	"github.com/promtsd/promtsd/storage/format"
+	"github.com/promtsd/promtsd/storage/metadata"
 	"github.com/promtsd/promtsd/storage/storagetest"
 )
 
@@ -46,18 +50,26 @@ func marshal(t testing.TB, metrics pmetric.Metrics) []byte {
 	return body
 }
 
-// describe ends a request, and returns all of it that storing and answering depend on.
-func describe(f *filling) []string {
+// description is all of a request that storing and answering depend on. The order of entries matters only within a series.
+type description struct {
+	points, removed int
+	series          map[string][]string
+	metadata        []metadata.Metadata
+}
+
+// describe ends a request.
+func describe(f *filling) description {
 	defer f.request.Discard()
-	lines := []string{fmt.Sprintf("%d points, %d removed, of %v", f.points, f.removed, f.pointOf)}
+	d := description{points: f.points, removed: f.removed, metadata: f.request.Metadata(), series: map[string][]string{}}
 	for i := range f.request.Len() {
 		key, p, blob := f.request.Entry(i)
-		lines = append(lines, fmt.Sprintf("%q %+v %x", key, p, blob))
+		if p.Kind == format.Histogram || p.Kind == format.Exemplar {
+			p.Bits = 0 // It is where the blob lies.
+		}
+		key = strings.Clone(key)
+		d.series[key] = append(d.series[key], fmt.Sprintf("%+v %x of point %d", p, blob, f.pointOf[i]))
 	}
-	for _, m := range f.request.Metadata() {
-		lines = append(lines, fmt.Sprintf("%q", m))
-	}
-	return lines
+	return d
 }
 
 // compare replays a body if it can, and checks that against the translator. Otherwise it lets the memo learn.
@@ -143,7 +155,7 @@ func (g generator) metric(m pmetric.Metric) {
 	m.SetDescription(pick(g.shape, "", "Help."))
 	temporality := pmetric.AggregationTemporality(rarely(g.shape, 1+g.shape.IntN(2), 0))
 	points := g.shape.IntN(3)
-	switch rarely(g.shape, pick(g.shape, "gauge", "sum", "histogram", "summary"), "exponential", "none") {
+	switch rarely(g.shape, pick(g.shape, "gauge", "sum", "histogram", "summary", "exponential"), "none") {
 	case "gauge":
 		g.numbers(m.SetEmptyGauge().DataPoints(), points)
 	case "sum":
@@ -162,7 +174,9 @@ func (g generator) metric(m pmetric.Metric) {
 		}
 	case "exponential":
 		m.SetEmptyExponentialHistogram().SetAggregationTemporality(temporality)
-		g.common(m.ExponentialHistogram().DataPoints().AppendEmpty())
+		for range points {
+			g.exponential(m.ExponentialHistogram().DataPoints().AppendEmpty())
+		}
 	}
 }
 
@@ -214,6 +228,16 @@ func (g generator) histogram(p pmetric.HistogramDataPoint) {
 	for range rarely(g.values, len(bounds)+1, 0, 1, len(bounds), len(bounds)+2) {
 		p.BucketCounts().Append(rarely(g.values, g.values.Uint64N(9), math.MaxUint64))
 	}
+}
+
+func (g generator) exponential(p pmetric.ExponentialHistogramDataPoint) {
+	g.common(p)
+	g.exemplars(p.Exemplars())
+	p.SetScale(rarely[int32](g.values, 3, -9, 20))
+	p.SetSum(g.float())
+	count := g.values.Uint64N(9)
+	p.Positive().BucketCounts().Append(count, 1)
+	p.SetCount(rarely(g.values, count+1, 0))
 }
 
 func (g generator) summary(p pmetric.SummaryDataPoint) {
@@ -365,6 +389,75 @@ func TestKnownResourcesAreReplayedInAnyBatch(t *testing.T) {
 	require.False(t, compare(t, h, marshal(t, fleet(3, 2, baseNanos+1e9))), "one host is new")
 }
 
+// inFieldOrder rewrites a message as most encoders would write it. pdata's has an order of its own.
+func inFieldOrder(kind messageType, message []byte) (sorted []byte) {
+	var fields []cursor
+	c := cursor{rest: message}
+	for c.next() {
+		fields = append(fields, c)
+	}
+	slices.SortStableFunc(fields, func(a, b cursor) int { return cmp.Compare(a.Number, b.Number) })
+	for _, f := range fields {
+		inner := fieldTypes[kind][f.Number]
+		if inner == otherMessage {
+			sorted = append(sorted, f.raw...)
+		} else {
+			sorted = wire.Append(sorted, byte(f.Number), inFieldOrder(inner, f.Bytes))
+		}
+	}
+	return sorted
+}
+
+func TestFieldsMayComeInAnyOrder(t *testing.T) {
+	h := newHandler(t)
+	body := marshal(t, fleet(0, 1, baseNanos))
+	require.NotEqual(t, body, inFieldOrder(requestMessage, body))
+	compare(t, h, inFieldOrder(requestMessage, body))
+	require.True(t, compare(t, h, inFieldOrder(requestMessage, marshal(t, fleet(0, 1, baseNanos+1e9)))))
+	require.Equal(t, uint32(500), h.memo.Load().streams.Len())
+}
+
+func TestADamagedRequestIsReplayedOnlyIfItIsStillValid(t *testing.T) {
+	seed := rand.Uint64()
+	t.Logf("seed %d", seed)
+	random := rand.New(rand.NewPCG(seed, 0))
+	h := newHandler(t)
+	replayed := 0
+	for shape := range uint64(300) {
+		body := marshal(t, newGenerator(seed+shape, shape).request())
+		compare(t, h, body)
+		for range 20 {
+			damaged := slices.Clone(body)
+			damaged[random.IntN(len(body))] ^= 1 << random.IntN(8)
+			compare(t, h, damaged)
+			if compare(t, h, damaged) {
+				replayed++
+			}
+			require.False(t, t.Failed())
+		}
+	}
+	require.Greater(t, replayed, 300)
+}
+
+func TestNewAndUnusualPointsAloneGoToTheTranslator(t *testing.T) {
+	h := newHandler(t)
+	metrics := fleet(0, 2, baseNanos)
+	families := metrics.ResourceMetrics().At(1).ScopeMetrics().At(0).Metrics()
+	native := families.AppendEmpty()
+	native.SetName("native")
+	native.SetEmptyExponentialHistogram().SetAggregationTemporality(pmetric.AggregationTemporalityDelta)
+	native.ExponentialHistogram().DataPoints().AppendEmpty().SetTimestamp(baseNanos)
+	require.False(t, compare(t, h, marshal(t, metrics)))
+	streams := h.memo.Load().streams.Len()
+
+	families.At(1).Histogram().DataPoints().At(0).Exemplars().At(0).FilteredAttributes().PutStr("user", "u")
+	families.At(2).Gauge().DataPoints().At(1).Attributes().PutStr("new", "1")
+	for range 2 {
+		require.True(t, compare(t, h, marshal(t, metrics)))
+		require.Equal(t, streams+1, h.memo.Load().streams.Len())
+	}
+}
+
 func TestAFullMemoKeepsWhatItHasForAWhile(t *testing.T) {
 	h := newHandler(t)
 	h.memoBytes = 200_000
@@ -372,12 +465,16 @@ func TestAFullMemoKeepsWhatItHasForAWhile(t *testing.T) {
 	late := marshal(t, fleet(1, 1, baseNanos))
 	compare(t, h, early)
 	compare(t, h, late)
+	full := h.memo.Load()
 	require.True(t, compare(t, h, early))
-	require.False(t, compare(t, h, late))
-
-	h.memo.Load().began = time.Now().Add(-2 * minMemoLife)
-	compare(t, h, late)
 	require.True(t, compare(t, h, late))
+	require.Same(t, full, h.memo.Load())
+	require.Less(t, full.streams.Len(), uint32(1000))
+
+	full.began = time.Now().Add(-2 * minMemoLife)
+	require.False(t, compare(t, h, late))
+	require.True(t, compare(t, h, late))
+	require.Equal(t, uint32(500), h.memo.Load().streams.Len())
 }
 
 // BenchmarkFill times decoding and naming, for 100 hosts in requests of 2,000 points.

@@ -108,6 +108,11 @@ func (t *translation) run() {
 	}
 }
 
+// isFaultless reports that every point was translated, and that no two streams met in a series.
+func (t *translation) isFaultless() bool {
+	return !t.faulty && len(t.colliding) == 0 && !t.Overflowed() && t.request.MemoryErr() == nil
+}
+
 func (t *translation) convert() (err error) {
 	defer func() {
 		// Prometheus's labels panic on a string over 16 MiB.

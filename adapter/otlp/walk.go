@@ -20,6 +20,8 @@ const (
 
 	// childField holds a resource's scopes, and a scope's metrics.
 	childField = 2
+	// pointField holds the points in a metric's data.
+	pointField = 1
 	// oldScopeField held scopes before OTLP 0.15.
 	oldScopeField = 1000
 )
@@ -37,17 +39,22 @@ const (
 type visitor interface {
 	// part returns what is known of the resource, scope or metric that begins.
 	part(key []byte) (*part, error)
-	point(p *rawPoint, metric *part) error
+	// point reports whether the point is to be left over.
+	point(p *rawPoint, metric *part) (left bool, err error)
 	endResource(resource *part) error
 }
 
-// walker has the memory for a walk, which the next can use again.
+// walker has the memory for a walk, which the next can use again after forget.
 type walker struct {
 	visitor visitor
 	key     []byte
 	point   rawPoint
 	// path has the numbers of the current resource, scope and metric. A point's key begins with it.
 	path [12]byte
+	// left has the children left over in the current resource, scope and metric, as fields.
+	left [3][]byte
+	// leftover is a request with only the points that were left over.
+	leftover []byte
 }
 
 func (w *walker) walk(body []byte, v visitor) error {
@@ -64,11 +71,18 @@ func (w *walker) walk(body []byte, v visitor) error {
 		if err != nil {
 			return err
 		}
+		w.leftover = w.wrapLeft(w.leftover, 1, resourceLevel, c.Bytes)
 		if err := v.endResource(resource); err != nil {
 			return err
 		}
 	}
 	return c.err
+}
+
+// forget lets go of the last request.
+func (w *walker) forget() {
+	w.point.bounds = nil
+	*w = walker{key: w.key, point: w.point}
 }
 
 // parent walks a resource or a scope, and all within it.
@@ -87,8 +101,10 @@ func (w *walker) parent(at level, message []byte) (*part, error) {
 		case c.Number != childField:
 		case at == resourceLevel:
 			_, err = w.parent(scopeLevel, c.Bytes)
+			w.left[resourceLevel] = w.wrapLeft(w.left[resourceLevel], childField, scopeLevel, c.Bytes)
 		default:
 			err = w.metric(c.Bytes)
+			w.left[scopeLevel] = w.wrapLeft(w.left[scopeLevel], childField, metricLevel, c.Bytes)
 		}
 	}
 	return known, err
@@ -139,7 +155,6 @@ func typeOfData(field protowire.Number) pmetric.MetricType {
 }
 
 func (w *walker) metric(message []byte) error {
-	const pointField = 1
 	kind, data, err := w.beginMetricKey(message)
 	if err != nil {
 		return err
@@ -153,9 +168,13 @@ func (w *walker) metric(message []byte) error {
 		if c.Number != pointField {
 			continue
 		}
-		err = w.point.read(kind, w.path[:], c.Bytes)
-		if err == nil {
-			err = w.visitor.point(&w.point, metric)
+		if err := w.point.read(kind, w.path[:], c.Bytes); err != nil {
+			return err
+		}
+		var left bool
+		left, err = w.visitor.point(&w.point, metric)
+		if left {
+			w.left[metricLevel] = append(w.left[metricLevel], c.raw...)
 		}
 	}
 	return err
@@ -183,4 +202,37 @@ func (w *walker) beginMetricKey(message []byte) (kind pmetric.MetricType, data [
 	// No field begins with 0, so that parts the metric's fields from its data's.
 	w.key = append(w.key, 0, byte(kind))
 	return kind, data, c.err
+}
+
+// wrapLeft appends a resource, scope or metric as a field, with only the children that were left over, if any were.
+func (w *walker) wrapLeft(dst []byte, field byte, at level, message []byte) []byte {
+	children := w.left[at]
+	if len(children) == 0 {
+		return dst
+	}
+	w.left[at] = children[:0]
+	if at != metricLevel {
+		return wire.Append(dst, field, withChildren(message, childField, children))
+	}
+	var metric []byte
+	c := cursor{rest: message}
+	for c.next() {
+		if typeOfData(c.Number) == pmetric.MetricTypeEmpty {
+			metric = append(metric, c.raw...)
+		} else {
+			metric = wire.Append(metric, byte(c.Number), withChildren(c.Bytes, pointField, children))
+		}
+	}
+	return wire.Append(dst, field, metric)
+}
+
+// withChildren returns a copy of a message that has other children.
+func withChildren(message []byte, field protowire.Number, children []byte) (changed []byte) {
+	c := cursor{rest: message}
+	for c.next() {
+		if c.Number != field {
+			changed = append(changed, c.raw...)
+		}
+	}
+	return append(changed, children...)
 }

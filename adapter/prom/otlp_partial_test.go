@@ -142,3 +142,20 @@ func TestOTLPKeepsAGaugesExemplarsAndARepeatedPoint(t *testing.T) {
 	s.exportAll(request)
 	require.Contains(t, s.data("query_exemplars", "query", "m"), `{"span_id":"0100000000000000"},"value":"9"`)
 }
+
+func TestOTLPAnswersAKnownRequestAsItDidANewOne(t *testing.T) {
+	s, request := start(t), pmetricotlp.NewExportRequest()
+	resource := addResource(request, "host.name=a")
+	long := "url=" + strings.Repeat("x", 5000)
+	putAll(addHistogram(resource, "h").Attributes(), long)
+	putAll(addExponential(resource).Attributes(), long)
+	good := addGauge(resource, "", "good", "", 7)
+	first := s.export(request)
+	require.Contains(t, first.body, "2 of 3 data points were refused")
+
+	good.SetIntValue(8)
+	second := s.export(request)
+	require.Equal(t, http.StatusOK, second.status)
+	require.Equal(t, first.body, second.body)
+	s.requireValue("good", "8")
+}
