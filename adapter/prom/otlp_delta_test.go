@@ -178,7 +178,8 @@ func TestOTLPDeltaWithNoRecordedValueEndsASeries(t *testing.T) {
 	s := start(t)
 	s.exportOne(func(r pmetric.ResourceMetrics) { addCount(r, delta, 0, ago(time.Minute), 3) })
 	s.exportOne(func(r pmetric.ResourceMetrics) {
-		addCount(r, delta, ago(time.Minute), ago(time.Second), 9).SetFlags(pmetric.DefaultDataPointFlags.WithNoRecordedValue(true))
+		gone := addCount(r, delta, ago(time.Minute), ago(time.Second), 9)
+		gone.SetFlags(pmetric.DefaultDataPointFlags.WithNoRecordedValue(true))
 	})
 	s.requirePlainValues(map[string]string{"absent(jobs_total)": "1", "increase(jobs_total[5m])": "3"})
 }
