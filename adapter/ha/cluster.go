@@ -145,6 +145,17 @@ func (c *cluster) putBack(s *samples) {
 	c.count(s.size())
 }
 
+// waitAnew is for when the store fails. That silences the leader too, which will then catch up.
+func (c *cluster) waitAnew() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, s := range c.held {
+		if !s.heldAt.IsZero() {
+			s.heldAt = time.Now()
+		}
+	}
+}
+
 // The methods below are called with the lock held.
 
 // releasedBefore returns the time before which held samples need wait no longer.

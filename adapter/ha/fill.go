@@ -17,17 +17,36 @@ const (
 	// neighbourhood is how far around the samples their series are read, in milliseconds.
 	// It holds two samples of any series that a query would see without gaps.
 	neighbourhood = 5 * 60_000
-	// unknownMargin serves a series with too few samples to tell its interval.
-	unknownMargin = 500
+	// unknownInterval serves a series with too few samples to tell its own.
+	unknownInterval = 1000
+	// markerReach is how soon a sample must follow to overrule a stale marker, however short the interval seems.
+	markerReach = 2 * 60_000
 )
 
-// fillGaps adds to batch each sample that has no stored one of its series near it.
-//
-// Replicas scrape at different moments, and a sample's time is only when its scrape began. Two
-// replicas' samples that lie close together may be out of order, and a counter would seem to
-// reset. So a sample must be three quarters of an interval from its neighbours. No sample
-// between two of another replica's is, and a gap of two intervals always has one that is.
-func fillGaps(ctx context.Context, db Storage, sent *samples, batch *journal.Batch) error {
+// fillGaps stores each sample that has no stored one of its series near it.
+func (t *Tracker) fillGaps(ctx context.Context, c *cluster, sent *samples) error {
+	db := t.options.DB
+	var batch journal.Batch
+	// A replica that catches up has mostly nothing to add, and then needs no turn.
+	err := findMissing(ctx, db, sent, &batch)
+	if err == nil && batch.Len() > 0 {
+		err = db.Elections().InTurn(ctx, c.name, sent.replica, func() error {
+			batch.Reset()
+			if err := findMissing(ctx, db, sent, &batch); err != nil {
+				return err
+			}
+			return db.Append(&batch)
+		})
+	}
+	if err != nil {
+		return err
+	}
+	c.deduplicated.Add(int64(len(sent.entries) - batch.Len()))
+	return nil
+}
+
+// findMissing adds to batch the samples that fit into a gap of their series.
+func findMissing(ctx context.Context, db Storage, sent *samples, batch *journal.Batch) error {
 	bySeries := map[format.TSUID][]head.Entry{}
 	for _, e := range sent.entries {
 		bySeries[e.Series.ID()] = append(bySeries[e.Series.ID()], e)
@@ -50,9 +69,12 @@ func fillGaps(ctx context.Context, db Storage, sent *samples, batch *journal.Bat
 		for _, e := range entries {
 			offered = appendTime(offered, e.Point)
 		}
-		margin := marginFor(stored, sets.Sorted(offered))
+		interval := min(usualStep(stored), usualStep(sets.Sorted(offered)))
+		if interval == math.MaxInt64 {
+			interval = unknownInterval
+		}
 		for _, e := range entries {
-			if e.Point.Kind == format.Exemplar || isClear(stored, e.Point.T, margin) {
+			if fits(e.Point, stored, interval) {
 				sent.appendTo(batch, e)
 			}
 		}
@@ -80,29 +102,45 @@ func appendTime(times []int64, p format.Point) []int64 {
 	return append(times, p.T)
 }
 
-// marginFor takes the shortest step within either list for the interval. So a
-// series with irregular times errs towards keeping its samples.
-func marginFor(stored, offered []int64) int64 {
-	interval := int64(math.MaxInt64)
-	for _, times := range [][]int64{stored, offered} {
-		for i := 1; i < len(times); i++ {
-			interval = min(interval, times[i]-times[i-1])
-		}
+// usualStep returns the median step, or the highest int64 if there is none. The shortest
+// would not do: after one close pair, every other replica's sample would seem to fit.
+func usualStep(times []int64) int64 {
+	if len(times) < 2 {
+		return math.MaxInt64
 	}
-	if interval == math.MaxInt64 {
-		return unknownMargin
+	steps := make([]int64, len(times)-1)
+	for i := range steps {
+		steps[i] = times[i+1] - times[i]
 	}
-	return interval * 3 / 4
+	slices.Sort(steps)
+	return steps[len(steps)/2]
 }
 
-// isClear reports a time with no stored one within the margin. A stored time itself is
-// clear, since a sample for it is a repeat or a correction.
-func isClear(stored []int64, t, margin int64) bool {
-	next, isStored := slices.BinarySearch(stored, t)
-	if isStored {
-		return true
+// fits reports a point that belongs among the stored times of its series.
+//
+// Replicas scrape at different moments, and a sample's time is only when its scrape began. Two
+// replicas' samples that lie close together may be out of order, and a counter would seem to
+// reset. So a sample must be nearly half an interval from each neighbour, which one in any
+// gap of two intervals is. And the neighbours must be too far apart to be one replica's.
+func fits(p format.Point, stored []int64, interval int64) bool {
+	next, isStored := slices.BinarySearch(stored, p.T)
+	const far = math.MaxInt64 / 4
+	sinceLast, untilNext := int64(far), int64(far)
+	if next > 0 {
+		sinceLast = p.T - stored[next-1]
 	}
-	clearBefore := next == 0 || t-stored[next-1] >= margin
-	clearAfter := next == len(stored) || stored[next]-t >= margin
-	return clearBefore && clearAfter
+	if next < len(stored) {
+		untilNext = stored[next] - p.T
+	}
+	switch {
+	case p.Kind == format.Exemplar:
+		return true
+	case p.IsStaleMarker(): // The series has not ended if another replica went on to scrape it.
+		return untilNext > max(2*interval, markerReach)
+	case isStored: // It is a repeat or a correction.
+		return true
+	case next == len(stored): // The replica that stored the last sample may be about to store the next.
+		return sinceLast >= interval*3/4
+	}
+	return min(sinceLast, untilNext) >= interval*9/20 && sinceLast+untilNext > interval*8/5
 }

@@ -35,7 +35,7 @@ func (s *Sorter) turnTo(from Replica) {
 	s.lastSamples = s.byReplica[from]
 }
 
-// Sort adds to batch the points that are to be stored now, and holds or drops the rest.
+// Sort adds the leaders' points to batch and holds the standbys'. Those for which no leader vouches it stores or drops itself.
 func (t *Tracker) Sort(ctx context.Context, s *Sorter, batch *journal.Batch) error {
 	for replica, sent := range s.byReplica {
 		if err := t.sort(ctx, t.admittedCluster(replica.names.Value().cluster), sent, batch); err != nil {
@@ -50,15 +50,17 @@ func (t *Tracker) sort(ctx context.Context, c *cluster, sent *samples, batch *jo
 	if err != nil {
 		return err
 	}
-	if sent.earliest < term.From {
+	vouchedFrom := term.From
+	if sent.replica == term.Leader {
+		vouchedFrom = term.SeamEnd(t.Config().FailoverTimeout.Milliseconds())
+	}
+	if sent.earliest < vouchedFrom {
 		unvouched := newSamples(sent.replica)
 		defer unvouched.recycle()
-		sent.moveBefore(term.From, unvouched)
-		before := batch.Len()
-		if err := fillGaps(ctx, t.options.DB, unvouched, batch); err != nil {
+		sent.moveBefore(vouchedFrom, unvouched)
+		if err := t.fillGaps(ctx, c, unvouched); err != nil {
 			return err
 		}
-		c.deduplicated.Add(int64(len(unvouched.entries) - (batch.Len() - before)))
 	}
 	if sent.replica != term.Leader && len(sent.entries) > 0 {
 		t.hold(c, sent)

@@ -229,6 +229,9 @@ func (t *Tracker) Run(ctx context.Context) {
 func (t *Tracker) catchUp(ctx context.Context) error {
 	terms, err := t.options.DB.Elections().All(ctx)
 	if err != nil {
+		for _, c := range t.allClusters() {
+			c.waitAnew()
+		}
 		return err
 	}
 	for name, term := range terms {
@@ -252,15 +255,22 @@ func (t *Tracker) release(ctx context.Context, c *cluster) error {
 		if released == nil {
 			return nil
 		}
-		var batch journal.Batch
-		err := fillGaps(ctx, t.options.DB, released, &batch)
-		if err == nil {
-			err = t.options.DB.Append(&batch)
-		}
-		if err != nil {
+		if err := t.storeReleased(ctx, c, released); err != nil {
 			c.putBack(released)
 			return err
 		}
-		c.deduplicated.Add(int64(len(released.entries) - batch.Len()))
 	}
+}
+
+func (t *Tracker) storeReleased(ctx context.Context, c *cluster, released *samples) error {
+	term := c.currentTerm()
+	waitedInVain := released.replica != term.Leader && released.newest >= term.From
+	if waitedInVain {
+		term, err := t.options.DB.Elections().Disown(ctx, c.name, released.newest)
+		if err != nil {
+			return err
+		}
+		t.adopt(c, term)
+	}
+	return t.fillGaps(ctx, c, released)
 }

@@ -20,6 +20,7 @@ import (
 
 const (
 	// rowCount rows share the clusters, so that they seldom contend and no row is ever deleted.
+	// As many again follow them, for the turns.
 	rowCount = 64
 	// IdleLife is how long a term is kept with no change. After that the cluster elects anew.
 	IdleLife = time.Hour
@@ -40,9 +41,12 @@ func New(journalTable table.Table, monitor *health.Monitor, now func() time.Time
 	return &Store{table: journalTable, health: monitor, now: now}
 }
 
+func rowNumber(cluster string) byte { return byte(xxhash.Sum64String(cluster) % rowCount) }
+
+func rowKey(number byte) string { return control.ElectionPrefix + string([]byte{number}) }
+
 func (s *Store) rowOf(cluster string) control.Record[Terms] {
-	number := byte(xxhash.Sum64String(cluster) % rowCount)
-	return control.Record[Terms]{Rows: s.table, Key: control.ElectionPrefix + string([]byte{number})}
+	return control.Record[Terms]{Rows: s.table, Key: rowKey(rowNumber(cluster))}
 }
 
 func (s *Store) dropIdle(terms Terms) {
@@ -75,10 +79,31 @@ func (s *Store) Offer(ctx context.Context, cluster string, bid Bid) (Term, error
 	return terms[cluster], nil
 }
 
+// Disown has a silent leader no longer vouch for times up to until, and returns the term that then holds.
+// If it comes back, its samples of those times are not stored on top of a standby's.
+func (s *Store) Disown(ctx context.Context, cluster string, until int64) (Term, error) {
+	if err := s.health.Writable(ctx); err != nil {
+		return Term{}, err
+	}
+	terms, err := s.rowOf(cluster).Update(ctx, func(terms *Terms) error {
+		term, found := (*terms)[cluster]
+		if found && term.From <= until {
+			term.From = until + 1
+			term.Newest++ // That is how adapters tell the later of two terms.
+			(*terms)[cluster] = term
+		}
+		return nil
+	})
+	if err != nil {
+		return Term{}, fmt.Errorf("change the term of cluster %q: %w", cluster, err)
+	}
+	return terms[cluster], nil
+}
+
 // All returns the terms of the clusters that are not idle.
 func (s *Store) All(ctx context.Context) (Terms, error) {
 	all := Terms{}
-	rows := []table.Range{table.Prefix([]byte(control.ElectionPrefix))}
+	rows := []table.Range{{Start: []byte(rowKey(0)), Stop: []byte(rowKey(rowCount))}}
 	err := s.table.Scan(ctx, rows, table.Filter{}, func(row table.Row) error {
 		maps.Copy(all, control.Decode[Terms](row.Cells[0].Value))
 		return nil

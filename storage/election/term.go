@@ -32,6 +32,10 @@ type Bid struct {
 // new term can begin.
 func lease(timeout int64) int64 { return timeout / 10 }
 
+// SeamEnd is the time from which the leader's samples cannot lie right beside another replica's.
+// Those are stored up to From, wherever their series has a gap.
+func (t Term) SeamEnd(timeout int64) int64 { return t.From + lease(timeout) }
+
 // Patience is how far past Newest a standby must be to replace the leader. A leader
 // that sends more seldom than the timeout is not silent for that.
 func (t Term) Patience(timeout int64) int64 { return max(timeout, t.Pace*3/2) }
@@ -58,16 +62,25 @@ func (t Term) after(bid Bid) Term {
 	next := t
 	next.Newest = bid.Newest
 	// One long pause must not pass for the pace, nor one short step undo it.
-	next.Pace = max(min(step, 2*max(t.Pace, bid.Timeout)), t.Pace*3/4)
+	next.Pace = max(min(step, 2*max(t.Pace, bid.Timeout)), t.fadedPace(bid.Timeout))
 	switch {
 	case bid.Replica != t.Leader:
 		next.Leader = bid.Replica
-		next.From = max(first, t.Newest+bid.Timeout/2)
-		next.Elected = next.From
+		next.Elected = max(first, t.Newest+bid.Timeout/2)
+		next.From = max(t.From, next.Elected)
 	case t.isPause(step, bid.Timeout):
-		next.From = first
+		next.From = max(t.From, first)
 	}
 	return next
+}
+
+// fadedPace forgets a long step soon, since that delays a failover. It forgets a shorter one
+// slowly, or the longest of a few targets' uneven steps would pass for a pause each time.
+func (t Term) fadedPace(timeout int64) int64 {
+	if t.Pace > timeout/2 {
+		return t.Pace * 3 / 4
+	}
+	return t.Pace * 15 / 16
 }
 
 // isPause reports a step of the leader's that is too long for its pace, as after a restart.
