@@ -70,6 +70,7 @@ type site struct {
 	store                  *memory.Store
 	adapters               []*adapter
 	retention              time.Duration
+	lease, flushInterval   time.Duration
 
 	labels []labels.Labels
 	oracle oracle
@@ -89,13 +90,15 @@ type site struct {
 	log   []string
 }
 
-func newSite(t *testing.T, seed uint64, form form, retention time.Duration) *site {
+// newEmptySite returns a store with no tables and no adapters.
+func newEmptySite(t *testing.T, seed uint64, form form) *site {
 	s := &site{
-		t:         t,
-		form:      form,
-		retention: retention,
-		random:    rand.New(rand.NewPCG(seed, 0)),
-		oracle:    oracle{outcomes: map[sampleKey][]outcome{}},
+		t:             t,
+		form:          form,
+		lease:         lease,
+		flushInterval: flushInterval,
+		random:        rand.New(rand.NewPCG(seed, 0)),
+		oracle:        oracle{outcomes: map[sampleKey][]outcome{}},
 	}
 	// The run soon crosses a midnight.
 	right := time.Until(time.Date(2030, 1, 1, 23, 57, 0, 0, time.UTC))
@@ -106,6 +109,12 @@ func newSite(t *testing.T, seed uint64, form form, retention time.Duration) *sit
 		storeOptions.Traits = table.Local()
 	}
 	s.store = memory.New(storeOptions)
+	return s
+}
+
+func newSite(t *testing.T, seed uint64, form form, retention time.Duration) *site {
+	s := newEmptySite(t, seed, form)
+	s.retention = retention
 	for _, metric := range []string{"cpu", "disk"} {
 		for _, host := range []string{"a", "b"} {
 			s.labels = append(s.labels, labels.FromStrings("__name__", metric, "host", host))
@@ -137,7 +146,7 @@ func (s *site) newAdapter(name string, retention time.Duration) *adapter {
 func (s *site) start(a *adapter) {
 	a.link = &link{Store: s.store, refuses: s.refuses, random: rand.New(rand.NewPCG(s.random.Uint64(), 0))}
 	db, err := storage.Open(s.t.Context(), a.link, storage.Options{
-		Retention: a.retention, Lease: lease, FlushInterval: flushInterval,
+		Retention: a.retention, Lease: s.lease, FlushInterval: s.flushInterval,
 		Clock: a.clock.now, Logger: slog.New(slog.NewTextHandler(s, nil)).With("adapter", a.name),
 	})
 	s.must(err)
