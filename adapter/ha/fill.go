@@ -102,8 +102,8 @@ func appendTime(times []int64, p format.Point) []int64 {
 	return append(times, p.T)
 }
 
-// usualStep returns the median step, or the highest int64 if there is none. The shortest
-// would not do: after one close pair, every other replica's sample would seem to fit.
+// usualStep returns the lower median of the steps, or the highest int64 if there is none. The
+// shortest would not do: after one close pair, every other replica's sample would seem to fit.
 func usualStep(times []int64) int64 {
 	if len(times) < 2 {
 		return math.MaxInt64
@@ -113,7 +113,7 @@ func usualStep(times []int64) int64 {
 		steps[i] = times[i+1] - times[i]
 	}
 	slices.Sort(steps)
-	return steps[len(steps)/2]
+	return steps[(len(steps)-1)/2]
 }
 
 // fits reports a point that belongs among the stored times of its series.
