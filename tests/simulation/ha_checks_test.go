@@ -123,7 +123,8 @@ func (h history) fail(at int64, fault string) {
 		if max(s.point.T-at, at-s.point.T) > 3*h.target.interval {
 			continue
 		}
-		fmt.Fprintf(&story, "\n%s %s stored=%t stale=%t", stamp(s.point.T), s.by, slices.Contains(h.stored, s), s.point.IsStaleMarker())
+		stored := slices.Contains(h.stored, s)
+		fmt.Fprintf(&story, "\n%s %s stored=%t stale=%t", stamp(s.point.T), s.by, stored, s.point.IsStaleMarker())
 		if s.takenBy != nil {
 			fmt.Fprintf(&story, " standby=%t on %s at %s", s.asStandby, s.takenBy.name, stamp(s.takenAt))
 		}
