@@ -135,8 +135,8 @@ func fits(p format.Point, stored []int64, interval int64) bool {
 	switch {
 	case p.Kind == format.Exemplar:
 		return true
-	case p.IsStaleMarker(): // The series has not ended if another replica went on to scrape it.
-		return untilNext > max(2*interval, markerReach)
+	case p.IsStaleMarker(): // The series has not ended if another replica has just scraped it, or went on to.
+		return sinceLast >= interval*3/4 && untilNext > max(2*interval, markerReach)
 	case isStored: // It is a repeat or a correction.
 		return true
 	case next == len(stored): // The replica that stored the last sample may be about to store the next.
