@@ -141,6 +141,8 @@ func fits(p format.Point, stored []int64, interval int64) bool {
 		return true
 	case next == len(stored): // The replica that stored the last sample may be about to store the next.
 		return sinceLast >= interval*3/4
+	case len(stored) == 2 && next == 1: // Their one step may be the gap itself, and then tells no interval.
+		interval = min(interval, (sinceLast+untilNext)/2)
 	}
 	return min(sinceLast, untilNext) >= interval*9/20 && sinceLast+untilNext > interval*8/5
 }
