@@ -161,8 +161,8 @@ func TestAStandbyFillsAPauseTooShortForAFailover(t *testing.T) {
 	p := newPair(t, adaptertest.Start(t, withConfig(t, "ha: {failover_timeout: 1m}")))
 	p.scrape(0, 60, "a", "b")
 	p.scrape(60, 90, "b")
-	p.scrape(90, 120, "a", "b")
-	p.awaitStored(0, 15, 30, 45, 67, 90, 105)
+	p.scrape(90, 165, "a", "b")
+	p.awaitStored(0, 15, 30, 45, 67, 90, 105, 120, 135, 150)
 	require.Equal(t, "a", p.clusters()[0].Leader)
 }
 
@@ -283,4 +283,24 @@ func TestHeldSamplesStayWithinTheirShareOfMemory(t *testing.T) {
 	require.LessOrEqual(t, int64(status.Held*leastSampleBytes), memlimit.Limit(memoryLimit).Standby())
 	require.Positive(t, status.Held)
 	require.EqualValues(t, series*requests, int64(status.Held)+status.Overflowed)
+}
+
+func TestAStandbysSampleJustBeforeAPausesEndWaitsForTheLeaders(t *testing.T) {
+	p := newPair(t, adaptertest.Start(t, withConfig(t, "ha: {failover_timeout: 1m}")))
+	p.scrape(0, 60, "a")
+	// Another series of the leader's ends the pause.
+	other := labels.NewBuilder(replicaLabels("a")).Set("__name__", "other").Labels()
+	p.send(seriesOf(other, prompb.Sample{Timestamp: p.millis(90)}))
+	p.send(seriesOf(replicaLabels("b"),
+		prompb.Sample{Timestamp: p.millis(74), Value: 74}, prompb.Sample{Timestamp: p.millis(89), Value: 89}))
+	p.scrape(90, 165, "a")
+	p.awaitStored(0, 15, 30, 45, 74, 90, 105, 120, 135, 150)
+}
+
+func TestOneClosePairLetsInNoOther(t *testing.T) {
+	p := newPair(t, adaptertest.Start(t))
+	p.send(seriesOf(replicaLabels("a"), prompb.Sample{Timestamp: p.millis(-3), Value: -3}))
+	p.scrape(0, 60, "a")
+	p.scrape(45, 120, "b")
+	p.awaitStored(-3, 0, 15, 30, 45, 67, 82, 97, 112)
 }

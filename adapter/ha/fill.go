@@ -19,15 +19,34 @@ const (
 	neighbourhood = 5 * 60_000
 	// unknownInterval serves a series with too few samples to tell its own.
 	unknownInterval = 1000
+	// markerReach is how soon a sample must follow to overrule a stale marker, however short the interval seems.
+	markerReach = 2 * 60_000
 )
 
-// fillGaps adds to batch each sample that has no stored one of its series near it.
-//
-// Replicas scrape at different moments, and a sample's time is only when its scrape began. Two
-// replicas' samples that lie close together may be out of order, and a counter would seem to
-// reset. So a sample must be three quarters of an interval from its neighbours. No sample
-// between two of another replica's is. Where one scrape is missing, half an interval must do.
-func fillGaps(ctx context.Context, db Storage, sent *samples, batch *journal.Batch) error {
+// fillGaps stores each sample that has no stored one of its series near it.
+func (t *Tracker) fillGaps(ctx context.Context, c *cluster, sent *samples) error {
+	db := t.options.DB
+	var batch journal.Batch
+	// A replica that catches up has mostly nothing to add, and then needs no turn.
+	err := findMissing(ctx, db, sent, &batch)
+	if err == nil && batch.Len() > 0 {
+		err = db.Elections().InTurn(ctx, c.name, sent.replica, func() error {
+			batch.Reset()
+			if err := findMissing(ctx, db, sent, &batch); err != nil {
+				return err
+			}
+			return db.Append(&batch)
+		})
+	}
+	if err != nil {
+		return err
+	}
+	c.deduplicated.Add(int64(len(sent.entries) - batch.Len()))
+	return nil
+}
+
+// findMissing adds to batch the samples that fit into a gap of their series.
+func findMissing(ctx context.Context, db Storage, sent *samples, batch *journal.Batch) error {
 	bySeries := map[format.TSUID][]head.Entry{}
 	for _, e := range sent.entries {
 		bySeries[e.Series.ID()] = append(bySeries[e.Series.ID()], e)
@@ -52,7 +71,7 @@ func fillGaps(ctx context.Context, db Storage, sent *samples, batch *journal.Bat
 		}
 		interval := intervalOf(stored, sets.Sorted(offered))
 		for _, e := range entries {
-			if e.Point.Kind == format.Exemplar || isClear(stored, e.Point.T, interval) {
+			if fits(e.Point, stored, interval) {
 				sent.appendTo(batch, e)
 			}
 		}
@@ -80,47 +99,57 @@ func appendTime(times []int64, p format.Point) []int64 {
 	return append(times, p.T)
 }
 
-// intervalOf takes the shorter of two guesses at a scrape interval, so a series with irregular times errs
-// towards keeping its samples. The stored times may be of several replicas. Their shortest step
-// would be no guess: one close pair would let in the next, and so on.
+// intervalOf takes the shorter of two guesses at a scrape interval, so a series with
+// irregular times errs towards keeping its samples.
 func intervalOf(stored, offered []int64) int64 {
-	interval := int64(math.MaxInt64)
-	if steps := sortedSteps(offered); len(steps) > 0 {
-		interval = steps[0]
-	}
-	if steps := sortedSteps(stored); len(steps) > 0 {
-		interval = min(interval, steps[(len(steps)-1)/2])
-	}
+	interval := min(usualStep(stored), usualStep(offered))
 	if interval == math.MaxInt64 {
 		return unknownInterval
 	}
 	return interval
 }
 
-func sortedSteps(times []int64) []int64 {
-	steps := make([]int64, 0, len(times))
-	for i := 1; i < len(times); i++ {
-		steps = append(steps, times[i]-times[i-1])
+// usualStep returns the lower median of the steps, or the highest int64 if there is none. The
+// shortest would not do: after one close pair, every other replica's sample would seem to fit.
+func usualStep(times []int64) int64 {
+	if len(times) < 2 {
+		return math.MaxInt64
+	}
+	steps := make([]int64, len(times)-1)
+	for i := range steps {
+		steps[i] = times[i+1] - times[i]
 	}
 	slices.Sort(steps)
-	return steps
+	return steps[(len(steps)-1)/2]
 }
 
-// isClear reports a time with no stored one near it. A stored time itself is
-// clear, since a sample for it is a repeat or a correction.
-func isClear(stored []int64, t, interval int64) bool {
-	next, isStored := slices.BinarySearch(stored, t)
-	if isStored {
+// fits reports a point that belongs among the stored times of its series.
+//
+// Replicas scrape at different moments, and a sample's time is only when its scrape began. Two
+// replicas' samples that lie close together may be out of order, and a counter would seem to
+// reset. So a sample must be nearly half an interval from each neighbour, which one in any
+// gap of two intervals is. And the neighbours must be too far apart to be one replica's.
+func fits(p format.Point, stored []int64, interval int64) bool {
+	next, isStored := slices.BinarySearch(stored, p.T)
+	const far = math.MaxInt64 / 4
+	sinceLast, untilNext := int64(far), int64(far)
+	if next > 0 {
+		sinceLast = p.T - stored[next-1]
+	}
+	if next < len(stored) {
+		untilNext = stored[next] - p.T
+	}
+	switch {
+	case p.Kind == format.Exemplar:
 		return true
+	case p.IsStaleMarker(): // The series has not ended if another replica has just scraped it, or went on to.
+		return sinceLast >= interval*3/4 && untilNext > max(2*interval, markerReach)
+	case isStored: // It is a repeat or a correction.
+		return true
+	case next == len(stored): // The replica that stored the last sample may be about to store the next.
+		return sinceLast >= interval*3/4
+	case len(stored) == 2 && next == 1: // Their one step may be the gap itself, and then tells no interval.
+		interval = min(interval, (sinceLast+untilNext)/2)
 	}
-	margin := interval * 3 / 4
-	if next > 0 && next < len(stored) {
-		// A gap of about two intervals or more must leave a whole one clear, or every sample offered could miss it.
-		if gap := stored[next] - stored[next-1]; gap > interval*15/8 {
-			margin = min(margin, (gap-interval)/2)
-		}
-	}
-	clearBefore := next == 0 || t-stored[next-1] >= margin
-	clearAfter := next == len(stored) || stored[next]-t >= margin
-	return clearBefore && clearAfter
+	return min(sinceLast, untilNext) >= interval*9/20 && sinceLast+untilNext > interval*8/5
 }

@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/promtsd/promtsd/storage/format"
 )
 
 func TestTheIntervalIsToldDespiteGapsAndClosePairs(t *testing.T) {
@@ -24,13 +26,13 @@ func TestTheIntervalIsToldDespiteGapsAndClosePairs(t *testing.T) {
 func TestAnyOffsetFillsAGapAndNothingElse(t *testing.T) {
 	const interval = 1000
 	for offset := int64(1); offset < interval; offset++ {
-		assert.False(t, isClear([]int64{0, interval}, offset, interval), "offset %d", offset)
+		assert.False(t, fits(format.Point{T: offset}, []int64{-interval, 0, interval}, interval), "offset %d", offset)
 		for _, gap := range []int64{2 * interval, 2*interval + 1, 3 * interval} {
 			filled := false
 			for at := offset; at < gap; at += interval {
-				if isClear([]int64{0, gap}, at, interval) {
+				if fits(format.Point{T: at}, []int64{-interval, 0, gap}, interval) {
 					filled = true
-					assert.GreaterOrEqual(t, min(at, gap-at), int64(interval/2), "offset %d in a gap of %d", offset, gap)
+					assert.GreaterOrEqual(t, min(at, gap-at), int64(interval*9/20), "offset %d in a gap of %d", offset, gap)
 				}
 			}
 			assert.True(t, filled, "offset %d in a gap of %d", offset, gap)

@@ -68,3 +68,6 @@ func Host(address string) string {
 	}
 	return host
 }
+
+// VerbatimHeader marks a remote write whose series are stored as they come, even if they have an HA replica's label.
+const VerbatimHeader = "X-Promtsd-Verbatim"

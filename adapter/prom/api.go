@@ -51,6 +51,7 @@ type Options struct {
 type API struct {
 	options  Options
 	v1, v2   *ingest.Protocol
+	verbatim *ingest.Protocol // of version 1, for history that is copied
 	otlp     *otlp.Handler
 	decoders sync.Pool // of *decoder
 	replies  sync.Pool // of *reply
@@ -63,6 +64,7 @@ func New(options Options) *API {
 		options:  options,
 		v1:       options.Ingester.Protocol("remote_write", parseKeyV1).WithoutForecasts().Deduplicated(),
 		v2:       options.Ingester.Protocol("remote_write_2", ingest.ParseLabelsKey).WithoutForecasts().Deduplicated(),
+		verbatim: options.Ingester.Protocol("remote_write", parseKeyV1).WithoutForecasts(),
 		decoders: sync.Pool{New: func() any { return new(decoder) }},
 		replies:  sync.Pool{New: func() any { return newReply() }},
 	}

@@ -66,6 +66,9 @@ func (a *API) write(w http.ResponseWriter, r *http.Request, v2 bool) (ingest.Res
 	protocol := a.v1
 	decode := (*decoder).requestV1
 	message := messageV1
+	if r.Header.Get(httpio.VerbatimHeader) != "" {
+		protocol = a.verbatim
+	}
 	if v2 {
 		protocol = a.v2
 		decode = (*decoder).requestV2

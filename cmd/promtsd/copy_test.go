@@ -21,6 +21,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/promtsd/promtsd/adapter/adaptertest"
+	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/adapter/transfer"
 	"github.com/promtsd/promtsd/storage/format"
 )
@@ -177,6 +178,24 @@ func TestCopyFromASourceThatDoesNotStream(t *testing.T) {
 		"--match", "m", "--start", "1800000000010")
 	require.NoError(t, err)
 	require.Contains(t, stdout, "Copied 99990 samples")
+}
+
+func TestCopyKeepsAReplicasLabel(t *testing.T) {
+	source := adaptertest.Start(t, adaptertest.AnyDate).URL
+	series := seriesAt("m", 1, copyBase, copyBase+15_000)
+	series.Labels = append(series.Labels, prompb.Label{Name: "cluster", Value: "prod"}, prompb.Label{Name: "__replica__", Value: "a"})
+	// The source must hold the label too, as a Prometheus seems to.
+	keepingLabel := intercept(t, source, func(_ http.ResponseWriter, r *http.Request) bool {
+		r.Header.Set(httpio.VerbatimHeader, "true")
+		return false
+	})
+	remoteWrite(t, keepingLabel, series)
+	target := adaptertest.Start(t, adaptertest.AnyDate).URL
+
+	stdout, _, err := runCLI(t, "", "copy", "--from", source, "--to", target,
+		"--match", `m{__replica__="a"}`, "--state", filepath.Join(t.TempDir(), "state"))
+	require.NoError(t, err)
+	require.Contains(t, stdout, "2 samples")
 }
 
 func TestCopyNamesAWrongAddress(t *testing.T) {

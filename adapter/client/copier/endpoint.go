@@ -10,6 +10,7 @@ import (
 
 	"github.com/promtsd/promtsd/adapter/client"
 	"github.com/promtsd/promtsd/adapter/client/terminal"
+	"github.com/promtsd/promtsd/adapter/httpio"
 	"github.com/promtsd/promtsd/internal/retry"
 )
 
@@ -100,6 +101,8 @@ func (e *endpoint) post(ctx context.Context, packed []byte) (*http.Response, err
 	request.Header.Set("Accept-Encoding", "snappy")
 	if e.versionHeader != "" {
 		request.Header.Set(e.versionHeader, "0.1.0")
+		// A Prometheus adds its replica's label to what it is read for, and the copy is verified with it.
+		request.Header.Set(httpio.VerbatimHeader, "true")
 	}
 	return e.send(request)
 }
