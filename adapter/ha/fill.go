@@ -151,5 +151,13 @@ func fits(p format.Point, stored []int64, interval int64) bool {
 	case len(stored) == 2 && next == 1: // Their one step may be the gap itself, and then tells no interval.
 		interval = min(interval, (sinceLast+untilNext)/2)
 	}
-	return min(sinceLast, untilNext) >= interval*9/20 && sinceLast+untilNext > interval*8/5
+	gap := sinceLast + untilNext
+	return gap > interval*8/5 && min(sinceLast, untilNext) >= marginIn(gap, interval)
+}
+
+// marginIn returns how far from a gap's ends a sample must be. It grows with the gap from nearly
+// half an interval to three quarters, and leaves more than an interval of a gap of two open.
+func marginIn(gap, interval int64) int64 {
+	spare := min(max(gap-interval, interval), 2*interval)
+	return min(spare*9/20, interval*3/4)
 }
