@@ -148,7 +148,8 @@ func TestAFailoverLeavesNoGapAndACatchUpChangesNothing(t *testing.T) {
 			p.awaitStored(want...)
 
 			// The old leader could not scrape while it was cut off.
-			p.send(seriesOf(replicaLabels("a"), prompb.Sample{Timestamp: p.millis(60), Value: math.Float64frombits(value.StaleNaN)}))
+			marker := prompb.Sample{Timestamp: p.millis(60), Value: math.Float64frombits(value.StaleNaN)}
+			p.send(seriesOf(replicaLabels("a"), marker))
 			p.scrape(75, 150, "a")
 			p.scrape(150, 180, "a", "b")
 			p.awaitStored(append(want, 157, 172)...)

@@ -72,9 +72,12 @@ func TestEveryKeyOfPrometheusIsKnown(t *testing.T) {
 }
 
 func TestTheHABlock(t *testing.T) {
-	got, err := Parse([]byte("ha:\r\n  cluster_label: prometheus \r\n  replica_label: prometheus_replica\r\n  failover_timeout: 1m"))
+	text := "ha:\r\n  cluster_label: prometheus \r\n  replica_label: prometheus_replica\r\n  failover_timeout: 1m"
+	got, err := Parse([]byte(text))
 	require.NoError(t, err)
-	want := ha.Config{ClusterLabel: "prometheus", ReplicaLabel: "prometheus_replica", FailoverTimeout: time.Minute, MaxClusters: 1000}
+	want := ha.Config{
+		ClusterLabel: "prometheus", ReplicaLabel: "prometheus_replica", FailoverTimeout: time.Minute, MaxClusters: 1000,
+	}
 	require.Equal(t, want, got.HA)
 
 	for file, fault := range map[string]string{

@@ -183,7 +183,8 @@ func TestCopyFromASourceThatDoesNotStream(t *testing.T) {
 func TestCopyKeepsAReplicasLabel(t *testing.T) {
 	source := adaptertest.Start(t, adaptertest.AnyDate).URL
 	series := seriesAt("m", 1, copyBase, copyBase+15_000)
-	series.Labels = append(series.Labels, prompb.Label{Name: "cluster", Value: "prod"}, prompb.Label{Name: "__replica__", Value: "a"})
+	series.Labels = append(series.Labels, prompb.Label{Name: "cluster", Value: "prod"})
+	series.Labels = append(series.Labels, prompb.Label{Name: "__replica__", Value: "a"})
 	// The source must hold the label too, as a Prometheus seems to.
 	keepingLabel := intercept(t, source, func(_ http.ResponseWriter, r *http.Request) bool {
 		r.Header.Set(httpio.VerbatimHeader, "true")
