@@ -123,11 +123,17 @@ func TestAPairIsStoredOnceAndItsReplicaLabelSpendsNoUID(t *testing.T) {
 	require.JSONEq(t, `["cluster"]`, s.Get(t, "/api/suggest?type=tagk"))
 	require.JSONEq(t, `["prod"]`, s.Get(t, "/api/suggest?type=tagv"))
 
-	status := p.clusters()[0]
+	// Held samples are settled in the background, so the two views are read while the counts stand still.
+	var status ha.Status
+	var metrics string
+	for changed := true; changed; {
+		status = p.clusters()[0]
+		metrics = s.Get(t, "/metrics")
+		changed = p.clusters()[0].Deduplicated != status.Deduplicated
+	}
 	require.Equal(t, "a", status.Leader)
 	require.Positive(t, status.Deduplicated)
 	require.EqualValues(t, 7, status.Deduplicated+int64(status.Held))
-	metrics := s.Get(t, "/metrics")
 	require.Contains(t, metrics, `promtsd_ha_elected_timestamp_seconds{ha_cluster="prod",replica="a"}`)
 	require.Contains(t, metrics, fmt.Sprint(`promtsd_ha_deduplicated_samples_total{ha_cluster="prod"} `, status.Deduplicated))
 	require.Contains(t, metrics, `promtsd_samples_dropped_total{protocol="remote_write"} 0`)
